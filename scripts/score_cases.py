@@ -1,0 +1,75 @@
+"""Score shapeguard on stretches of real history whose answer is known.
+
+    python scripts/score_cases.py CLONE CASES_JSON [--builtin]
+
+CLONE is a clone of RETURNN. CASES_JSON lists objects with `config` (a file beside it), `backend`, `mode`, `good`,
+`bad`, `culprit`, `kind` and `layer`. A `kind` of null marks a refactor, which must give no change.
+With --builtin, the built-in corpus takes the place of each config, and has only to notice the culprit.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from shapeguard.compare import KINDS
+
+Object = dict[str, Any]
+
+
+def shapeguard(clone: Path, *args: str) -> tuple[int, Object]:
+    command = [sys.executable, "-m", "shapeguard", *args, "--repo", str(clone), "--format", "json"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if not done.stdout:
+        sys.exit(done.stderr)
+    return done.returncode, json.loads(done.stdout)
+
+
+def causes(changes: list[Object]) -> str:
+    found = sorted({f"{change['layer']}:{change['kind']}" for change in changes if not change["caused_by"]})
+    return " ".join(found[:6]) + " ..." * (len(found) > 6)
+
+
+def score(clone: Path, case: Object, subject: list[str]) -> tuple[bool, str]:
+    """With no `subject`, the built-in corpus is used."""
+    if case["kind"] is None:
+        code, result = shapeguard(clone, "diff", "--base", case["good"], "--rev", case["bad"], *subject)
+        return code == 0, f"{len(result['changes'])} changes and notices {causes(result['changes'])}"
+    strict = ["--strict"] if case["kind"] == "order" else []
+    culprit = case["culprit"]
+    code, result = shapeguard(clone, "diff", "--base", culprit + "~1", "--rev", culprit, *strict, *subject)
+    counted = [change for change in result["changes"] if strict or change["level"] == "change"]
+    if not subject:
+        return code == 1, causes(counted)
+    shown = any(
+        change["kind"] == case["kind"] and case["layer"] in (None, change["layer"]) and not change["caused_by"]
+        for change in counted
+    )
+    code, result = shapeguard(clone, "bisect", case["good"], case["bad"], *strict, *subject)
+    named = [item["commit"] for item in result["culprits"]]
+    return shown and code == 0 and named == [culprit], f"{causes(counted)} in {[(sha or '?')[:9] for sha in named]}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("clone", type=Path)
+    parser.add_argument("cases", type=Path)
+    parser.add_argument("--builtin", action="store_true")
+    args = parser.parse_args()
+    results = []
+    for case in json.loads(args.cases.read_text(encoding="utf-8-sig")):
+        if case["backend"] != "net_dict" or case["kind"] not in (None, *KINDS):
+            print(f"not tried  {case['config']}: shapeguard does not check {case['kind']} in {case['backend']}")
+            continue
+        subject = [] if args.builtin else [str(args.cases.parent / case["config"]), "--mode", case["mode"]]
+        right, detail = score(args.clone, case, subject)
+        results.append(right)
+        print(f"{'right' if right else 'WRONG':<10} {case['config']}: {detail}", flush=True)
+    print(f"{sum(results)} of {len(results)} right")
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,3 @@
+from shapeguard.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Finds the revisions that changes first show in, and shrinks a config to one change."""

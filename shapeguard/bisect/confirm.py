@@ -1,0 +1,47 @@
+"""Builds both sides of each boundary again, so that nothing is blamed for a config that is flaky."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Sequence
+
+from shapeguard.bisect.evidence import Sighting
+from shapeguard.cases import BUILTIN, Case
+from shapeguard.compare import compare
+from shapeguard.runner import Build, Runner
+from shapeguard.sources import History, Revision
+
+# A config that tosses a coin passes with a chance of 1 in 4**repeats, so a quick one is built more often.
+_MOST_REPEATS = 5
+_FEWEST_REPEATS = 2
+_SECONDS = 2.0
+
+
+def confirm(
+    runner: Runner, history: History, sightings: Sequence[Sighting], strict: bool
+) -> tuple[dict[Case, Revision], dict[Case, str]]:
+    """The flaky cases, each with a revision that shows it, and the cases that could not be built again, with why."""
+    places: dict[Revision, list[Case]] = defaultdict(list)
+    for sighting in sightings:
+        for node in (*sighting.boundary.befores, sighting.boundary.after):
+            places[history.revision(node)].append(sighting.case)
+    flaky, unconfirmed = {}, {}
+    for revision, cases in places.items():
+        firsts = {case: item for case, item in runner.build(revision, cases).items() if isinstance(item, Build)}
+        repeats = {
+            dataclasses.replace(case, attempt=attempt + 1): case
+            for case, first in firsts.items()
+            for attempt in range(_repeats(case, first))
+        }
+        for repeat, outcome in runner.build(revision, repeats).items():
+            case = repeats[repeat]
+            if not isinstance(outcome, Build):
+                unconfirmed[case] = f"could not be confirmed at {revision.label}: {outcome.reason}"
+            elif any(strict or item.level == "change" for item in compare(firsts[case].snapshot, outcome.snapshot)):
+                flaky[case] = revision
+    return flaky, unconfirmed
+
+
+def _repeats(case: Case, first: Build) -> int:
+    if case.config.name.startswith(BUILTIN):
+        return 1
+    return _MOST_REPEATS if first.seconds * _MOST_REPEATS <= _SECONDS else _FEWEST_REPEATS

@@ -1,0 +1,72 @@
+"""What a search may ask about revisions, and what it answers with."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from shapeguard.cases import Case
+from shapeguard.compare import Change, compare
+from shapeguard.snapshot import Snapshot
+from shapeguard.sources import History, Node, Revision, Verdict
+
+Look = Callable[[Revision, Sequence[Case]], dict[Case, Snapshot | None]]
+"""The snapshots of cases at a revision. None: it cannot be tested there."""
+
+
+class Key(NamedTuple):
+    """What makes a change the same one, between whichever two revisions it is seen."""
+
+    layer: str | None
+    kind: str
+    level: str
+
+    @classmethod
+    def of(cls, change: Change) -> Self:
+        return cls(None if change.kind == "build" else change.layer, change.kind, change.level)
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """Where in history something changes."""
+
+    befores: tuple[Node, ...]
+    """The nearest tested ancestors, which are all as before."""
+    candidates: tuple[Node, ...]
+    """Oldest first. The last is tested and shows the change; the others cannot be tested."""
+    verdicts: tuple[tuple[Verdict, Node], ...] = ()
+    """The search that led here."""
+
+    @property
+    def after(self) -> Node:
+        return self.candidates[-1]
+
+
+@dataclass(frozen=True)
+class Sighting:
+    boundary: Boundary
+    case: Case
+    changes: tuple[Change, ...]
+
+
+class Evidence:
+    def __init__(self, history: History, look: Look) -> None:
+        self.history = history
+        self._look = look
+        self._changes: dict[tuple[Case, str | None, str | None], list[Change]] = {}
+
+    def snapshots(self, node: Node, cases: Sequence[Case]) -> dict[Case, Snapshot | None]:
+        return self._look(self.history.revision(node), cases)
+
+    def snapshot(self, node: Node, case: Case) -> Snapshot | None:
+        return self.snapshots(node, [case])[case]
+
+    def changes(self, case: Case, before: Node, after: Node) -> list[Change]:
+        """Empty also where a side cannot be tested."""
+        key = case, self.history.revision(before).content, self.history.revision(after).content
+        if key not in self._changes:
+            old, new = self.snapshot(before, case), self.snapshot(after, case)
+            self._changes[key] = compare(old, new) if old and new else []
+        return self._changes[key]
+
+    def shows(self, case: Case, key: Key, before: Node, after: Node) -> bool:
+        return any(Key.of(change) == key for change in self.changes(case, before, after))

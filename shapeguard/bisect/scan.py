@@ -1,0 +1,53 @@
+"""The timeline of a range: every commit against its nearest tested ancestors."""
+
+from collections.abc import Iterator, Sequence
+
+from shapeguard.bisect.evidence import Boundary, Evidence, Key, Sighting
+from shapeguard.cases import Case
+from shapeguard.compare import Selection
+from shapeguard.sources import Node
+
+
+def scan(
+    evidence: Evidence, commits: dict[Node, list[Node]], cases: Sequence[Case], selection: Selection
+) -> list[Sighting]:
+    """`commits` are oldest first, each with its parents."""
+    for node in commits:
+        evidence.snapshots(node, cases)
+    # Whether a case builds is known at more commits than what it builds to, so each has a timeline of its own.
+    return [
+        sighting
+        for case in cases
+        for of_builds in (True, False)
+        for sighting in _timeline(evidence, commits, case, selection, of_builds)
+    ]
+
+
+def _timeline(
+    evidence: Evidence, commits: dict[Node, list[Node]], case: Case, selection: Selection, of_builds: bool
+) -> Iterator[Sighting]:
+    def tells(node: Node) -> bool:
+        snapshot = evidence.snapshot(node, case)
+        return snapshot is not None and (of_builds or not snapshot.failure)
+
+    # For each commit that cannot tell: the nearest ancestors that can, and the commits since.
+    gaps: dict[Node, tuple[list[Node], list[Node]]] = {}
+    for node, parents in commits.items():
+        sides = [([parent], []) if tells(parent) else gaps.get(parent, ([], [parent])) for parent in parents]
+        befores = list(dict.fromkeys(before for side in sides for before in side[0]))
+        hidden = list(dict.fromkeys(other for side in sides for other in side[1]))
+        if not tells(node):
+            gaps[node] = befores, [*hidden, node]
+        elif befores:
+            changes = evidence.changes(case, befores[0], node)
+            # What a merge shares with one of its parents was changed on that parent's branch.
+            origins = {
+                change.origin
+                for change in changes
+                if selection.counts(change)
+                and (change.kind == "build") == of_builds
+                and all(evidence.shows(case, Key.of(change), before, node) for before in befores[1:])
+            }
+            if origins:
+                boundary = Boundary(tuple(befores), (*hidden, node))
+                yield Sighting(boundary, case, tuple(change for change in changes if change.origin in origins))

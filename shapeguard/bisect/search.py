@@ -1,0 +1,160 @@
+"""Attributes each change between two ends to the commits that made it.
+
+For one change, a commit is bad if it agrees with the bad end on it, good if it does not, and skipped if it cannot
+tell. `git bisect` then finds a boundary: a bad commit, the untestable commits just before it, and before those only
+good ones. Asking "as at the bad end?" keeps the search off a change that comes and goes. If the commits at the boundary
+still differ from the ends, the facet changed more than once, and the stretches on either side are searched in turn.
+
+Invariant: a commit is named alone only if it was built, all its parents were built, and it differs from each of them.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from shapeguard.bisect.evidence import Boundary, Evidence, Key, Sighting
+from shapeguard.cases import Case
+from shapeguard.compare import Change
+from shapeguard.snapshot import Failure
+from shapeguard.sources import History, Node, Verdict
+
+Judge = Callable[[Node], Verdict]
+
+
+def attribute(evidence: Evidence, good: Node, bad: Node, targets: Mapping[Case, Sequence[Change]]) -> list[Sighting]:
+    """`targets` are the changes between the ends to look for. Cases are searched in the order given."""
+    search = _Search(evidence, targets)
+    # If neither end descends from the other, a difference may stem from the branch of either.
+    forked = evidence.history.merge_bases(good, bad) != [good]
+    sightings: list[Sighting] = []
+    for case, changes in targets.items():
+        causes_first = sorted(changes, key=lambda change: change.caused_by is not None)
+        for change in {Key.of(change): change for change in causes_first}.values():
+            sightings += search.run(case, change, good, bad)
+            if forked:
+                sightings += search.run(case, change, bad, good)
+    return sightings
+
+
+class _Search:
+    def __init__(self, evidence: Evidence, targets: Mapping[Case, Sequence[Change]]) -> None:
+        self._evidence = evidence
+        self._history = evidence.history
+        # A boundary is likely to serve the other changes of its case, and like causes in other cases.
+        self._known: dict[object, list[Boundary]] = defaultdict(list)
+        self._alike: dict[object, list[Case]] = defaultdict(list)
+        for case, changes in targets.items():
+            for sort in {_sort(change) for change in changes if change.caused_by is None}:
+                self._alike[sort].append(case)
+
+    def run(self, case: Case, change: Change, good: Node, bad: Node) -> Iterator[Sighting]:
+        evidence, key = self._evidence, Key.of(change)
+        stretches = [(good, bad)]
+        for start, end in stretches:
+            boundary = self._boundary(case, change, start, end)
+            if boundary is None:
+                continue
+            sides = [*((start, before) for before in boundary.befores), (boundary.after, end)]
+            further = [side for side in sides if evidence.shows(case, key, *side)]
+            stretches += [side for side in further if side not in stretches]
+            there = evidence.changes(case, boundary.befores[0], boundary.after)
+            origins = {item.origin for item in there if Key.of(item) == key}
+            if origins:
+                yield Sighting(boundary, case, tuple(item for item in there if item.origin in origins))
+            elif not further:
+                yield Sighting(boundary, case, (change,))
+
+    def _boundary(self, case: Case, change: Change, good: Node, bad: Node) -> Boundary | None:
+        """None if `bad` was already as it is where the two part."""
+        judge = _judge(self._evidence, case, Key.of(change), good, bad)
+        goods = [base for base in self._history.merge_bases(good, bad) if judge(base) != "bad"]
+        if not goods:
+            return None
+        inside = self._history.range(goods, bad)
+        for known in (*self._known[case], *self._known[_sort(change)]):
+            fits = known.after in inside and judge(known.after) == "bad"
+            if fits and (found := _surround(known.after, inside, judge, good, known.verdicts)):
+                self._remember(case, found)
+                return found
+        found = _bisect(self._history, goods, bad, inside, judge, good)
+        self._remember(case, found)
+        self._remember(_sort(change), found)
+        if change.caused_by is None:
+            for node in (*found.befores, found.after):
+                self._evidence.snapshots(node, self._alike[_sort(change)])
+        return found
+
+    def _remember(self, topic: object, boundary: Boundary) -> None:
+        if all(known.after != boundary.after for known in self._known[topic]):
+            self._known[topic].append(boundary)
+
+
+def _sort(change: Change) -> tuple[str | None, str]:
+    return change.layer_class, change.kind
+
+
+def _bisect(
+    history: History, goods: list[Node], bad: Node, inside: dict[Node, list[Node]], judge: Judge, good: Node
+) -> Boundary:
+    verdicts: list[tuple[Verdict, Node]] = [("bad", bad), *(("good", node) for node in goods)]
+
+    def logged(node: Node) -> Verdict:
+        verdicts.append((judge(node), node))
+        return verdicts[-1][0]
+
+    found = _surround(history.bisect(goods, bad, logged), inside, judge, good, tuple(verdicts))
+    if found:
+        return found
+    # git takes the ancestors of a good commit for good, and one is not: a merge has brought back what another branch
+    # undid. On a single path there is no such gap.
+    path = history.path(goods[0], bad)
+    line = dict(zip(history.line([history.revision(node) for node in path]), path, strict=True))
+    first, *_, last = line
+    del verdicts[1 + len(goods) :]
+    after = line[history.bisect([first], last, lambda node: logged(line[node]))]
+    found = _surround(after, {node: [path[i]] for i, node in enumerate(path[1:])}, judge, good, tuple(verdicts))
+    assert found
+    return found
+
+
+def _surround(
+    after: Node, inside: dict[Node, list[Node]], judge: Judge, good: Node, verdicts: tuple[tuple[Verdict, Node], ...]
+) -> Boundary | None:
+    """Walk back from a bad node through untestable ones. None if that meets another bad one."""
+    candidates = [after]
+    befores: list[Node] = []
+    for node in candidates:
+        for parent in inside.get(node, ()):
+            verdict = judge(parent)
+            if verdict == "bad":
+                return None
+            side = befores if verdict == "good" else candidates
+            if parent not in side:
+                side.append(parent)
+    position = {node: index for index, node in enumerate(inside)}
+    candidates.sort(key=lambda node: position.get(node, -1))
+    return Boundary(tuple(befores or [good]), tuple(candidates), verdicts)
+
+
+def _judge(evidence: Evidence, case: Case, key: Key, good: Node, bad: Node) -> Judge:
+    def by_facet(node: Node) -> Verdict:
+        if evidence.shows(case, key, node, bad):
+            return "good"
+        return "bad" if evidence.shows(case, key, good, node) else "skip"
+
+    def by_failure(node: Node) -> Verdict:
+        ends = [evidence.snapshot(end, case) for end in (good, bad)]
+        failure = next(end.failure for end in ends if end and end.failure)
+        breaks = bool(ends[1] and ends[1].failure)
+        snapshot = evidence.snapshot(node, case)
+        if snapshot is None or (snapshot.failure and not is_related(snapshot.failure, failure)):
+            return "skip"
+        # A related failure in other words counts as building for now: the next round learns whether the two adjoin.
+        same = snapshot.failure == failure
+        return "bad" if same == breaks else "good"
+
+    return by_failure if key.kind == "build" else by_facet
+
+
+def is_related(one: Failure, other: Failure) -> bool:
+    """Whether two failures may be one fault: they are in the same layer, or say the same."""
+    return one.layer == other.layer or one.error == other.error

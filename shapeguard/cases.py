@@ -1,0 +1,36 @@
+"""Configs and cases: plain data."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from shapeguard.settings import Mode
+
+BUILTIN = "builtin:"
+
+
+@dataclass(frozen=True)
+class Config:
+    name: str
+    """The path as given or found, or `builtin:NAME`."""
+    path: Path
+    """The absolute path of the file that RETURNN loads."""
+    asked_for: bool = True
+    """False for a file found in a folder, which is passed over if it is no network."""
+    workdir: Path | None = None
+    import_paths: tuple[Path, ...] = ()
+    epoch: int | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    config: Config
+    mode: Mode
+    overrides: tuple[tuple[str, str], ...] = ()
+    asked_for: bool = True
+    """False for the default `search`, which is passed over if the network cannot search."""
+    attempt: int = 0
+    """A case with another number is built anew, whatever the cache holds for this one."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.config.name} ({self.mode})"

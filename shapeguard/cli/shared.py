@@ -1,0 +1,136 @@
+"""The options, exit codes and output that the commands have in common."""
+
+import contextlib
+import enum
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from shapeguard.cli.progress import progress_display
+from shapeguard.compare import KINDS, Selection
+from shapeguard.errors import UsageError
+from shapeguard.jobs.session import DEFAULT_TIMEOUT, Options, Session
+from shapeguard.report.text import printable
+from shapeguard.runner import Build, Unfinished
+
+
+class Exit(enum.IntEnum):
+    OK = 0
+    FOUND = 1
+    USAGE = 2
+    UNFINISHED = 3
+    SKIP = 125
+    ABORT = 128
+
+
+ModeChoice = enum.StrEnum("ModeChoice", ["train", "eval", "search"])
+KindChoice = enum.StrEnum("KindChoice", list(KINDS))  # type: ignore[misc]
+Format = enum.StrEnum("Format", ["text", "json"])
+ReportFormat = enum.StrEnum("ReportFormat", ["text", "json", "markdown"])
+
+Configs = Annotated[
+    list[str] | None,
+    Argument(
+        metavar="[CONFIG]...",
+        help="Config files, folders or builtin:PART. Default: the settings' corpus, else the built-in one.",
+    ),
+]
+Rev = Annotated[
+    str | None,
+    Option(
+        "--rev",
+        metavar="REV",
+        help="A git revision, a date, pypi:VERSION, worktree or installed. Default: worktree, else installed.",
+    ),
+]
+Golden = Annotated[Path | None, Option(metavar="DIR", help="The folder of goldens. Default: golden.")]
+Strict = Annotated[bool | None, Option("--strict/--no-strict", help="Count notices too.", show_default=False)]
+OnlyLayer = Annotated[str | None, Option("--layer", metavar="NAME", help="Count only changes in this layer.")]
+OnlyKind = Annotated[KindChoice | None, Option("--kind", help="Count only changes of this kind.")]
+FormatOption = Annotated[Format, Option("--format", help="How to print the result.")]
+ReportFormatOption = Annotated[ReportFormat, Option("--format", help="How to print the result.")]
+
+
+def _shared(
+    repo: Annotated[Path | None, Option(metavar="DIR", help="A clone of RETURNN. Default: the current one.")] = None,
+    python: Annotated[str | None, Option(metavar="PATH", help="The interpreter that builds networks.")] = None,
+    mode: Annotated[
+        list[ModeChoice] | None, Option(help="Repeatable. Default: train, and search if the network can search.")
+    ] = None,
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a config's value, as ++KEY VALUE does.")
+    ] = None,
+    epoch: Annotated[int | None, Option(min=1, metavar="N", help="This epoch's network, not the final one.")] = None,
+    jobs: Annotated[int | None, Option("--jobs", "-j", min=1, metavar="N", help="Cases at a time.")] = None,
+    timeout: Annotated[
+        float | None, Option(min=0.001, max=1e6, metavar="S", help=f"Seconds a case. Default: {DEFAULT_TIMEOUT:g}.")
+    ] = None,
+    verbose: Annotated[
+        bool, Option("--verbose", "-v", help="Shorten no list; show tracebacks and RETURNN's output.")
+    ] = False,
+) -> Options:
+    modes: Any = [choice.value for choice in mode or ()]
+    return Options(
+        repo=repo,
+        python=python,
+        modes=modes,
+        overrides=parse_overrides("--set", overrides),
+        epoch=epoch,
+        jobs=jobs,
+        timeout=timeout,
+        verbose=verbose,
+    )
+
+
+def with_shared_options(command: Callable[..., int]) -> Callable[..., None]:
+    """Give a command the shared flags, which reach it as its first argument, and exit with what it returns."""
+    shared = inspect.signature(_shared).parameters
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        options = _shared(**{name: values.pop(name) for name in shared})
+        raise typer.Exit(command(options, **values))
+
+    parameters = [*list(inspect.signature(command).parameters.values())[1:], *shared.values()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def parse_overrides(flag: str, pairs: list[str] | None) -> dict[str, str]:
+    overrides = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not key.strip() or not equals:
+            raise UsageError(f"{flag} {pair}: write it as KEY=VALUE.")
+        overrides[key.strip()] = value
+    return overrides
+
+
+def selection(session: Session, strict: bool | None, layer: str | None, kind: Any) -> Selection:
+    # Whoever asks for `order` by name wants it counted, though it is a notice.
+    strict = (session.project.settings.strict or kind == "order") if strict is None else strict
+    return Selection(strict, layer, kind and kind.value)
+
+
+@contextlib.contextmanager
+def open_session(options: Options) -> Iterator[Session]:
+    with progress_display(plain=options.verbose) as progress, Session.open(options, progress) as session:
+        yield session
+
+
+def note(message: str) -> None:
+    print(f"shapeguard: {printable(message)}", file=sys.stderr)
+
+
+def print_tracebacks(outcomes: Iterable[tuple[str, Build | Unfinished | None]]) -> None:
+    for label, outcome in outcomes:
+        if isinstance(outcome, Build) and outcome.traceback:
+            note(f"{label}:")
+            print(*map(printable, outcome.traceback.splitlines()), sep="\n", file=sys.stderr)

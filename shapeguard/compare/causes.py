@@ -1,0 +1,177 @@
+"""Tells causes from effects.
+
+A change is an effect if a change in one of the layer's direct sources can explain it, and a cause otherwise. So a
+change does not spread through a layer whose output is as before, and a kind explains only the kinds that it can bring
+about: a new size upstream never explains a new dtype, a renamed variable, or the new size of a projection.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import msgspec
+
+from shapeguard.compare.alignment import Aligned
+from shapeguard.compare.change import Change
+from shapeguard.compare.variables import VariablePair
+from shapeguard.snapshot import Layer
+
+_LAYOUT = {"dims", "feature_axis", "time_axis", "order"}
+_PROJECTIONS = {"linear", "softmax", "rec", "rnn_cell", "conv", "transposed_conv"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A change, with the evidence that explaining it needs."""
+
+    change: Change
+    layer: Layer
+    sources: frozenset[str]
+    """The layer's sources on both sides."""
+    pair: Aligned | None = None
+    """None if the layer is on one side only."""
+    variables: VariablePair = (None, None)
+    carried: bool = False
+
+    @property
+    def is_resize(self) -> bool:
+        """Whether only static sizes differ, with every axis in its place."""
+        pair = self.pair
+        if pair is None or self.change.kind != "dims" or len(pair.before.axes) != len(pair.after.axes):
+            return False
+        sizes = [pair.before.axes[old].size for old in pair.lost] + [pair.after.axes[new].size for new in pair.gained]
+        return None not in sizes and pair.lost == pair.gained
+
+
+def attribute(findings: list[Finding]) -> list[Change]:
+    """The changes, in the same order, with `caused_by` set on the effects."""
+    by_layer: dict[str, list[int]] = defaultdict(list)
+    for index, finding in enumerate(findings):
+        by_layer[finding.layer.name].append(index)
+    followers: dict[int, list[int]] = defaultdict(list)
+    explained = set()
+    for index, finding in enumerate(findings):
+        for other in _explainers(finding, findings, by_layer):
+            if other != index:
+                followers[other].append(index)
+                explained.add(index)
+
+    # In a loop, changes can explain each other all the way round. The likeliest origin is then taken for the cause.
+    def rank(index: int) -> tuple[bool, bool, bool, int]:
+        finding = findings[index]
+        layer = finding.layer
+        makes_it = bool(layer.beam and layer.beam.origin == layer.name)
+        if finding.change.kind not in ("beam", "batch"):
+            makes_it = bool(layer.variables)
+        in_loop = index in explained and _leads_to_itself(index, followers)
+        return index in explained and not in_loop, in_loop, in_loop and not makes_it, index
+
+    causes: dict[int, int] = {}
+    free = [index for index in range(len(findings)) if index not in explained]
+    # An effect is told under a cause that counts, where it has the choice.
+    _spread(sorted(free, key=lambda index: findings[index].change.level == "notice"), followers, causes)
+    _spread(sorted(explained - causes.keys(), key=rank), followers, causes)
+    changes = []
+    for index, finding in enumerate(findings):
+        origin = findings[causes[index]].layer.name
+        changes.append(
+            msgspec.structs.replace(finding.change, caused_by=None if origin == finding.layer.name else origin)
+        )
+    return changes
+
+
+def _spread(roots: list[int], followers: dict[int, list[int]], causes: dict[int, int]) -> None:
+    for root in roots:
+        pending = [root]
+        while pending:
+            index = pending.pop()
+            if index not in causes:
+                causes[index] = root
+                pending += followers[index]
+
+
+def _leads_to_itself(start: int, followers: dict[int, list[int]]) -> bool:
+    reached: dict[int, int] = {}
+    _spread(followers[start], followers, reached)
+    return start in reached
+
+
+def _explainers(finding: Finding, findings: list[Finding], by_layer: dict[str, list[int]]) -> list[int]:
+    name = finding.layer.name
+    found = [
+        index
+        for source in sorted(finding.sources)
+        for index in by_layer.get(source, ())
+        if _explains(findings[index], finding)
+    ]
+    # A layer that comes or goes takes its variables and its inner layers along.
+    holders = [name, name.rpartition("/")[0]] if finding.change.kind in ("layer", "params") else []
+    found += [i for holder in holders for i in by_layer.get(holder, ()) if findings[i].change.kind == "layer"]
+    return found
+
+
+def _explains(source: Finding, finding: Finding) -> bool:
+    upstream, kind = source.change.kind, finding.change.kind
+    if upstream == "params" or kind == "layer":
+        return False
+    if kind == "params" and not _is_reshaped(finding.variables):
+        return False
+    if upstream == "layer":
+        return True
+    if kind == "dim_identity" and upstream == "dim_identity":
+        return finding.carried or source.change.level == "change"
+    if upstream == "dim_identity":
+        return source.change.level == "change" and kind in _LAYOUT
+    if kind == "params":
+        return upstream in _LAYOUT | {"sparse", "dtype"}
+    if kind == "dtype":
+        return (upstream == "dtype" and _agrees(source, finding)) or _turns_sparse(source)
+    if kind == "beam":
+        return upstream == "beam"
+    if kind == "batch":
+        return upstream in ("beam", "batch") or (upstream in _LAYOUT and not source.is_resize)
+    if upstream not in _LAYOUT | {"sparse"}:
+        return False
+    only_sizes = source.is_resize or (upstream == "sparse" and not _turns_sparse(source))
+    if not only_sizes:
+        return kind == "order" or not _chooses_size(finding, source)
+    if kind == "sparse":
+        return not _turns_sparse(finding)
+    return kind == "dim_identity" or (kind == "dims" and not _chooses_size(finding, source))
+
+
+def _is_reshaped(variables: VariablePair) -> bool:
+    one, other = variables
+    return bool(one and other and one.name == other.name and one.trainable == other.trainable)
+
+
+def _agrees(source: Finding, finding: Finding) -> bool:
+    return source.change.before == finding.change.before or source.change.after == finding.change.after
+
+
+def _turns_sparse(finding: Finding) -> bool:
+    pair = finding.pair
+    return finding.change.kind == "sparse" and pair is not None and not (pair.before.sparse and pair.after.sparse)
+
+
+def _chooses_size(finding: Finding, source: Finding) -> bool:
+    """Whether a layer with variables has a new feature size that it cannot have taken from the source."""
+    pair = finding.pair
+    if not pair or not source.pair or finding.change.kind != "dims" or not finding.layer.variables:
+        return False
+    if pair.before.feature_axis not in pair.lost or pair.after.feature_axis not in pair.gained:
+        return False
+    old, new = _sizes(source.pair.before), _sizes(source.pair.after)
+    old_size = pair.before.axes[pair.before.feature_axis or 0].size
+    new_size = pair.after.axes[pair.after.feature_axis or 0].size
+    if not old_size or not new_size:
+        return False
+    if finding.layer.layer_class in _PROJECTIONS:
+        return not (old_size in old and new_size in new)
+    # Others may concatenate their sources or multiply their channels, and so follow by a difference or a factor.
+    return not any(
+        old_size * other == new_size * one or new_size - old_size == other - one for one in old for other in new
+    )
+
+
+def _sizes(layer: Layer) -> set[int]:
+    return {axis.size for axis in (*layer.axes, layer.sparse) if axis and axis.size}

@@ -1,0 +1,61 @@
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+Kind = Literal[
+    "build",
+    "layer",
+    "feature_axis",
+    "time_axis",
+    "dims",
+    "dim_identity",
+    "order",
+    "sparse",
+    "dtype",
+    "beam",
+    "batch",
+    "params",
+]
+Level = Literal["change", "notice"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+class Change(Struct, frozen=True):
+    """One typed difference between two snapshots."""
+
+    layer: str | None
+    """None for a build failure outside any layer."""
+    kind: Kind
+    before: str | None
+    after: str | None
+    """Each side as people read it. None: the layer or the variable is absent."""
+    level: Level = "change"
+    caused_by: str | None = None
+    """For an effect, the layer of the cause that it follows from."""
+    layer_class: str | None = None
+    breaks_checkpoints: bool = False
+    """Whether the network now needs a variable that a checkpoint from before does not hold."""
+
+    @property
+    def origin(self) -> str | None:
+        """The layer in which this change, or its cause, arises."""
+        return self.caused_by or self.layer
+
+
+class Selection(Struct, frozen=True):
+    """Which changes the user asks about."""
+
+    strict: bool = False
+    layer: str | None = None
+    kind: Kind | None = None
+
+    def counts(self, change: Change) -> bool:
+        return (self.strict or change.level == "change") and self._matches(change)
+
+    def narrow(self, changes: list[Change]) -> list[Change]:
+        """The changes that match, each with its cause and that cause's other effects."""
+        origins = {change.origin for change in changes if self._matches(change)}
+        return [change for change in changes if change.origin in origins]
+
+    def _matches(self, change: Change) -> bool:
+        return self.layer in (None, change.layer) and self.kind in (None, change.kind)

@@ -1,0 +1,42 @@
+"""The built-in configs: small models in `models/`, and every layer class in a number of situations."""
+
+import functools
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from shapeguard.cases import BUILTIN, Config
+from shapeguard.errors import UsageError
+from shapeguard.files import publish
+from shapeguard.settings import Mode
+
+_FOLDER = Path(__file__).parent
+
+
+def is_part(name: str, part: str) -> bool:
+    """Whether `builtin:layers/conv@sparse` is or lies in `builtin:layers/conv`, say."""
+    part = part.rstrip("/")
+    return name == part or part == BUILTIN or name.startswith((part + "/", part + "@"))
+
+
+def select(part: str, cache: Path) -> Iterator[tuple[Config, list[Mode] | None]]:
+    """The configs in a part of the corpus, each with its modes unless these are the default ones."""
+    chosen = {name: item for name, item in texts().items() if is_part(name, part)}
+    if not chosen:
+        raise UsageError(
+            f"{part} is no part of the built-in corpus. Try builtin:models, builtin:layers or builtin:layers/CLASS."
+        )
+    for name, (text, modes) in chosen.items():
+        # Each has a folder of its own, as a build mirrors the folder of its config and the one above.
+        digest = hashlib.sha256(text).hexdigest()
+        path = cache / "corpus" / digest[:2] / digest[2:32] / "builtin.config"
+        if not path.is_file() or path.read_bytes() != text:
+            publish(path, text, durable=False)
+        yield Config(name, path), modes
+
+
+@functools.cache
+def texts() -> dict[str, tuple[bytes, list[Mode] | None]]:
+    return {
+        f"{BUILTIN}models/{path.stem}": (path.read_bytes(), None) for path in sorted(_FOLDER.glob("models/*.config"))
+    }

@@ -1,0 +1,178 @@
+"""A folder of goldens: which file a case belongs to, and the manifest."""
+
+import contextlib
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from filelock import FileLock
+
+from shapeguard.cases import BUILTIN, Case
+from shapeguard.errors import UsageError
+from shapeguard.files import publish
+from shapeguard.golden import text
+from shapeguard.snapshot import Record, Snapshot
+
+FORMAT = 1
+_SUFFIX = ".golden"
+_BUILTIN = "_builtin/"
+
+
+class Slot(NamedTuple):
+    """Where a snapshot is kept."""
+
+    name: str
+    """The golden's path in the folder, less its suffix."""
+    case: str
+    """The mode. A built-in layer's golden holds all its situations, as `SITUATION:MODE`."""
+
+
+class Origin(Record, frozen=True):
+    revision: str
+    commit: str | None
+    environment: dict[str, str]
+
+
+class _Recording(Record, frozen=True):
+    origin: Origin
+    goldens: dict[str, str]
+    """For each golden, the cases that were recorded there, separated by spaces."""
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+class _Manifest(Record, frozen=True):
+    format: int
+    recordings: list[_Recording]
+
+
+class Goldens:
+    def __init__(self, folder: Path) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise UsageError(f"{folder} is no folder. Give --golden the folder for the goldens.")
+        self.folder = folder
+        self._absolute = Path(os.path.abspath(folder))
+        self._manifest = folder / "manifest.json"
+
+    @property
+    def exists(self) -> bool:
+        return self._manifest.exists() or any(self.folder.rglob("*" + _SUFFIX))
+
+    def slot(self, case: Case) -> Slot:
+        """A config's golden is named by its path from the nearest folder that holds both it and the goldens."""
+        config = case.config
+        if config.name.startswith(BUILTIN):
+            name, _, situation = config.name.removeprefix(BUILTIN).partition("@")
+            return Slot(_BUILTIN + name, f"{situation}:{case.mode}" if situation else case.mode)
+        name = config.path.relative_to(os.path.commonpath([config.path, self._absolute.parent])).as_posix()
+        owner = self.config_of(name)
+        if isinstance(owner, Path) and owner.exists() and not owner.samefile(config.path):
+            raise UsageError(
+                f"{config.name} and {owner} would share the golden {name}{_SUFFIX}. "
+                "Give --golden a folder beside the folders of both."
+            )
+        return Slot(name, case.mode)
+
+    def config_of(self, name: str) -> Path | str:
+        """The config that a golden belongs to, or would if it still existed."""
+        if name.startswith(_BUILTIN):
+            return BUILTIN + name.removeprefix(_BUILTIN)
+        places = [folder / name for folder in self._absolute.parents]
+        nearest = (path for path in places if path.parent.is_dir())
+        return next((path for path in places if path.is_file()), next(nearest, places[0]))
+
+    def names(self) -> list[str]:
+        paths = self.folder.rglob("*" + _SUFFIX)
+        return sorted(path.relative_to(self.folder).as_posix().removesuffix(_SUFFIX) for path in paths)
+
+    def read(self, names: Iterable[str]) -> dict[Slot, Snapshot]:
+        """All that the named goldens hold. A golden that does not exist holds nothing."""
+        self.origins()
+        return {Slot(name, case): item for name in set(names) for case, item in self._load(name).items()}
+
+    def origins(self) -> dict[Slot, Origin]:
+        if not self._manifest.exists():
+            if self.exists:
+                raise text.DamagedError(self._manifest, "is missing")
+            return {}
+        content = text.read(self._manifest)
+        try:
+            version = msgspec.json.decode(content, type=_Version).format
+            if version > FORMAT:
+                raise _NewerFormatError(
+                    f"{self._manifest} has format {version}, which is newer than this shapeguard's {FORMAT}. "
+                    "Upgrade shapeguard."
+                )
+            manifest = msgspec.json.decode(content, type=_Manifest)
+        except msgspec.DecodeError as error:
+            raise text.DamagedError(self._manifest, f"is truncated or damaged ({error})") from None
+        return {
+            Slot(name, case): recording.origin
+            for recording in manifest.recordings
+            for name, cases in recording.goldens.items()
+            for case in cases.split()
+        }
+
+    def check_format(self) -> None:
+        """Refuse goldens from a later release. Damaged ones pass, as recording mends them."""
+        self._salvaged_origins()
+
+    def write(self, snapshots: Mapping[Slot, Snapshot | None], origin: Origin, locks: Path) -> None:
+        """Put each snapshot into its slot, where None empties it. Other slots stay as they are."""
+        by_name: dict[str, dict[str, Snapshot | None]] = defaultdict(dict)
+        for slot, snapshot in snapshots.items():
+            by_name[slot.name][slot.case] = snapshot
+        with self._locked(locks):
+            origins = self._salvaged_origins()
+            if not self._manifest.exists():
+                self._write_manifest(origins)
+            for name, fresh in by_name.items():
+                try:
+                    kept = self._load(name)
+                except UsageError:
+                    kept = {}
+                    origins = {slot: item for slot, item in origins.items() if slot.name != name}
+                merged = {case: snapshot for case, snapshot in {**kept, **fresh}.items() if snapshot}
+                if merged:
+                    publish(self._path(name), text.dump(merged))
+                    origins.update((Slot(name, case), origin) for case in fresh)
+                    origins = {slot: item for slot, item in origins.items() if slot.name != name or slot.case in merged}
+            self._write_manifest(origins)
+
+    def _salvaged_origins(self) -> dict[Slot, Origin]:
+        try:
+            return self.origins()
+        except _NewerFormatError:
+            raise
+        except UsageError:
+            return {}
+
+    @contextlib.contextmanager
+    def _locked(self, locks: Path) -> Iterator[None]:
+        locks.mkdir(parents=True, exist_ok=True)
+        with FileLock(locks / hashlib.sha256(bytes(self.folder.resolve())).hexdigest()):
+            yield
+
+    def _write_manifest(self, origins: dict[Slot, Origin]) -> None:
+        recordings: dict[bytes, _Recording] = {}
+        for slot, origin in sorted(origins.items()):
+            goldens = recordings.setdefault(msgspec.json.encode(origin), _Recording(origin, {})).goldens
+            goldens[slot.name] = f"{goldens.get(slot.name, '')} {slot.case}".strip()
+        manifest = msgspec.json.encode(_Manifest(FORMAT, list(recordings.values())))
+        publish(self._manifest, msgspec.json.format(manifest, indent=1) + b"\n")
+
+    def _path(self, name: str) -> Path:
+        return self.folder / (name + _SUFFIX)
+
+    def _load(self, name: str) -> dict[str, Snapshot]:
+        return text.load(self._path(name)) if self._path(name).exists() else {}
+
+
+class _NewerFormatError(UsageError):
+    pass

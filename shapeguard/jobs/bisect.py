@@ -1,0 +1,130 @@
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from shapeguard.bisect.confirm import confirm
+from shapeguard.bisect.evidence import Boundary, Evidence, Sighting
+from shapeguard.bisect.scan import scan
+from shapeguard.bisect.search import attribute
+from shapeguard.cases import Case
+from shapeguard.compare import Change, Selection
+from shapeguard.jobs.diff import Comparison, Diff, against_revision
+from shapeguard.jobs.session import Session
+from shapeguard.runner import Build
+from shapeguard.snapshot import Snapshot
+from shapeguard.sources import Revision, Span, Verdict
+
+
+@dataclass(frozen=True)
+class Culprit:
+    candidates: list[Revision]
+    """One revision, or all that may be the culprit where untestable ones hide it. Oldest first."""
+    before: Revision
+    changes: dict[Case, list[Change]]
+    on_good_branch: bool = False
+    """GOOD has this revision, and BAD lacks it."""
+    commits: dict[Revision, str | None] = field(default_factory=dict)
+    """The commit of `before` and of each candidate."""
+    verdicts: list[tuple[Verdict, Revision]] = field(default_factory=list)
+
+    @property
+    def after(self) -> Revision:
+        return self.candidates[-1]
+
+    @property
+    def is_exact(self) -> bool:
+        return len(self.candidates) == 1
+
+
+@dataclass(frozen=True)
+class Bisection:
+    good: Revision
+    ends: Diff
+    culprits: list[Culprit]
+    """Oldest first."""
+    flaky: dict[Case, Revision]
+    unconfirmed: dict[Case, str]
+    scanned: bool
+    untested: list[Revision]
+    """The revisions that a scan could not test."""
+    revisions_built: int
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every change was traced to one revision, and no case was left open."""
+        compared = self.culprits or self.ends.having("same", "changed")
+        left_open = self.flaky or self.unconfirmed or self.ends.having("unfinished")
+        return bool(compared) and not left_open and all(culprit.is_exact for culprit in self.culprits)
+
+
+def bisect(
+    session: Session,
+    configs: Sequence[str],
+    good: Revision,
+    bad: Revision,
+    selection: Selection,
+    *,
+    first_parent: bool = False,
+    whole_range: bool = False,
+) -> Bisection:
+    """With `whole_range`, build every revision and report each change on the way."""
+    span = session.sources.span(good, bad, first_parent=first_parent)
+    history = span.history
+    ends = against_revision(session, configs, good, bad, selection)
+    untested: dict[Revision, None] = {}
+
+    def look(revision: Revision, cases: Sequence[Case]) -> dict[Case, Snapshot | None]:
+        outcomes = session.runner.build(revision, cases)
+        if not all(isinstance(outcome, Build) for outcome in outcomes.values()):
+            untested[revision] = None
+        return {case: item.snapshot if isinstance(item, Build) else None for case, item in outcomes.items()}
+
+    evidence = Evidence(history, look)
+    if whole_range:
+        cases = [item.case for item in ends.having("same", "changed", "unbuildable") if item.case]
+        commits = {**history.range([span.bad], span.good), **history.range([span.good], span.bad)}
+        sightings = scan(evidence, commits, cases, selection)
+    else:
+        targets = {
+            item.case: list(filter(selection.counts, item.changes))
+            for item in sorted(ends.having("changed"), key=_size)
+            if item.case
+        }
+        sightings = attribute(evidence, span.good, span.bad, targets)
+    flaky, unconfirmed = confirm(session.runner, history, sightings, selection.strict)
+    sound = [item for item in sightings if item.case not in flaky and item.case not in unconfirmed]
+    culprits = _culprits(session, span, sound, [item.case for item in ends.comparisons])
+    unknown = list(untested) if whole_range else []
+    return Bisection(good, ends, culprits, flaky, unconfirmed, whole_range, unknown, len(session.runner.built))
+
+
+def _size(comparison: Comparison) -> int:
+    sides = (comparison.before, comparison.after)
+    return sum(len(side.snapshot.layers) for side in sides if isinstance(side, Build))
+
+
+def _culprits(session: Session, span: Span, sightings: list[Sighting], order: list[Case | None]) -> list[Culprit]:
+    history = span.history
+    groups: dict[tuple[str, ...], list[Sighting]] = defaultdict(list)
+    for sighting in sightings:
+        groups[sighting.boundary.candidates].append(sighting)
+    on_good_branch = history.range([span.bad], span.good)
+    position = {node: index for index, node in enumerate([*on_good_branch, *history.range([span.good], span.bad)])}
+    rank = {case: index for index, case in enumerate(order)}
+
+    def culprit(boundary: Boundary, group: list[Sighting]) -> Culprit:
+        changes: dict[Case, dict[Change, None]] = defaultdict(dict)
+        for sighting in sorted(group, key=lambda item: rank[item.case]):
+            changes[sighting.case].update(dict.fromkeys(sighting.changes))
+        before, *candidates = map(history.revision, (boundary.befores[0], *boundary.candidates))
+        return Culprit(
+            candidates,
+            before,
+            {case: list(found) for case, found in changes.items()},
+            boundary.after in on_good_branch,
+            {revision: session.sources.commit_of(revision) for revision in (before, *candidates)},
+            [(verdict, history.revision(node)) for verdict, node in boundary.verdicts],
+        )
+
+    ordered = sorted(groups.values(), key=lambda group: position.get(group[0].boundary.after, -1))
+    return [culprit(group[0].boundary, group) for group in ordered]

@@ -1,0 +1,81 @@
+"""The options that all jobs share, and the resources that one run holds."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from shapeguard.discovery import Corpus, discover
+from shapeguard.errors import UsageError
+from shapeguard.files import cache_folder
+from shapeguard.golden import Goldens
+from shapeguard.processes import ProcessGroup
+from shapeguard.runner import Environment, Progress, Runner
+from shapeguard.settings import ConfigSettings, Mode, Project
+from shapeguard.sources import Sources
+
+DEFAULT_TIMEOUT = 600.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What is left out comes from the settings."""
+
+    repo: Path | None = None
+    python: str | None = None
+    modes: Sequence[Mode] = ()
+    overrides: Mapping[str, str] = field(default_factory=dict)
+    epoch: int | None = None
+    jobs: int | None = None
+    timeout: float | None = None
+    verbose: bool = False
+
+
+class Session:
+    def __init__(self, options: Options, processes: ProcessGroup, progress: Progress) -> None:
+        self.options = options
+        self.project = project = Project.find(Path.cwd())
+        settings = project.settings
+        self.cache = cache_folder()
+        self.scratch = processes.scratch
+        python = settings.python and (
+            str(project.path(settings.python)) if os.sep in settings.python else settings.python
+        )
+        self.environment = Environment.of(options.python or python, processes)
+        repo = options.repo or (project.path(settings.repo) if settings.repo else None)
+        installed = Path(self.environment.returnn) if self.environment.returnn else None
+        self.sources = Sources(repo, installed, self.cache, processes)
+        self.runner = Runner(
+            self.sources,
+            self.environment,
+            processes,
+            self.cache,
+            jobs=options.jobs or settings.jobs or _cores(),
+            timeout=options.timeout or settings.timeout or DEFAULT_TIMEOUT,
+            verbose=options.verbose,
+            progress=progress,
+        )
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, options: Options, progress: Progress | None = None) -> Iterator["Session"]:
+        with contextlib.closing(ProcessGroup()) as processes:
+            yield cls(options, processes, progress or Progress())
+
+    def corpus(self, configs: Sequence[str]) -> Corpus:
+        options = self.options
+        flags = ConfigSettings(modes=list(options.modes) or None, set=dict(options.overrides), epoch=options.epoch)
+        return discover(configs, self.project, flags, self.cache)
+
+    def goldens(self, folder: Path | None) -> Goldens:
+        return Goldens(folder or Path(os.path.relpath(self.project.path(self.project.settings.golden or "golden"))))
+
+
+def no_network(corpus: Corpus) -> UsageError:
+    places = ", ".join(map(str, corpus.scopes))
+    return UsageError(f"found no RETURNN network in {places}. Name a config file to learn why it is passed over.")
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

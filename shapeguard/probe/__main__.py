@@ -1,0 +1,15 @@
+"""Started by path, as `python __main__.py describe|serve`, in an interpreter that may have no shapeguard."""
+
+import importlib
+import os
+import sys
+import types
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 8):  # noqa: UP036
+        sys.exit("this interpreter is older than Python 3.8")
+    folder = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != folder]
+    package = sys.modules["shapeguard_probe"] = types.ModuleType("shapeguard_probe")
+    package.__path__ = [folder]
+    importlib.import_module("shapeguard_probe." + sys.argv[1]).main()

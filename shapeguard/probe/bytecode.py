@@ -1,0 +1,53 @@
+"""Bytecode without `__pycache__`: nothing is left in the user's folders, and nothing stale is read from them.
+
+A revision's files are compiled once for each content, so revisions share the files that they have in common.
+"""
+
+from __future__ import annotations
+
+import _imp
+import contextlib
+import hashlib
+import importlib.machinery
+import importlib.util
+import marshal
+import os
+from types import CodeType
+from typing import Any, cast
+
+from . import inputs
+
+
+def install(tree: str, cache: str) -> None:
+    loader: Any = importlib.machinery.SourceFileLoader
+    usual = loader.get_code
+
+    def get_code(self: Any, name: str) -> Any:
+        path = self.get_filename(name)
+        if path.startswith(tree + os.sep):
+            return _compiled(self.get_data(path), path, cache)
+        if inputs.is_installed(path):
+            return usual(self, name)
+        return compile(self.get_data(path), path, "exec", dont_inherit=True)
+
+    loader.get_code = get_code
+
+
+def _compiled(source: bytes, path: str, cache: str) -> CodeType:
+    key = hashlib.sha256(importlib.util.MAGIC_NUMBER + source).digest()
+    entry = os.path.join(cache, key.hex())
+    with contextlib.suppress(OSError), open(entry, "rb") as reader:
+        checksum, body = reader.read(32), reader.read()
+        if checksum == hashlib.sha256(key + body).digest():
+            code = cast(CodeType, marshal.loads(body))
+            cast(Any, _imp)._fix_co_filename(code, path)
+            return code
+    code = compile(source, path, "exec", dont_inherit=True)
+    body = marshal.dumps(code)
+    draft = f"{entry}.{os.urandom(8).hex()}.tmp"
+    with contextlib.suppress(OSError):
+        os.makedirs(cache, exist_ok=True)
+        with open(draft, "wb") as writer:
+            writer.write(hashlib.sha256(key + body).digest() + body)
+        os.replace(draft, entry)
+    return code

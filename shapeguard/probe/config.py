@@ -1,0 +1,133 @@
+"""Loads a config through the revision's own loader, and picks its network."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any, Callable
+
+from . import eras, standins
+from .failure import Explained
+from .standins import cluster
+
+
+class LoadedConfig:
+    def __init__(self, path: str, mode: str, overrides: list[list[str]]) -> None:
+        import returnn.config
+
+        # RETURNN reads with the locale's encoding, and takes a file that starts with a BOM for the line format.
+        returnn.config.open = functools.partial(open, encoding="utf-8-sig")
+        self.config = returnn.config.Config()
+        self.can_search = False
+        self.keys_read: set[str] = set()
+        """What was asked of the config since `watch_reads`."""
+        self._path = path
+        self._overrides = [["task", mode], *overrides]
+        self._loaded = False
+        self._unset: list[str] = []
+
+    def load(self) -> None:
+        self._on_read(self._note_unset)
+        eras.select_tensorflow()
+        eras.make_global(self.config)
+        try:
+            self._read()
+        except (Exception, SystemExit) as error:
+            if not cluster.relent():
+                raise
+            try:
+                self._read()
+            except (Exception, SystemExit):
+                raise error from None
+        self._loaded = True
+        if self.config.has("get_model"):
+            raise Explained("the config has get_model; shapeguard builds only net dicts (network or get_network)")
+        eras.set_behavior_version(self.config)
+
+    def has_network(self) -> bool:
+        return any(self.config.has(key) for key in ("network", "get_network", "hidden_size"))
+
+    def is_for_theano(self) -> bool:
+        return self._loaded and not self.config.bool("use_tensorflow", False) and not self.config.has("backend")
+
+    def net_dict(self, epoch: int | None) -> dict[str, Any]:
+        """The network of `epoch`, or the final one, chosen as RETURNN's engine does."""
+        from returnn.config import network_json_from_config
+        from returnn.pretrain import pretrain_from_config
+
+        config = self.config
+        if not self.has_network():
+            raise Explained("the config defines neither network nor get_network")
+        get_network = config.typed_value("get_network")
+        pretrain = pretrain_from_config(config) if epoch or not get_network else None
+        if pretrain and epoch and epoch <= pretrain.get_train_num_epochs():
+            net_dict = pretrain.get_network_json_for_epoch(epoch)
+        elif get_network:
+            net_dict = get_network(epoch=epoch or config.int("num_epochs", 0) or _LATE_EPOCH)
+        elif pretrain:
+            net_dict = pretrain.get_final_network_json()
+        else:
+            net_dict = network_json_from_config(config)
+        if not isinstance(net_dict, dict):
+            raise Explained(f"get_network returned {type(net_dict).__name__}, and no dict")
+        config.update(net_dict.get("#config", {}))
+        self.can_search = _has_choice(net_dict)
+        return net_dict
+
+    def watch_reads(self) -> None:
+        self._on_read(self.keys_read.add)
+
+    def hint(self, error: BaseException) -> str | None:
+        """The next step, where we know one."""
+        if isinstance(error, UnicodeDecodeError) and not self._loaded:
+            return "save the file as UTF-8"
+        if isinstance(error, SyntaxError):
+            return "correct the syntax"
+        if isinstance(error, ModuleNotFoundError):
+            return "install the module, or name its folder under import_paths in the settings"
+        if not self._path.endswith(".py") and any("=" in key + value[0] for key, value in self.config.dict.items()):
+            return "RETURNN reads a config as Python only if it starts with #! or its name ends in .py"
+        if self._unset:
+            flags = " ".join(f"--set {key}=VALUE" for key in dict.fromkeys(self._unset))
+            return f"the config asks for values that were not given: {flags}"
+        return None
+
+    def _read(self) -> None:
+        """As on RETURNN's command line, overrides apply before the file is read, and again after."""
+        self.config.dict.clear()
+        self.config.typed_dict.clear()
+        self._override()
+        self.config.load_file(self._path)
+        self._override()
+
+    def _override(self) -> None:
+        for key, value in self._overrides:
+            self.config.add_line(key, value)
+
+    def _note_unset(self, key: str) -> None:
+        config = self.config
+        if key not in config.typed_dict and key not in config.dict and standins.is_users(sys._getframe(2)):
+            self._unset.append(key)
+
+    def _on_read(self, callback: Callable[[str], None]) -> None:
+        def watched(method: Any) -> Any:
+            @functools.wraps(method)
+            def read(config: Any, key: str, *args: Any, **options: Any) -> Any:
+                callback(key)
+                return method(config, key, *args, **options)
+
+            return read
+
+        cls = type(self.config)
+        for name in ("value", "typed_value", "opt_typed_value", "int", "float", "bool", "bool_or_other", "list"):
+            setattr(cls, name, watched(getattr(cls, name)))
+
+
+# Past every stage of a `get_network` whose config does not say how long it trains.
+_LATE_EPOCH = 100_000
+
+
+def _has_choice(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    return value.get("class") in ("choice", "decide") or any(map(_has_choice, value.values()))

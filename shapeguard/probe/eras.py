@@ -1,0 +1,134 @@
+"""All that differs between RETURNN's eras, found by looking at the objects and never by date or version."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+from types import FrameType
+from typing import Any, Hashable
+
+
+def import_returnn() -> None:
+    """Import what every case needs. An error here makes the revision untestable."""
+    for name in ("config", "log", "pretrain", "tf.network", "tf.layers.basic", "tf.layers.rec", "tf.native_op"):
+        importlib.import_module("returnn." + name)
+    from returnn.log import log
+    from returnn.util import better_exchook
+
+    log.initialize(verbosity=[2])
+    # It prints every local of every frame, also for the errors that template construction goes on to ignore.
+    better_exchook.format_tb = lambda *args, **options: []
+
+
+def make_global(config: Any) -> None:
+    import returnn.config
+
+    if hasattr(returnn.config, "set_global_config"):
+        returnn.config.set_global_config(config)
+    else:
+        importlib.import_module("returnn.__main__").config = config  # type: ignore[attr-defined]
+
+
+def set_behavior_version(config: Any) -> None:
+    from returnn.util import basic
+
+    # Both `set(None)` and `set(0)` fail on some commits.
+    if hasattr(basic, "BehaviorVersion") and config.value("behavior_version", None) is not None:
+        basic.BehaviorVersion.set(config.int("behavior_version", None))
+
+
+def select_tensorflow() -> None:
+    from returnn.util.basic import BackendEngine
+
+    if getattr(BackendEngine, "selected_engine", None) is getattr(BackendEngine, "selectedEngine", None) is None:
+        BackendEngine.select_engine(engine=getattr(BackendEngine, "TensorFlowNetDict", BackendEngine.TensorFlow))
+
+
+def vocabulary_module() -> Any:
+    try:
+        return importlib.import_module("returnn.datasets.util.vocabulary")
+    except ImportError:
+        return importlib.import_module("returnn.datasets.generating")
+
+
+def dim_keys(data: Any) -> list[Hashable | None]:
+    """For each axis, a key that is equal for the same dim, or None where the revision cannot tell."""
+    if hasattr(data, "dim_tags"):
+        return [_dim_key(tag) for tag in data.dim_tags]
+    # Tags were made anew on each request, and only those that hang on a size tensor lasted.
+    tags = data.get_batch_shape_dim_tags()
+    return [_dim_key(tag) if tag.dimension is None and tag.dyn_size is not None else None for tag in tags]
+
+
+def sparse_dim_key(data: Any) -> Hashable | None:
+    tag = getattr(data, "sparse_dim", None)
+    return None if tag is None else _dim_key(tag)
+
+
+def _dim_key(tag: Any) -> Hashable:
+    base = tag.get_same_base()
+    # Until dims had arithmetic, `==` compared descriptions. Since then it tells that T/2 is T/2.
+    if hasattr(base, "derived_from_op") and not getattr(base, "generic", False):
+        return base  # type: ignore[no-any-return]
+    return _Identity(base)
+
+
+class _Identity:
+    def __init__(self, thing: object) -> None:
+        self.thing = thing
+
+    def __hash__(self) -> int:
+        return id(self.thing)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and self.thing is other.thing
+
+
+def batch_parts(data: Any) -> list[str] | None:
+    """What the batch axis is made of, or None where the revision does not say."""
+    batch = getattr(data, "batch", None)
+    if batch is None or data.batch_dim_axis is None:
+        return None
+    parts = []
+    for dim in batch.virtual_dims:
+        if isinstance(dim, batch.GlobalBatchDim):
+            parts.append("B")
+        elif hasattr(dim, "beam"):
+            parts.append(f"beam({dim.beam.beam_size})")
+        elif hasattr(dim, "sizes"):
+            parts.append("packed")
+        else:
+            parts.append(str(dim.size) if isinstance(dim.size, int) else "padded")
+    return parts
+
+
+def subnetworks(net: Any) -> dict[str, Any]:
+    """The subnetworks that `net` builds layer by layer, some of which have no layer of their own in it."""
+    return {name: sub.net for name, sub in getattr(net, "subnets", {}).items() if not getattr(sub, "template", False)}
+
+
+def layer_under_construction(frame: FrameType) -> str | None:
+    """The layer's full name, if `frame` is one in which a network builds a layer."""
+    if frame.f_code.co_name not in ("construct_layer", "_create_layer"):
+        return None
+    net, name = frame.f_locals.get("self"), frame.f_locals.get("name")
+    if net is None or not hasattr(net, "get_absolute_name_prefix") or not isinstance(name, str):
+        return None
+    # A layer that does not exist is the fault of the one that names it.
+    return str(net.get_absolute_name_prefix() + name) if frame.f_locals.get("layer_desc") else None
+
+
+def placeholder_options(extern_data: Any) -> dict[str, bool]:
+    """The options with which `init_from_config` makes placeholders."""
+    return _accepted(extern_data.init_from_config, auto_create_placeholders=True)
+
+
+def construct_search_net(net: Any, net_dict: dict[str, Any], layers: list[str]) -> None:
+    """The extra net that searches during training."""
+    options = _accepted(net.construct_extra_net, dep_layers_in_extra=True)
+    net.construct_extra_net(net_dict, layer_list=layers, search_flag=True, **options)
+
+
+def _accepted(function: Any, **options: bool) -> dict[str, bool]:
+    parameters = inspect.signature(function).parameters
+    return {name: value for name, value in options.items() if name in parameters}

@@ -1,0 +1,45 @@
+"""Names that old revisions and configs expect of TensorFlow, numpy and Python, and that have moved since."""
+
+from __future__ import annotations
+
+import collections
+import collections.abc
+import inspect
+from types import FrameType, ModuleType
+from typing import Any, Mapping
+
+from .. import inputs
+from . import fallback
+
+_ArgSpec = collections.namedtuple("_ArgSpec", "args varargs keywords defaults")
+
+
+def install() -> None:
+    import numpy
+    import tensorflow as tf
+    from tensorflow.python.ops import control_flow_ops
+
+    v1 = tf.compat.v1
+    _offer(control_flow_ops, {name: getattr(v1, name) for name in ("cond", "while_loop", "Assert", "case")})
+    _offer(
+        numpy,
+        {
+            **{kind.__name__: kind for kind in (bool, int, float, complex, object, str)},
+            **dict.fromkeys(("Inf", "Infinity", "infty"), numpy.inf),
+            **dict.fromkeys(("NaN", "NAN"), numpy.nan),
+            "float_": numpy.float64,
+            "string_": numpy.bytes_,
+            "unicode_": numpy.str_,
+            "product": numpy.prod,
+        },
+    )
+    _offer(collections, {name: getattr(collections.abc, name) for name in collections.abc.__all__})
+    _offer(inspect, {"getargspec": lambda function: _ArgSpec(*inspect.getfullargspec(function)[:4])})
+
+
+def _offer(module: ModuleType, names: Mapping[str, Any]) -> None:
+    def find(name: str, frame: FrameType) -> Any:
+        # Installed packages probe for names to learn the version, and must get the truth.
+        return None if inputs.is_installed(frame.f_code.co_filename) else names.get(name)
+
+    fallback.add(module, "old library names", find)

@@ -1,0 +1,42 @@
+"""Native ops without a compiler: placeholders with the output shapes that the op's description gives."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import used
+
+
+def install() -> None:
+    from returnn.tf.native_op import OpMaker
+
+    OpMaker.make_op = lambda maker, *args, **options: _Op(maker.description)
+
+
+class _Op:
+    def __init__(self, description: Any) -> None:
+        self._description = description
+
+    def __call__(self, *args: Any, name: str | None = None, **named: Any) -> Any:
+        import tensorflow as tf
+
+        used.add("native ops")
+        description = self._description
+        values = [*args, *(named[info["name"].lower()] for info in description.in_info[len(args) :])]
+        tensors = [
+            tf.convert_to_tensor(value, dtype=info.get("dtype", "float32"))
+            for value, info in zip(values, description.in_info)
+        ]
+        for tensor, info in zip(tensors, description.in_info):
+            tensor.shape.with_rank(info["ndim"])
+
+        def size(rule: Any) -> Any:
+            """A rule is a size, or the input and the axis to take it from."""
+            return tf.compat.dimension_value(tensors[rule[0]].shape[rule[1]]) if isinstance(rule, tuple) else rule
+
+        # RETURNN follows the graph's edges, so the outputs have to hang on the inputs as the real op's do.
+        dtypes = [tf.as_dtype(info.get("dtype", "float32")) for info in description.out_info]
+        outputs = tf.raw_ops.PyFunc(input=tensors, token="stand-in", Tout=dtypes, name=name or description.name)
+        for output, info in zip(outputs, description.out_info):
+            output.set_shape([size(rule) for rule in info["shape"]])
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)

@@ -1,0 +1,130 @@
+"""One JSON object for each command. Its fields are a contract: add to them, and never change one."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from shapeguard import notation
+from shapeguard.bisect.reduce import Reduction
+from shapeguard.compare import Change
+from shapeguard.jobs.bisect import Bisection, Culprit
+from shapeguard.jobs.diff import Comparison, Diff
+from shapeguard.jobs.record import Builds
+from shapeguard.runner import Build, Unfinished
+from shapeguard.sources import Revision
+
+Object = dict[str, Any]
+
+
+def dump(document: Object) -> str:
+    return json.dumps(document, indent=1)
+
+
+def record(builds: Builds) -> Object:
+    cases = [
+        {
+            "config": case.config.name,
+            "mode": case.mode,
+            "built": _error(outcome) is None,
+            "layers": len(outcome.snapshot.layers) if isinstance(outcome, Build) else 0,
+            "error": _error(outcome),
+            "finished": isinstance(outcome, Build),
+            "stand_ins": _stand_ins([outcome]),
+        }
+        for case, outcome in builds.outcomes.items()
+    ]
+    return {"cases": cases, "passed_over": builds.passed_over}
+
+
+def show(builds: Builds) -> Object:
+    document = record(builds)
+    for case, outcome in zip(document["cases"], builds.outcomes.values(), strict=True):
+        layers = outcome.snapshot.layers if isinstance(outcome, Build) else ()
+        case["snapshot"] = [{**msgspec.to_builtins(layer), "shape": notation.shape(layer)} for layer in layers]
+    return document
+
+
+def diff(result: Diff) -> Object:
+    return {
+        "cases": list(map(_case, result.comparisons)),
+        "changes": [_change(item.config, item.mode, change) for item in result.comparisons for change in item.changes],
+        "passed_over": result.passed_over,
+    }
+
+
+def bisection(result: Bisection, reduction: Reduction | None, reduced_file: Path | None) -> Object:
+    reduced = reduction and {
+        "file": str(reduced_file) if reduction.text else None,
+        "layers": reduction.layers,
+        "mode": reduction.case.mode,
+        "error": reduction.reason or None,
+    }
+    return {
+        "culprits": list(map(_culprit, result.culprits)),
+        "revisions_built": result.revisions_built,
+        "cases": list(map(_case, result.ends.comparisons)),
+        "flaky": [{"config": case.config.name, "mode": case.mode} for case in result.flaky],
+        "unconfirmed": [{"config": case.config.name, "mode": case.mode} for case in result.unconfirmed],
+        "untested": [revision.spec for revision in result.untested],
+        "reduced": reduced,
+        "passed_over": result.ends.passed_over,
+    }
+
+
+def _error(outcome: Build | Unfinished | None) -> str | None:
+    if isinstance(outcome, Unfinished):
+        return outcome.reason
+    if outcome is None or not outcome.snapshot.failure:
+        return None
+    return notation.failure(outcome.snapshot.failure) + (f" ({outcome.hint})" if outcome.hint else "")
+
+
+def _stand_ins(outcomes: Iterable[Build | Unfinished | None]) -> list[str]:
+    return sorted({name for outcome in outcomes if isinstance(outcome, Build) for name in outcome.stand_ins})
+
+
+def _case(item: Comparison) -> Object:
+    return {
+        "config": item.config,
+        "mode": item.mode,
+        "status": item.status,
+        "error": _error(item.after) or _error(item.before),
+        "stand_ins": _stand_ins([item.before, item.after]),
+    }
+
+
+def _change(config: str, mode: str, change: Change) -> Object:
+    return {"config": config, "mode": mode, **msgspec.structs.asdict(change)}
+
+
+def _culprit(culprit: Culprit) -> Object:
+    after, exact = culprit.after, culprit.is_exact
+    document: Object = {
+        "commit": after.commit if exact and after.kind == "commit" else None,
+        "release": after.release if exact else None,
+        "candidates": [] if exact else [_name(culprit, revision) for revision in culprit.candidates],
+        "subject": after.subject if exact else "",
+        "changes": [
+            _change(case.config.name, case.mode, change)
+            for case, changes in culprit.changes.items()
+            for change in changes
+        ],
+        "date": after.date if exact and after.date else None,
+        "worktree": exact and after.kind == "worktree",
+        "on_good_branch": culprit.on_good_branch,
+    }
+    if after.release:
+        document.update(
+            release_commit=culprit.commits[after],
+            previous_release=culprit.before.release,
+            previous_commit=culprit.commits[culprit.before],
+            candidate_releases=[] if exact else [revision.release for revision in culprit.candidates],
+        )
+    return document
+
+
+def _name(culprit: Culprit, revision: Revision) -> str:
+    return (culprit.commits[revision] if revision.release else None) or revision.spec

@@ -1,0 +1,125 @@
+"""Markdown for GitHub. A bisection reads as an issue that is ready to paste."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from shapeguard.bisect.reduce import Reduction
+from shapeguard.cases import Case
+from shapeguard.compare import Change
+from shapeguard.jobs.bisect import Bisection, Culprit
+from shapeguard.jobs.diff import Diff
+from shapeguard.jobs.dossier import Patch
+from shapeguard.report import summary
+from shapeguard.report.stories import counted, listing, stories
+from shapeguard.report.text import printable
+
+_MOST = 10
+_MOST_PATCH_LINES = 200
+
+
+def diff(result: Diff) -> str:
+    cases = [(item.label, item.changes) for item in result.comparisons]
+    blocks = ["## shapeguard", _escape(summary.tally(result)), *_changes(cases, result.strict)]
+    return "\n\n".join(filter(None, [*blocks, _bullets(list(summary.exceptions(result)))]))
+
+
+def bisection(
+    result: Bisection,
+    patches: Sequence[Patch],
+    reduction: Reduction | None,
+    reduced_file: Path | None,
+    versions: Mapping[str, str],
+) -> str:
+    blocks: list[str] = []
+    for culprit, patch in zip(result.culprits, patches, strict=True):
+        blocks += _culprit(culprit, patch, result.ends.strict)
+        case, config = next(iter(culprit.changes)), None
+        if reduction and reduction.culprit == culprit.after:
+            if reduction.text and reduced_file:
+                case, config = reduction.case, reduced_file.name
+                blocks += ["### Reduced config", f"Save as {_code(config)}:", _fence(reduction.text, "python")]
+            else:
+                blocks.append(_escape(f"The config could not be reduced: {reduction.reason}."))
+        blocks += ["### To reproduce", _fence(_command(culprit, case, config, result.ends.strict), "sh")]
+    blocks.append(_escape(summary.nothing_found(result) or ""))
+    if doubts := list(summary.doubts(result, _MOST)):
+        blocks += ["### Not checked", _bullets(doubts)]
+    environment = [f"{name} {version}" for name, version in versions.items()]
+    ends = f"searched from {result.good.label} to {result.ends.revision.label}"
+    return "\n\n".join(filter(None, [*blocks, "### Environment", _bullets([*environment, ends])]))
+
+
+def _culprit(culprit: Culprit, patch: Patch, strict: bool) -> Iterator[str]:
+    cases = [(case.label, changes) for case, changes in culprit.changes.items()]
+    cause = stories(cases, strict)[0][0]
+    yield f"## {_escape(cause.own[0].layer_class or 'The config')}: {cause.headline}"
+    first, *rest = summary.verdict(culprit, _MOST)
+    yield _escape(first) + (f" ([see the changes]({patch.link}))" if patch.link else "")
+    yield _bullets([line.strip() for line in rest])
+    yield from _changes(cases, strict)
+    yield "### The patch"
+    if patch.hunks:
+        lines = patch.hunks.split("\n")
+        yield _fence("\n".join(lines[:_MOST_PATCH_LINES]), "diff")
+        if len(lines) > _MOST_PATCH_LINES:
+            yield f"{len(lines) - _MOST_PATCH_LINES} more lines are left out."
+    else:
+        yield f"It does not touch the layer's own class. It changes {listing(list(map(_code, patch.files)), _MOST)}."
+
+
+def _changes(cases: Sequence[tuple[str, Sequence[Change]]], strict: bool) -> Iterator[str]:
+    told = stories(cases, strict)
+    for cause, *others in [story for story in told if strict or not story[0].is_notice] or told:
+        notice = " (a notice)" * cause.is_notice
+        yield f"In {_code(cause.case)}, {_code(cause.subject)}: {cause.headline}{notice}."
+        yield _fence(
+            "\n".join(f"before  {printable(old)}\nafter   {printable(new)}" for old, new in cause.sides[:_MOST])
+        )
+        facts = []
+        if cause.followers:
+            facts.append(f"Effects in {counted(len(cause.followers), 'layer')}: {_codes(cause.followers)}")
+        if checkpoints := cause.checkpoints(_MOST):
+            verdict, _, variables = checkpoints.partition(": ")
+            facts.append(verdict.capitalize() + (f": {_code(variables)}" if variables else ""))
+        if others:
+            facts.append(f"The same in: {_codes(f'{other.case}: {other.subject}' for other in others)}")
+        yield "\n".join(f"- {fact}" for fact in facts)
+
+
+def _command(culprit: Culprit, case: Case, reduced: str | None, strict: bool) -> str:
+    words = ["shapeguard", "diff", "--base", culprit.before.spec, "--rev", culprit.after.spec, "--mode", case.mode]
+    if not reduced:
+        words += [f"--set={key}={value}" for key, value in case.overrides]
+        words += ["--epoch", str(case.config.epoch)] if case.config.epoch else []
+    config = reduced or case.config.name
+    return shlex.join([*words, *["--strict"] * strict, "./" * config.startswith("-") + config])
+
+
+def _escape(text: str) -> str:
+    # The zero-width space keeps GitHub from reading a mention, which would notify a stranger.
+    return re.sub(r"[\\`*_\[\]<>|#~&!$]", r"\\\g<0>", printable(text)).replace("@", "@&#8203;")
+
+
+def _ticks(text: str, fewest: int) -> str:
+    return "`" * max(fewest, 1 + max(map(len, re.findall("`+", text)), default=0))
+
+
+def _code(text: str) -> str:
+    ticks, space = _ticks(text, 1), " " * ("`" in text)
+    return f"{ticks}{space}{printable(text)}{space}{ticks}"
+
+
+def _codes(texts: Iterable[str]) -> str:
+    return listing(list(map(_code, texts)), _MOST)
+
+
+def _fence(text: str, language: str = "") -> str:
+    ticks = _ticks(text, 3)
+    return "\n".join([ticks + language, *map(printable, text.rstrip("\n").expandtabs().split("\n")), ticks])
+
+
+def _bullets(lines: list[str]) -> str:
+    more = [f"and {len(lines) - 5 * _MOST} more"] * (len(lines) > 5 * _MOST)
+    return "\n".join(f"- {_escape(line)}" for line in [*lines[: 5 * _MOST], *more])
