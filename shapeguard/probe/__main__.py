@@ -1,4 +1,4 @@
-"""Started by path, as `python __main__.py describe|serve`, in an interpreter that may have no shapeguard."""
+"""Started by path, as `python __main__.py describe|serve CACHE`, in an interpreter that may have no shapeguard."""
 
 import importlib
 import os
@@ -12,4 +12,4 @@ if __name__ == "__main__":
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != folder]
     package = sys.modules["shapeguard_probe"] = types.ModuleType("shapeguard_probe")
     package.__path__ = [folder]
-    importlib.import_module("shapeguard_probe." + sys.argv[1]).main()
+    importlib.import_module("shapeguard_probe." + sys.argv[1]).main(*sys.argv[2:])

@@ -1,6 +1,7 @@
 """Bytecode without `__pycache__`: nothing is left in the user's folders, and nothing stale is read from them.
 
-A revision's files are compiled once for each content, so revisions share the files that they have in common.
+A file is compiled once for each content. So revisions share the files that they have in common, and a TensorFlow that
+was installed without bytecode, as uv does it, is not compiled on every run.
 """
 
 from __future__ import annotations
@@ -18,17 +19,15 @@ from typing import Any, cast
 from . import inputs
 
 
-def install(tree: str, cache: str) -> None:
+def install(cache: str) -> None:
     loader: Any = importlib.machinery.SourceFileLoader
     usual = loader.get_code
 
     def get_code(self: Any, name: str) -> Any:
         path = self.get_filename(name)
-        if path.startswith(tree + os.sep):
-            return _compiled(self.get_data(path), path, cache)
-        if inputs.is_installed(path):
+        if inputs.is_installed(path) and os.path.exists(importlib.util.cache_from_source(path)):
             return usual(self, name)
-        return compile(self.get_data(path), path, "exec", dont_inherit=True)
+        return _compiled(self.get_data(path), path, cache)
 
     loader.get_code = get_code
 

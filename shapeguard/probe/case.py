@@ -93,6 +93,7 @@ def _construct(job: dict[str, Any], loaded: LoadedConfig, result: dict[str, Any]
     loaded.watch_reads()
     extern_data = ExternData()
     extern_data.init_from_config(config, **eras.placeholder_options(extern_data))
+    loaded.check_sizes(extern_data)
     net = TFNetwork(
         name="root",
         config=config,

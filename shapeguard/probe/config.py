@@ -6,7 +6,7 @@ import functools
 import sys
 from typing import Any, Callable
 
-from . import eras, standins
+from . import eras, source, standins
 from .failure import Explained
 from .standins import cluster
 
@@ -23,7 +23,7 @@ class LoadedConfig:
         """What was asked of the config since `watch_reads`."""
         self._path = path
         self._overrides = [["task", mode], *overrides]
-        self._loaded = False
+        self._loaded = self._has_sizes = False
         self._unset: list[str] = []
 
     def load(self) -> None:
@@ -75,7 +75,7 @@ class LoadedConfig:
         return net_dict
 
     def watch_reads(self) -> None:
-        self._on_read(self.keys_read.add)
+        self._on_read(lambda key, default: self.keys_read.add(key))
 
     def hint(self, error: BaseException) -> str | None:
         """The next step, where we know one."""
@@ -87,10 +87,22 @@ class LoadedConfig:
             return "install the module, or name its folder under import_paths in the settings"
         if not self._path.endswith(".py") and any("=" in key + value[0] for key, value in self.config.dict.items()):
             return "RETURNN reads a config as Python only if it starts with #! or its name ends in .py"
-        if self._unset:
-            flags = " ".join(f"--set {key}=VALUE" for key in dict.fromkeys(self._unset))
-            return f"the config asks for values that were not given: {flags}"
+        if self._unset and not self._has_sizes:
+            return f"it asks for values that were not given: {self._flags()}"
         return None
+
+    def check_sizes(self, extern_data: Any) -> None:
+        """A size that the command line was to give comes out as 0, and some revisions would build with it."""
+        for name, data in extern_data.data.items():
+            if self._unset and 0 in (data.dim, *data.batch_shape):
+                raise Explained(f"the size of extern data {name!r} is unknown; give it with {self._flags()}")
+        self._has_sizes = True
+
+    def _flags(self) -> str:
+        """Of the keys that were not given, those that the extern data are made from, or else all."""
+        sizes = source.names_in(self._path, ("extern_data", "num_inputs", "num_outputs"))
+        keys = [key for key in self._unset if key in sizes] or self._unset
+        return " ".join(f"--set {key}=VALUE" for key in dict.fromkeys(keys))
 
     def _read(self) -> None:
         """As on RETURNN's command line, overrides apply before the file is read, and again after."""
@@ -104,16 +116,16 @@ class LoadedConfig:
         for key, value in self._overrides:
             self.config.add_line(key, value)
 
-    def _note_unset(self, key: str) -> None:
-        config = self.config
-        if key not in config.typed_dict and key not in config.dict and standins.is_users(sys._getframe(2)):
+    def _note_unset(self, key: str, default: Any) -> None:
+        given = key in self.config.typed_dict or key in self.config.dict
+        if not given and default is not False and default in (None, 0, "") and standins.is_users(sys._getframe(2)):
             self._unset.append(key)
 
-    def _on_read(self, callback: Callable[[str], None]) -> None:
+    def _on_read(self, callback: Callable[[str, Any], None]) -> None:
         def watched(method: Any) -> Any:
             @functools.wraps(method)
             def read(config: Any, key: str, *args: Any, **options: Any) -> Any:
-                callback(key)
+                callback(key, args[0] if args else options.get("default"))
                 return method(config, key, *args, **options)
 
             return read

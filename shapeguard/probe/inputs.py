@@ -74,7 +74,10 @@ class Watcher:
             return usual_stat(path, *args, **options)
 
         def watched_getitem(mapping: Any, name: Any) -> Any:
-            if not is_installed(_reader()):
+            reader = _reader()
+            # RETURNN copies the whole environment for its subprocesses, and depends on none of it for that.
+            copied = sys._getframe(1).f_code.co_name in ("__iter__", "copy") and reader.startswith(self._ignored)
+            if not copied and not is_installed(reader):
                 self.note("env:" + os.fsdecode(name))
             return usual_getitem(mapping, name)
 

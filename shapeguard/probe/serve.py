@@ -1,6 +1,6 @@
 """The forking server: imports TensorFlow once, forks for each revision, and again for each case.
 
-A request is one line: `{"tree", "jobs", "parallel", "timeout", "scratch", "bytecode", "quiet"}`.
+A request is one line: `{"tree", "jobs", "parallel", "timeout", "scratch", "quiet"}`.
 Replies are lines too, the last of which is `{"done": true}`:
 
     {"job": INDEX, "build": {...}}      the case built, or failed to
@@ -34,7 +34,8 @@ Message = Dict[str, Any]
 Reply = Callable[[Message], None]
 
 
-def main() -> None:
+def main(cache: str) -> None:
+    """`cache` is the folder for bytecode."""
     # Configs get neither end of the protocol as a standard stream.
     requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -45,9 +46,12 @@ def main() -> None:
         replies.flush()
 
     _raise_limits()
+    bytecode.install(cache)
     _import_tensorflow()
     for line in requests:
-        _, status = os.waitpid(_fork(functools.partial(_serve_revision, json.loads(line), reply)), 0)
+        _, status = os.waitpid(
+            _fork(functools.partial(_serve_revision, {**json.loads(line), "bytecode": cache}, reply)), 0
+        )
         if status:
             reply({"unfinished": f"the process that imports RETURNN {_fate(status)}"})
         reply({"done": True})
@@ -103,7 +107,6 @@ def _serve_revision(request: Message, reply: Reply) -> None:
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     sys.path.insert(0, tree)
-    bytecode.install(tree, request["bytecode"])
     signal.setitimer(signal.ITIMER_REAL, max(request["timeout"], 60))
     try:
         eras.import_returnn()

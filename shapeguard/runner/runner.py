@@ -40,9 +40,9 @@ class Runner:
         """The contents of the revisions at which the cache did not answer."""
         self._sources = sources
         self._cache = Cache(cache / "builds", environment, probe_variables())
-        self._request = {"parallel": jobs, "timeout": timeout, "bytecode": str(cache / "bytecode")}
+        self._request = {"parallel": jobs, "timeout": timeout}
         self._progress = progress
-        self._probe = functools.cache(lambda: Probe(environment, processes, verbose=verbose))
+        self._probe = functools.cache(lambda: Probe(environment, processes, cache / "bytecode", verbose=verbose))
         # One answer holds for a whole run, also one that the cache would not keep.
         self._known: dict[tuple[str, Case, bool], Outcome] = {}
 

@@ -8,7 +8,8 @@ import subprocess
 import sys
 from typing import Any, Callable
 
-from . import is_users, source, used
+from .. import source
+from . import is_users, used
 
 _denied = _lenient = False
 

@@ -18,9 +18,11 @@ def install() -> None:
     import numpy
     import tensorflow as tf
     from tensorflow.python.ops import control_flow_ops
+    from tensorflow.python.util import nest
 
     v1 = tf.compat.v1
     _offer(control_flow_ops, {name: getattr(v1, name) for name in ("cond", "while_loop", "Assert", "case")})
+    _offer(nest, {"is_sequence": tf.nest.is_nested})
     _offer(
         numpy,
         {

@@ -1,23 +1,42 @@
-"""Finds the lines of a config that do nothing but stop it when something is amiss."""
+"""What a config's source tells without running it."""
 
 from __future__ import annotations
 
 import ast
 import functools
+from typing import Collection
 
 
 @functools.lru_cache(maxsize=None)
 def guard_lines(path: str) -> frozenset[int]:
     """The lines of `assert CONDITION` and `if not CONDITION: raise` or `exit()`, as running code numbers them."""
+    tests = [test for tree in _parsed(path) for test in map(_demanded, ast.walk(tree)) if test]
+    return frozenset(line for test in tests for line in range(test.lineno, (test.end_lineno or test.lineno) + 1))
+
+
+def names_in(path: str, targets: Collection[str]) -> set[str]:
+    """The names and texts that the values of `targets` are made from, directly or through other variables."""
+    uses: dict[str, set[str]] = {}
+    for node in (node for tree in _parsed(path) for node in ast.walk(tree) if isinstance(node, ast.Assign)):
+        for target in node.targets:
+            used = {getattr(part, "id", getattr(part, "value", None)) for part in ast.walk(node.value)}
+            uses.setdefault(getattr(target, "id", ""), set()).update(item for item in used if isinstance(item, str))
+    reached = list(targets)
+    for name in reached:
+        reached += [item for item in uses.get(name, ()) if item and item not in reached]
+    return set(reached)
+
+
+@functools.lru_cache(maxsize=None)
+def _parsed(path: str) -> list[ast.Module]:
     try:
         with open(path, encoding="utf-8-sig") as file:
             text = file.read()
         # RETURNN strips a config before it compiles it; Python leaves a module as it is.
-        trees = [ast.parse(variant) for variant in {text, text.strip()}]
+        variants = [text, text.lstrip()] if text[:1].isspace() else [text]
+        return [ast.parse(variant) for variant in variants]
     except (OSError, SyntaxError, ValueError):
-        return frozenset()
-    tests = [test for tree in trees for test in map(_demanded, ast.walk(tree)) if test]
-    return frozenset(line for test in tests for line in range(test.lineno, (test.end_lineno or test.lineno) + 1))
+        return []
 
 
 def _demanded(node: ast.AST) -> ast.expr | None:
