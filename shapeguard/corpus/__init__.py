@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shapeguard.cases import BUILTIN, Config
+from shapeguard.corpus.layers import SAMPLES
+from shapeguard.corpus.situations import SITUATIONS
 from shapeguard.errors import UsageError
 from shapeguard.files import publish
 from shapeguard.settings import Mode
@@ -37,6 +39,13 @@ def select(part: str, cache: Path) -> Iterator[tuple[Config, list[Mode] | None]]
 
 @functools.cache
 def texts() -> dict[str, tuple[bytes, list[Mode] | None]]:
-    return {
+    """Each config's text by its name. A sample is a config in each situation, so that none can hide another."""
+    configs: dict[str, tuple[bytes, list[Mode] | None]] = {
         f"{BUILTIN}models/{path.stem}": (path.read_bytes(), None) for path in sorted(_FOLDER.glob("models/*.config"))
     }
+    for sample in SAMPLES:
+        stem = f"{BUILTIN}layers/{sample.layer_class}@{sample.variant}{'.' * bool(sample.variant)}"
+        for name in sample.situations:
+            situation = SITUATIONS[name]
+            configs[stem + name] = situation.config(sample.layers).encode(), [situation.mode]
+    return configs

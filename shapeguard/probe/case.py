@@ -15,7 +15,7 @@ from typing import Any
 from . import eras, export, facets, failure, standins, workdir
 from .config import LoadedConfig
 from .inputs import Watcher
-from .standins import checkpoints, cluster, native_ops, tf1_names, vocabularies
+from .standins import checkpoints, cluster, gpu, native_ops, vocabularies
 
 
 class _PassedOver(failure.Explained):
@@ -27,7 +27,7 @@ def build(job: dict[str, Any], tree: str, bytecode: str, scratch: str) -> dict[s
     started = time.process_time()
     path, folder = job["config"], os.path.dirname(job["config"])
     mirror = os.path.join(scratch, "root")
-    watcher = _isolate(job, tree, [tree, bytecode, scratch], mirror, scratch)
+    watcher = _isolate(job, [tree, bytecode, scratch], mirror, scratch)
     loaded = LoadedConfig(path, job["mode"], job["overrides"])
     result: dict[str, Any] = {}
     try:
@@ -58,7 +58,7 @@ def build(job: dict[str, Any], tree: str, bytecode: str, scratch: str) -> dict[s
     return result
 
 
-def _isolate(job: dict[str, Any], tree: str, ours: list[str], mirror: str, scratch: str) -> Watcher:
+def _isolate(job: dict[str, Any], ours: list[str], mirror: str, scratch: str) -> Watcher:
     import numpy
 
     # Python's own generator is seeded anew by the fork. A config that draws numbers must show as flaky.
@@ -70,8 +70,7 @@ def _isolate(job: dict[str, Any], tree: str, ours: list[str], mirror: str, scrat
     watcher = Watcher(ours, mirror)
     watcher.note("file:" + job["config"])
     watcher.start()
-    standins.tree = tree
-    for module in (checkpoints, cluster, native_ops, tf1_names):
+    for module in (checkpoints, cluster, gpu, native_ops):
         module.install()
     return watcher
 

@@ -87,7 +87,7 @@ class LoadedConfig:
             return "install the module, or name its folder under import_paths in the settings"
         if not self._path.endswith(".py") and any("=" in key + value[0] for key, value in self.config.dict.items()):
             return "RETURNN reads a config as Python only if it starts with #! or its name ends in .py"
-        if self._unset and not self._has_sizes:
+        if self._unset and not self._has_sizes and not isinstance(error, Explained):
             return f"it asks for values that were not given: {self._flags()}"
         return None
 

@@ -27,8 +27,8 @@ import time
 import traceback
 from typing import Any, Callable, Dict
 
-from . import bytecode, case, eras, failure
-from .standins import library_names
+from . import bytecode, case, eras, failure, standins
+from .standins import library_names, tf1_names
 
 Message = Dict[str, Any]
 Reply = Callable[[Message], None]
@@ -75,6 +75,7 @@ def _import_tensorflow() -> None:
     with contextlib.suppress(ImportError, AttributeError):
         tf.compat.v1.nn.rnn_cell.RNNCell  # noqa: B018
     library_names.install()
+    tf1_names.install()
     gc.freeze()
 
 
@@ -107,6 +108,7 @@ def _serve_revision(request: Message, reply: Reply) -> None:
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     sys.path.insert(0, tree)
+    standins.tree = tree
     signal.setitimer(signal.ITIMER_REAL, max(request["timeout"], 60))
     try:
         eras.import_returnn()

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import collections
 import collections.abc
+import importlib.util
 import inspect
 from types import FrameType, ModuleType
 from typing import Any, Mapping
 
 from .. import inputs
-from . import fallback
+from . import fallback, used
 
 _ArgSpec = collections.namedtuple("_ArgSpec", "args varargs keywords defaults")
 
@@ -22,6 +23,10 @@ def install() -> None:
 
     v1 = tf.compat.v1
     _offer(control_flow_ops, {name: getattr(v1, name) for name in ("cond", "while_loop", "Assert", "case")})
+    if not importlib.util.find_spec("tensorboard"):
+        # TensorFlow used to bring TensorBoard along, which implements these.
+        for name in ("audio", "histogram", "image", "scalar", "text"):
+            setattr(tf.summary, name, lambda *args, **options: used.add("summaries"))
     _offer(nest, {"is_sequence": tf.nest.is_nested})
     _offer(
         numpy,
