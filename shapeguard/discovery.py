@@ -10,6 +10,7 @@ from pathlib import Path
 from shapeguard import corpus
 from shapeguard.cases import BUILTIN, Case, Config
 from shapeguard.errors import UsageError
+from shapeguard.golden import MANIFEST
 from shapeguard.settings import ConfigSettings, Mode, Project
 
 SIZE_LIMIT = 32 << 20
@@ -106,7 +107,7 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
         return
     seen.add(folder.resolve())
     for entry in sorted(folder.iterdir()):
-        if entry.name.startswith("."):
+        if entry.name.startswith(".") or entry.name == MANIFEST:
             continue
         if entry.is_dir():
             yield from _walk(entry, seen)

@@ -1,5 +1,5 @@
 """Goldens on disk. docs/goldens.md describes the format."""
 
-from shapeguard.golden.folder import Goldens, Origin, Slot
+from shapeguard.golden.folder import MANIFEST, Goldens, Origin, Slot
 
-__all__ = ["Goldens", "Origin", "Slot"]
+__all__ = ["MANIFEST", "Goldens", "Origin", "Slot"]

@@ -18,6 +18,7 @@ from shapeguard.golden import text
 from shapeguard.snapshot import Record, Snapshot
 
 FORMAT = 1
+MANIFEST = "manifest.json"
 _SUFFIX = ".golden"
 _BUILTIN = "_builtin/"
 
@@ -58,7 +59,7 @@ class Goldens:
             raise UsageError(f"{folder} is no folder. Give --golden the folder for the goldens.")
         self.folder = folder
         self._absolute = Path(os.path.abspath(folder))
-        self._manifest = folder / "manifest.json"
+        self._manifest = folder / MANIFEST
 
     @property
     def exists(self) -> bool:
@@ -93,19 +94,20 @@ class Goldens:
 
     def read(self, names: Iterable[str]) -> dict[Slot, Snapshot]:
         """All that the named goldens hold. A golden that does not exist holds nothing."""
+        if not self._manifest.exists():
+            raise text.DamagedError(self._manifest, "is missing")
         self.origins()
         return {Slot(name, case): item for name in set(names) for case, item in self._load(name).items()}
 
     def origins(self) -> dict[Slot, Origin]:
+        """Where each snapshot was recorded. This also refuses a manifest that is damaged or from a later release."""
         if not self._manifest.exists():
-            if self.exists:
-                raise text.DamagedError(self._manifest, "is missing")
             return {}
         content = text.read(self._manifest)
         try:
             version = msgspec.json.decode(content, type=_Version).format
             if version > FORMAT:
-                raise _NewerFormatError(
+                raise UsageError(
                     f"{self._manifest} has format {version}, which is newer than this shapeguard's {FORMAT}. "
                     "Upgrade shapeguard."
                 )
@@ -119,17 +121,13 @@ class Goldens:
             for case in cases.split()
         }
 
-    def check_format(self) -> None:
-        """Refuse goldens from a later release. Damaged ones pass, as recording mends them."""
-        self._salvaged_origins()
-
     def write(self, snapshots: Mapping[Slot, Snapshot | None], origin: Origin, locks: Path) -> None:
         """Put each snapshot into its slot, where None empties it. Other slots stay as they are."""
         by_name: dict[str, dict[str, Snapshot | None]] = defaultdict(dict)
         for slot, snapshot in snapshots.items():
             by_name[slot.name][slot.case] = snapshot
         with self._locked(locks):
-            origins = self._salvaged_origins()
+            origins = self.origins()
             if not self._manifest.exists():
                 self._write_manifest(origins)
             for name, fresh in by_name.items():
@@ -144,14 +142,6 @@ class Goldens:
                     origins.update((Slot(name, case), origin) for case in fresh)
                     origins = {slot: item for slot, item in origins.items() if slot.name != name or slot.case in merged}
             self._write_manifest(origins)
-
-    def _salvaged_origins(self) -> dict[Slot, Origin]:
-        try:
-            return self.origins()
-        except _NewerFormatError:
-            raise
-        except UsageError:
-            return {}
 
     @contextlib.contextmanager
     def _locked(self, locks: Path) -> Iterator[None]:
@@ -172,7 +162,3 @@ class Goldens:
 
     def _load(self, name: str) -> dict[str, Snapshot]:
         return text.load(self._path(name)) if self._path(name).exists() else {}
-
-
-class _NewerFormatError(UsageError):
-    pass

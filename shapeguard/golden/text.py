@@ -25,7 +25,7 @@ class _Heading(Record, frozen=True):
 
 class DamagedError(UsageError):
     def __init__(self, path: Path, cause: str) -> None:
-        super().__init__(f"{path} {cause}. Restore it from version control, or record it again.")
+        super().__init__(f"{path} {cause}. Restore it from version control, or delete it and record again.")
 
 
 def dump(snapshots: dict[str, Snapshot]) -> bytes:
@@ -57,7 +57,9 @@ def read(path: Path) -> str:
         raise DamagedError(path, "is truncated, or is not UTF-8") from None
     if marker := re.search(r"^(<{7}|={7}|>{7})", text, re.MULTILINE):
         line = text.count("\n", 0, marker.start()) + 1
-        raise UsageError(f"{path} holds merge markers, from line {line}. Resolve the conflict, or record it again.")
+        raise UsageError(
+            f"{path} holds merge markers, from line {line}. Resolve the conflict, or delete it and record again."
+        )
     return text
 
 

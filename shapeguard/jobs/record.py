@@ -34,7 +34,7 @@ def build(session: Session, configs: Sequence[str], rev: str | None) -> Builds:
 def record(session: Session, configs: Sequence[str], rev: str | None, golden: Path | None) -> tuple[Builds, Path]:
     """Write a golden for each case that built or failed to. One that we could not finish keeps its old golden."""
     goldens = session.goldens(golden)
-    goldens.check_format()
+    goldens.origins()
     cases = session.corpus(configs).cases
     slots = {case: goldens.slot(case) for case in cases}
     builds = build(session, configs, rev)
@@ -43,6 +43,6 @@ def record(session: Session, configs: Sequence[str], rev: str | None, golden: Pa
     for case, outcome in session.runner.require(revision, cases).items():
         if isinstance(outcome, Build):
             snapshots[slots[case]] = None if outcome.snapshot.passed_over else outcome.snapshot
-    origin = Origin(revision.spec, session.sources.commit_of(revision), session.environment.versions)
+    origin = Origin(revision.spec, session.sources.stated_commit(revision), session.environment.versions)
     goldens.write(snapshots, origin, session.cache / "locks")
     return builds, goldens.folder

@@ -28,7 +28,6 @@ class LoadedConfig:
 
     def load(self) -> None:
         self._on_read(self._note_unset)
-        eras.select_tensorflow()
         eras.make_global(self.config)
         try:
             self._read()

@@ -18,6 +18,10 @@ def import_returnn() -> None:
     log.initialize(verbosity=[2])
     # It prints every local of every frame, also for the errors that template construction goes on to ignore.
     better_exchook.format_tb = lambda *args, **options: []
+    _select_tensorflow()
+    vocabulary_module()
+    # The first look-up imports the remaining modules of layers.
+    importlib.import_module("returnn.tf.network").get_layer_class("copy")
 
 
 def make_global(config: Any) -> None:
@@ -37,7 +41,7 @@ def set_behavior_version(config: Any) -> None:
         basic.BehaviorVersion.set(config.int("behavior_version", None))
 
 
-def select_tensorflow() -> None:
+def _select_tensorflow() -> None:
     from returnn.util.basic import BackendEngine
 
     if getattr(BackendEngine, "selected_engine", None) is getattr(BackendEngine, "selectedEngine", None) is None:

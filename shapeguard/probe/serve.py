@@ -74,6 +74,11 @@ def _import_tensorflow() -> None:
     # TensorFlow loads Keras on first use, which would otherwise be once a revision.
     with contextlib.suppress(ImportError, AttributeError):
         tf.compat.v1.nn.rnn_cell.RNNCell  # noqa: B018
+    tf.debugging.disable_traceback_filtering()
+    # The table of kernels is filled on first use too. No op may be made here: that starts a thread.
+    from tensorflow.python.framework import kernels
+
+    kernels.get_registered_kernels_for_op("Mul")
     library_names.install()
     tf1_names.install()
     gc.freeze()

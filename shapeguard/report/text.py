@@ -41,11 +41,7 @@ def record(builds: Builds, folder: Path, verbose: bool) -> str:
 def diff(result: Diff, verbose: bool) -> str:
     most = _most(verbose)
     told = _changes([(item.label, item.changes) for item in result.comparisons], result.strict, most)
-    ending = [
-        summary.tally(result),
-        *summary.passed_over(result.passed_over, most),
-        *summary.stand_ins(item.after for item in result.comparisons),
-    ]
+    ending = [summary.tally(result), *_notes(result, most)]
     return _join(*told, _cut(list(summary.exceptions(result)), 4 * most), ending)
 
 
@@ -62,8 +58,12 @@ def bisection(result: Bisection, reduction: Reduction | None, reduced_file: Path
     elif reduced_file:
         blocks.append([f"{reduced_file} is not written: {reduction.reason if reduction else 'no culprit is known'}."])
     nothing = summary.nothing_found(result)
-    passed_over = summary.passed_over(result.ends.passed_over, most)
-    return _join(*blocks, _cut(list(summary.doubts(result, most)), 4 * most), [nothing] if nothing else [], passed_over)
+    return _join(
+        *blocks,
+        _cut(list(summary.doubts(result, most)), 4 * most),
+        [nothing] if nothing else [],
+        _notes(result.ends, most),
+    )
 
 
 def show(builds: Builds) -> str:
@@ -75,6 +75,11 @@ def show(builds: Builds) -> str:
             stand_ins = [f"Stand-ins: {', '.join(outcome.stand_ins)}."] if outcome.stand_ins else []
             blocks.append([f"{case.label} at {builds.revision.label}", *_table(outcome.snapshot.layers), *stand_ins])
     return _join(*blocks)
+
+
+def _notes(result: Diff, most: int) -> Iterator[str]:
+    yield from summary.passed_over(result.passed_over, most)
+    yield from summary.stand_ins(item.after for item in result.comparisons)
 
 
 def _built(outcome: Build | Unfinished) -> bool:

@@ -42,8 +42,8 @@ class Git:
 
     def raw(self, *args: str, stdin: bytes = b"") -> bytes:
         environ = {name: value for name, value in os.environ.items() if name not in _AIMING}
-        # Without optional locks, `git status` does not write the index.
-        environ.update(GIT_OPTIONAL_LOCKS="0", GIT_NO_REPLACE_OBJECTS="1", GIT_LITERAL_PATHSPECS="1")
+        # The private clone has no replacement refs, and must see the same history.
+        environ["GIT_NO_REPLACE_OBJECTS"] = "1"
         with mock.patch.dict(os.environ, environ, clear=True), tempfile.TemporaryFile() as feed:
             feed.write(stdin)
             feed.seek(0)

@@ -74,9 +74,6 @@ class Repository:
         export = functools.partial(trees.copy, package, content)
         return Revision("worktree", "worktree", content, export, self.find("HEAD"), subject="uncommitted edits")
 
-    def is_dirty(self) -> bool:
-        return bool(self.git("status", "--porcelain", "--untracked-files=all", "--", PACKAGE))
-
     def web_address(self) -> str | None:
         """Where GitHub shows the repository, if that is its origin."""
         origin = self.git.maybe("config", "--get", "remote.origin.url") or ""

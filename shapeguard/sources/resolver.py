@@ -62,12 +62,14 @@ class Sources:
         """A folder to import the revision from."""
         return self._trees.folder(revision)
 
+    def stated_commit(self, revision: Revision) -> str | None:
+        """The commit that a revision is or says that it was made from. A release states a short sha."""
+        return revision.commit or releases.commit_of(self.folder(revision) / PACKAGE)
+
     def commit_of(self, revision: Revision) -> str | None:
-        """The commit that a revision is or was made from. A release's sha is short, unless the repository has it."""
-        if revision.kind in ("commit", "worktree"):
-            return revision.commit
-        short = releases.commit_of(self.folder(revision) / PACKAGE)
-        return (self.repository.find(short) if short and self.repository else None) or short
+        """As `stated_commit`, and in full if the repository has it."""
+        stated = self.stated_commit(revision)
+        return revision.commit or (self.repository.find(stated) if stated and self.repository else None) or stated
 
     def span(self, good: Revision, bad: Revision, *, first_parent: bool = False) -> Span:
         if good.release and bad.release:
@@ -78,7 +80,7 @@ class Sources:
             return Span(history, nodes[0], nodes[-1])
         repository = self._repository_for(f"the range from {good.label} to {bad.label}")
         history = History(self._processes.scratch, repository)
-        start, end = (self._node(repository, history, revision) for revision in (good, bad))
+        start, end = (self._commit_in(repository, revision) for revision in (good, bad))
         bases = history.merge_bases(start, end)
         if not bases:
             step = UNSHALLOW if repository.is_shallow else "Give two revisions of one history."
@@ -92,17 +94,20 @@ class Sources:
                 raise UsageError(f"--first-parent needs {good.label} to be an ancestor of {bad.label}. Leave it out.")
             nodes = history.line([history.revision(node) for node in history.path(start, end)])
             start, end = nodes[0], nodes[-1]
+        # An end that is no commit may differ from its commit, so it follows that commit as a step of its own.
+        if good.kind != "commit":
+            (start,) = history.line([good], parent=start)
+        if bad.kind != "commit":
+            (end,) = history.line([bad], parent=end)
         return Span(history, start, end)
 
-    def _node(self, repository: Repository, history: History, revision: Revision) -> Node:
-        commit = self.commit_of(revision)
+    def _commit_in(self, repository: Repository, revision: Revision) -> Node:
+        commit = self.stated_commit(revision)
         node = repository.find(commit) if commit else None
         if node is None:
             raise UsageError(
                 f"{repository.top} lacks the commit of {revision.label}. Run `git fetch`, or give two releases."
             )
-        if revision.kind == "worktree" and repository.is_dirty():
-            return history.line([revision], parent=node)[0]
         return node
 
     def _repository_for(self, name: str) -> Repository:

@@ -18,7 +18,6 @@ _LOOP = {"loop": layer("rec", unit={**_SUM, "total": {**_SUM["total"], "is_outpu
 _WEIGHTS = {"energy": layer("linear", activation=None, n_out=1), "weights": layer("softmax_over_spatial", "energy")}
 _TABLE = {"table": layer("edit_distance_table", "output", target="layer:base:data:classes")}
 _POSITION = {"position": layer("linear", activation=None, n_out=1)}
-_ONE_HEAD = {"base": "base:data", "base_ctx": "base:data"}
 _DECODING = "loop beam_loop"
 
 SAMPLES = [
@@ -34,11 +33,11 @@ SAMPLES = [
     ),
     sample("choice_get_beam_scores", "beam beam_loop", "output"),
     sample("choice_get_src_beams", "beam beam_loop", "output"),
-    sample("concat_attention", _DECODING, **_ONE_HEAD),
+    sample("concat_attention", _DECODING, base="base:data", base_ctx="base:data"),
     sample("cum_concat", "loop attention", out_spatial_dim=NEW_TIME),
     sample("decide", "plain sparse beam"),
     sample("decide_keep_beam", "plain beam_loop"),
-    sample("dot_attention", _DECODING, **_ONE_HEAD),
+    sample("dot_attention", _DECODING, base="base:data", base_ctx="base:data"),
     sample("edit_distance_table", "beam_loop", "output", target="layer:base:data:classes"),
     sample("gauss_window_attention", _DECODING, "position", base="base:data", window_size=3, given=_POSITION),
     sample("generic_attention", SEQUENCE, None, weights="weights", base="x", given=_WEIGHTS),

@@ -1,0 +1,69 @@
+import contextlib
+import os
+
+import pytest
+from filelock import FileLock
+from hypothesis import HealthCheck, settings
+from support import AFTER, BEFORE, EARLY, LATE, Repo, Shell
+
+from shapeguard.processes import ProcessGroup
+from shapeguard.sources import Sources
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """One folder for all workers of this run."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session")
+def release(shared):
+    """The folder that holds a release's package."""
+    with contextlib.closing(ProcessGroup()) as processes:
+        sources = Sources(None, None, shared / "cache", processes)
+        yield lambda name: sources.folder(sources.resolve("pypi:" + name.removeprefix("pypi:")))
+
+
+@pytest.fixture(scope="session")
+def history(shared, release):
+    """Four releases as commits, each tagged with its version. Tests leave it as it is."""
+    repo = Repo(shared / "history")
+    with FileLock(shared / "history.lock"):
+        if not repo.path.exists():
+            repo.path.mkdir()
+            repo.git("init", "-q", "-b", "main")
+            for version in (EARLY, BEFORE, AFTER, LATE):
+                repo.replace_package(release(version) / "returnn")
+                repo.commit(f"Release {version}", day=f"{version[2:6]}-{version[6:8]}-{version[8:10]}")
+                repo.git("tag", version)
+    return repo
+
+
+@pytest.fixture
+def clone(history, tmp_path):
+    history.git("clone", "-q", ".", str(tmp_path / "clone"))
+    return Repo(tmp_path / "clone")
+
+
+@pytest.fixture
+def fork(clone):
+    """A clone whose tag `start` takes patches."""
+    clone.git("reset", "-q", "--hard", BEFORE)
+    clone.accept_patches()
+    clone.git("tag", "start")
+    return clone
+
+
+@pytest.fixture
+def work(tmp_path):
+    (tmp_path / "work").mkdir()
+    return tmp_path / "work"
+
+
+@pytest.fixture
+def sg(work, shared):
+    return Shell(work, shared / "cache")

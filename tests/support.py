@@ -1,0 +1,146 @@
+"""What the tests share: real releases, real git repositories and the real command line."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+CONFIGS = Path(__file__).parent / "configs"
+SPLIT = CONFIGS / "split_feature_axis.config"
+
+PINNED = json.loads((ROOT / "golden/manifest.json").read_text())["recordings"][0]["origin"]["revision"]
+# Releases around the commit that moved the feature axis of split_dims.
+EARLY, BEFORE, AFTER, LATE = "1.20210915.123050", "1.20210922.141349", "1.20210922.145802", "1.20211001.101325"
+
+GIT_ENVIRON = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_AUTHOR_NAME": "test",
+    "GIT_AUTHOR_EMAIL": "test@example.org",
+    "GIT_COMMITTER_NAME": "test",
+    "GIT_COMMITTER_EMAIL": "test@example.org",
+}
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.out, self.err
+        return json.loads(self.out)
+
+
+class Shell:
+    """Runs shapeguard as a user does."""
+
+    def __init__(self, cwd, cache):
+        self.cwd, self.cache = cwd, cache
+
+    def start(self, *args, cwd=None, env=None, **options):
+        return subprocess.Popen(
+            [sys.executable, "-m", "shapeguard", *map(str, args)],
+            cwd=cwd or self.cwd,
+            env={**os.environ, "SHAPEGUARD_CACHE": str(self.cache), **(env or {})},
+            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options},
+        )
+
+    def __call__(self, *args, **options):
+        process = self.start(*args, **options)
+        out, err = process.communicate()
+        assert "-v" in args or "Traceback" not in err, err
+        return Result(process.returncode, out, err)
+
+    def json(self, *args, **options):
+        return self(*args, "--format", "json", **options)
+
+
+class Repo:
+    def __init__(self, path):
+        self.path = path
+
+    def git(self, *args, env=None, check=True, stdin=None):
+        environ = {**os.environ, **GIT_ENVIRON, **(env or {})}
+        done = subprocess.run(["git", *args], cwd=self.path, env=environ, capture_output=True, text=True, input=stdin)
+        assert not check or done.returncode == 0, done.stdout + done.stderr
+        return done.stdout.strip()
+
+    def sha(self, name):
+        return self.git("rev-parse", name)
+
+    def commit(self, subject, day=None):
+        self.git("add", "-A")
+        self.git("commit", "--allow-empty", "-qm", subject, env=day and {"GIT_COMMITTER_DATE": f"{day}T12:00:00Z"})
+        return self.sha("HEAD")
+
+    def replace_package(self, package):
+        shutil.rmtree(self.path / "returnn", ignore_errors=True)
+        shutil.copytree(package, self.path / "returnn", copy_function=shutil.copyfile)
+
+    def accept_patches(self):
+        """From here on, each file in returnn/patches runs after the layer classes are defined, in their module."""
+        (self.path / "returnn/patches").mkdir()
+        (self.path / "returnn/patches/README").write_text("")
+        with (self.path / "returnn/tf/layers/basic.py").open("a") as file:
+            file.write(
+                "\nimport glob, os\n"
+                "for _patch in sorted(glob.glob(os.path.dirname(__file__) + '/../../patches/*.py')):\n"
+                "  exec(open(_patch).read())\n"
+            )
+        return self.commit("Accept patches")
+
+    def patch(self, name, source=None):
+        """Add, replace or with no source remove a patch. Patches with other names merge without conflict."""
+        path = self.path / f"returnn/patches/{name}.py"
+        if source is None:
+            path.unlink()
+        else:
+            path.write_text(source)
+        return self.commit(f"{'Remove' if source is None else 'Write'} {name}")
+
+    def filler(self, count=1):
+        for _ in range(count):
+            sha = self.patch(f"filler{self.sha('HEAD')[:8]}", "pass")
+        return sha
+
+
+def with_option(layer_class, **options):
+    """A patch that forces options on a layer class."""
+    return (
+        f"def _transform(cls, d, network, get_layer, _usual={layer_class}.transform_config_dict.__func__):\n"
+        f"  _usual(cls, d, network, get_layer)\n"
+        f"  d.update({options!r})\n"
+        f"{layer_class}.transform_config_dict = classmethod(_transform)\n"
+    )
+
+
+def raising(layer_class, error):
+    """A patch that breaks a layer class."""
+    return f"def _init(self, **kwargs):\n  raise {error}\n{layer_class}.__init__ = _init\n"
+
+
+def write_config(path, network=None, before="", extern_data=None):
+    network = network or {"output": {"class": "linear", "activation": None, "n_out": 3, "from": "data"}}
+    extern_data = extern_data or {"data": {"dim": 6}}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!rnn.py\n{before}\nuse_tensorflow = True\nextern_data = {extern_data}\nnetwork = {network}\n")
+    return path
+
+
+def tree_state(folder):
+    """Every file and folder, with its content."""
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def causes(changes):
+    return {(item["layer"], item["kind"]) for item in changes if not item["caused_by"] and item["level"] == "change"}
+
+
+def by_config(cases):
+    return {Path(case["config"]).name: case for case in cases if case["mode"] == "train"}

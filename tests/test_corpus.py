@@ -1,0 +1,44 @@
+import ast
+from collections import Counter
+
+from support import PINNED, ROOT, write_config
+
+from shapeguard import corpus
+from shapeguard.corpus.layers import SAMPLES
+from shapeguard.golden import Goldens
+
+NOT_COVERED = {
+    ":i": "only RETURNN can make this layer; copy.step_index and rec.step_index read it",
+    "fill_unused": "its constructor calls tf.expand_dims(dim=...), which TensorFlow 2 rejects",
+    "swap_time_feature": "its constructor transposes an output that is not there yet",
+    "unsegment_input": "its constructor gives int64 lengths, which RETURNN rejects",
+    "mask_based_gevbeamforming": "it imports tfSi6Proc, which RETURNN does not ship",
+    "mask_based_mvdrbeamforming": "it imports tfSi6Proc, which RETURNN does not ship",
+    "parametric_wiener_filter": "it imports tfSi6Proc, which RETURNN does not ship",
+}
+
+
+def test_the_corpus_builds_to_its_goldens(sg):
+    result = sg.json("diff", "--rev", PINNED, "--golden", ROOT / "golden", "--strict")
+    assert result.json["changes"] == []
+    assert [case for case in result.json["cases"] if case["status"] != "same"] == []
+    assert result.code == 0
+
+
+def test_the_corpus_covers_the_layer_classes(sg, work):
+    listing = "from returnn.tf.layers.base import get_layer_class_name_list\n"
+    listing += f"print(get_layer_class_name_list(), file=open({str(work / 'names')!r}, 'w'), flush=True)"
+    assert sg("show", write_config(work / "list.config", before=listing), "--rev", PINNED, "--mode", "train").code == 0
+    registered = set(ast.literal_eval((work / "names").read_text()))
+    goldens = Goldens(ROOT / "golden")
+    built = {
+        slot.name.rpartition("/")[2] for slot, snapshot in goldens.read(goldens.names()).items() if snapshot.layers
+    }
+    assert registered - built == NOT_COVERED.keys()
+    assert len(registered & built) >= 0.95 * len(registered)
+
+
+def test_no_sample_hides_or_repeats_another():
+    samples = [text for name, (text, _) in corpus.texts().items() if "@" in name]
+    assert len(samples) == sum(len(sample.situations) for sample in SAMPLES)
+    assert [text for text, count in Counter(samples).items() if count > 1] == []

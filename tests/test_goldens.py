@@ -1,0 +1,139 @@
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from nets import layer, net, snapshots
+from support import AFTER, BEFORE, CONFIGS, SPLIT, causes, tree_state, write_config
+
+from shapeguard.errors import UsageError
+from shapeguard.golden import Goldens, Origin, Slot, text
+from shapeguard.snapshot import Failure, Snapshot
+
+ORIGIN = Origin("pypi:1", None, {"python": "3"})
+failures = st.builds(Snapshot, failure=st.builds(Failure, st.text(), st.none() | st.text()))
+files = st.dictionaries(st.sampled_from(["train", "search"]), snapshots(st.text()) | failures, min_size=1)
+OLD, NEW = ("--rev", f"pypi:{BEFORE}"), ("--rev", f"pypi:{AFTER}")
+
+
+@given(files, st.sampled_from([b"", b"\xef\xbb\xbf"]), st.sampled_from([b"\n", b"\r\n"]))
+def test_round_trip(cases, bom, newline):
+    with tempfile.TemporaryDirectory() as folder:
+        goldens, path = Goldens(Path(folder)), Path(folder, "a.config.golden")
+        slots = {Slot("a.config", case): snapshot for case, snapshot in cases.items()}
+        goldens.write(slots, ORIGIN, Path(folder, "locks"))
+        assert path.read_bytes().count(b"\n") == 1 + sum(1 + len(item.layers) for item in cases.values())
+        path.write_bytes(bom + path.read_bytes().replace(b"\n", newline))
+        assert goldens.read(["a.config"]) == slots
+        assert goldens.origins() == dict.fromkeys(slots, ORIGIN)
+
+
+@given(files, st.data())
+def test_a_golden_cut_anywhere_is_refused(cases, data):
+    content = text.dump(cases)
+    ends = [index + 1 for index, byte in enumerate(content[:-1]) if byte == 10]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "a.golden")
+        path.write_bytes(content[: data.draw(st.integers(0, len(content) - 2) | st.sampled_from(ends))])
+        with pytest.raises(UsageError, match="truncated"):
+            text.load(path)
+
+
+def test_a_write_that_fails_leaves_the_old_golden(tmp_path, monkeypatch):
+    goldens, slot = Goldens(tmp_path / "golden"), Slot("a.config", "train")
+    goldens.write({slot: net(layer("old"))}, ORIGIN, tmp_path)
+    before = tree_state(goldens.folder)
+
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        goldens.write({slot: net(layer("new"))}, ORIGIN, tmp_path)
+    assert tree_state(goldens.folder) == before
+
+
+def test_two_recordings_are_equal_byte_for_byte(sg, tmp_path):
+    states = []
+    for place, seed, jobs in (("one", "1", 1), ("an öther/place", "2", 3)):
+        project = tmp_path / place
+        shutil.copytree(CONFIGS, project / "configs")
+        write_config(project / "configs/broken.config", before="raise ValueError(object(), __file__)")
+        arguments = ("configs",) if jobs == 1 else (project / "configs", "--golden", project / "golden")
+        result = sg(
+            "record", *arguments, *OLD, "-j", jobs, cwd=project if jobs == 1 else None, env={"PYTHONHASHSEED": seed}
+        )
+        assert result.code == 1
+        states.append(tree_state(project / "golden"))
+    assert states[0] == states[1]
+    assert not any(content and bytes(tmp_path) in content for content in states[0].values())
+
+
+def test_the_life_of_goldens(sg, work):
+    (work / "a").mkdir()
+    shutil.copy(SPLIT, work / "a/net.config")
+    write_config(work / "b/net.config")
+    recorded = sg.json("record", ".", *OLD)
+    assert recorded.code == 0
+    assert [(case["config"], case["mode"], case["built"], case["error"]) for case in recorded.json["cases"]] == [
+        ("a/net.config", "train", True, None),
+        ("b/net.config", "train", True, None),
+    ]
+    assert sg("diff", "net.config", "--golden", "../golden", *OLD, cwd=work / "a").code == 0
+
+    before = tree_state(work)
+    changed = sg.json("diff", ".", *NEW)
+    assert (changed.code, [case["status"] for case in changed.json["cases"]]) == (1, ["changed", "same"])
+    assert causes(changed.json["changes"]) == {("image", "feature_axis")}
+    assert tree_state(work) == before
+
+    assert sg("record", "a", *NEW).code == 0
+    assert {name for name, content in tree_state(work).items() if content != before[name]} == {
+        "golden/a/net.config.golden",
+        "golden/manifest.json",
+    }
+    origins = Goldens(work / "golden").origins()
+    assert [origins[f"{name}/net.config", "train"].revision for name in "ab"] == [NEW[1], OLD[1]]
+
+    (work / "b/net.config").rename(work / "b/moved.config")
+    moved = sg.json("diff", ".", *NEW)
+    assert moved.code == 1
+    assert {case["config"]: case["status"] for case in moved.json["cases"]} == {
+        "a/net.config": "same",
+        "b/moved.config": "new",
+        "b/net.config": "missing",
+    }
+
+
+def test_a_config_is_compared_in_the_modes_that_it_was_recorded_in(sg):
+    config = CONFIGS / "attention.config"
+    for mode in ("eval", "search"):
+        assert sg("record", config, *OLD, "--mode", mode).code == 0
+    cases = sg.json("diff", config, *OLD).json["cases"]
+    assert {case["mode"]: case["status"] for case in cases} == {"eval": "same", "search": "same"}
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "said"),
+    [
+        ("net.config.golden", lambda content: content[:-30], "truncated"),
+        ("net.config.golden", lambda content: f"<<<<<<< HEAD\n{content}=======\n>>>>>>> x\n", "merge markers"),
+        ("manifest.json", lambda content: "=======\n" + content, "merge markers"),
+        ("manifest.json", lambda content: content[:20], "truncated"),
+        ("manifest.json", lambda content: json.dumps({"format": 99, "other": 1}), "Upgrade shapeguard"),
+    ],
+)
+def test_damaged_goldens_are_refused_before_any_build(sg, work, name, damage, said):
+    write_config(work / "net.config")
+    Goldens(work / "golden").write({Slot("net.config", "train"): net(layer("a"))}, ORIGIN, work / "locks")
+    path = work / "golden" / name
+    path.write_text(damage(path.read_text()))
+    before = tree_state(work)
+    for command in ("diff", "record") if name == "manifest.json" else ("diff",):
+        result = sg(command, "net.config", *OLD)
+        assert (result.code, result.err.count("\n")) == (2, 1)
+        assert name in result.err and said in result.err
+    assert tree_state(work) == before

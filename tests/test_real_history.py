@@ -1,0 +1,125 @@
+"""Changes and refactors from RETURNN's own history, between the two releases around each."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import uv
+from support import AFTER, BEFORE, CONFIGS, EARLY, LATE, PINNED, ROOT, SPLIT, causes
+
+# fmt: off
+CHANGES = [
+    ("rec_time_tag_merge", "train", "1.20210627.234713", "1.20210628.4350", {("output", "dim_identity")}),
+    ("length_beam_search", "search", "1.20210921.111434", "1.20210921.165525",
+     {("hyp_len", "beam"), ("hyp_len", "batch")}),
+    ("variable_batch_axis", "eval", "1.20211124.125956", "1.20211124.190500", {("block/offset", "dims")}),
+    ("rnn_scope_param_names", "eval", "1.20221114.150412", "1.20221114.202745", {("enc", "params")}),
+    ("step_index_error", "train", "1.20210902.160136", "1.20210902.231933", {("output/age", "build")}),
+    ("range_sparse_error", "eval", "1.20220502.144101", "1.20220503.145505", {("output", "build")}),
+]
+REFACTORS = [
+    ("attention", "search", "1.20210912.23050", "1.20210912.30724"),
+    ("attention", "search", "1.20230224.144852", "1.20230224.154303"),
+    ("neg_equal_dims_interned", "eval", "1.20231011.823", "1.20231011.155136"),
+    # Across the start of the package's history, where dims had no lasting tags and pip refuses the release.
+    ("split_feature_axis", "train", "1.20201125.213907", EARLY),
+]
+# fmt: on
+
+
+def diff(sg, name, mode, old, new, *more):
+    return sg.json(
+        "diff", CONFIGS / f"{name}.config", "--mode", mode, "--base", f"pypi:{old}", "--rev", f"pypi:{new}", *more
+    )
+
+
+@pytest.mark.parametrize(("name", "mode", "old", "new", "expected"), CHANGES, ids=[row[0] for row in CHANGES])
+def test_a_change_is_found(sg, name, mode, old, new, expected):
+    result = diff(sg, name, mode, old, new)
+    assert (result.code, causes(result.json["changes"])) == (1, expected)
+
+
+@pytest.mark.parametrize(("name", "mode", "old", "new"), REFACTORS)
+def test_a_refactor_is_quiet(sg, name, mode, old, new):
+    result = diff(sg, name, mode, old, new, "--strict")
+    assert (result.code, result.json["changes"]) == (0, [])
+
+
+def test_another_order_counts_only_with_strict(sg):
+    case = ("softmax_axis_order", "eval", "1.20220210.4445", "1.20220210.120738")
+    result = diff(sg, *case)
+    assert (result.code, result.json["cases"][0]["status"]) == (0, "same")
+    assert [(item["kind"], item["level"]) for item in result.json["changes"]] == [("order", "notice")]
+    assert diff(sg, *case, "--strict").code == 1
+
+
+def test_the_reference_case_reads_as_designed(sg, history):
+    result = sg("bisect", EARLY, LATE, SPLIT.name, "--repo", history.path, cwd=CONFIGS)
+    assert result.code == 0
+    assert result.out == (
+        "split_feature_axis.config (train)\n"
+        "  image (split_dims): the feature axis moved\n"
+        "      before  [B, T, 40, F=1]\n"
+        "      after   [B, T, F=40, 1]\n"
+        "    2 layers follow: conv, output\n"
+        "    checkpoints no longer fit: conv/W [3,3,1,16] -> [3,3,40,16]\n"
+        "\n"
+        f"First changed in {history.sha(AFTER)[:9]} (2021-09-22) Release {AFTER}\n"
+    )
+    assert all(line.startswith("building ") for line in result.err.splitlines())
+
+
+def test_the_wheel_bisects_releases_with_no_clone(sg, tmp_path):
+    run = [uv.find_uv_bin(), "--quiet"]
+    subprocess.run([*run, "build", "--wheel", "--out-dir", tmp_path, ROOT], check=True)
+    target = ["--python", sys.executable, "--no-deps", "--target", tmp_path / "site"]
+    subprocess.run([*run, "pip", "install", *target, *tmp_path.glob("*.whl")], check=True)
+    ends = (f"pypi:{EARLY}", f"pypi:{LATE}")
+    result = sg.json("bisect", *ends, "builtin:models/conv_frontend", env={"PYTHONPATH": str(tmp_path / "site")})
+    (culprit,) = result.json["culprits"]
+    assert result.code == 0
+    assert (culprit["commit"], culprit["release"], culprit["previous_release"]) == (None, AFTER, BEFORE)
+    assert (culprit["release_commit"], culprit["previous_commit"]) == ("28dca92", "d2d5e58")
+    assert causes(culprit["changes"]) == {("image", "feature_axis")}
+
+
+def test_one_cause_in_many_configs_is_told_once(sg, work):
+    for index in range(9):
+        shutil.copy(SPLIT, work / f"copy{index}.config")
+    out = sg("diff", ".", "--base", f"pypi:{BEFORE}", "--rev", f"pypi:{AFTER}").out
+    assert out.count("the feature axis moved") == 1
+    assert "the same in 8 more places" in out and "9 changed" in out
+    assert len(out.splitlines()) < 20
+
+
+def test_the_default_revision_is_the_installed_package(sg, release):
+    installed = {"PYTHONPATH": str(release(AFTER))}
+    result = sg("diff", SPLIT, "--base", f"pypi:{BEFORE}", env=installed)
+    assert result.code == 1 and "to the installed returnn" in result.out
+
+
+@pytest.fixture
+def python38(tmp_path):
+    """An environment as RETURNN's own CI has it, with no shapeguard in it."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
+    found = [*pyenv.glob("versions/3.8*/bin/python"), *filter(None, [shutil.which("python3.8")])]
+    if not found:
+        assert not os.environ.get("CI"), "CI needs Python 3.8"
+        pytest.skip("needs Python 3.8")
+    run, python = [uv.find_uv_bin(), "--quiet"], tmp_path / "old/bin/python"
+    subprocess.run([*run, "venv", "--no-project", "--python", found[0], tmp_path / "old"], check=True)
+    subprocess.run([*run, "pip", "install", "--python", python, "tensorflow==2.10.1", "dm-tree"], check=True)
+    return python
+
+
+def test_python_3_8_with_tensorflow_2_10_builds_the_same(sg, history, python38):
+    result = sg.json("bisect", EARLY, LATE, SPLIT, "--repo", history.path, "--python", python38)
+    assert [culprit["commit"] for culprit in result.json["culprits"]] == [history.sha(AFTER)]
+    result = sg(
+        "diff", "builtin:models", "--golden", ROOT / "golden", "--rev", PINNED, "--python", python38, "--strict"
+    )
+    assert result.code == 0, result.out
+    assert "not compared" not in result.out
