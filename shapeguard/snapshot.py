@@ -30,7 +30,7 @@ class Variable(Record, frozen=True):
     name: str
     """As a checkpoint holds it."""
     shape: tuple[int | None, ...]
-    dtype: str = "float32"
+    dtype: str
     trainable: bool = True
 
 
@@ -42,7 +42,7 @@ class Layer(Record, frozen=True, kw_only=True):
     axes: tuple[Axis, ...]
     feature_axis: int | None = None
     time_axis: int | None = None
-    dtype: str = "float32"
+    dtype: str
     sparse: Axis | None = None
     beam: Beam | None = None
     batch: str | None = None

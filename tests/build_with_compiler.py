@@ -19,6 +19,8 @@ sys.path.insert(0, tree)
 standins.tree = tree
 eras.import_returnn()
 native_ops.install = lambda: None
+# Compiling the gradient's op as well would double the time.
+sys.modules["returnn.tf.native_op"].OpDescription.is_grad_defined = False
 job = {"config": config, "workdir": os.path.dirname(config), "mode": "train", "overrides": [], "import_paths": []}
 job.update(epoch=None, if_network=False, if_searches=False, export=False)
 result = case.build(job, tree, scratch, scratch)

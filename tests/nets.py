@@ -12,14 +12,18 @@ def static(size):
     return Axis(size, f"size{size}")
 
 
+def variable(name, shape, **facets):
+    return Variable(name, shape, "float32", **facets)
+
+
 def layer(name, *sources, axes=(B, T, 6), kind="copy", **facets):
     axes = tuple(static(axis) if isinstance(axis, int) else axis for axis in axes)
     roles = {"time_axis": axes.index(T) if T in axes else None, "feature_axis": len(axes) - 1}
-    return Layer(name=name, layer_class=kind, sources=sources, axes=axes, **{**roles, **facets})
+    return Layer(name=name, layer_class=kind, sources=sources, axes=axes, **{"dtype": "float32", **roles, **facets})
 
 
 def linear(name, source, size_in, size_out, **facets):
-    variables = (Variable(f"{name}/W", (size_in, size_out)),)
+    variables = (variable(f"{name}/W", (size_in, size_out)),)
     return layer(name, source, axes=(B, T, size_out), kind="linear", **{"variables": variables, **facets})
 
 
@@ -34,7 +38,7 @@ def edited(snapshot, name, **facets):
 @st.composite
 def snapshots(draw, names=None):
     """Each layer keeps some dims of its sources and adds its own, in any order."""
-    names = draw(st.lists(names, min_size=1, max_size=6, unique=True)) if names else None
+    names = draw(st.lists(names, min_size=1, max_size=6, unique=True)) if names is not None else None
     layers = []
     for index, name in enumerate(names or [f"l{index}" for index in range(draw(st.integers(1, 7)))]):
         sources = draw(st.lists(st.sampled_from(layers), max_size=2, unique=True)) if layers else []
@@ -55,7 +59,7 @@ def snapshots(draw, names=None):
                 sparse=draw(st.none() | st.just(Axis(5, f"{index}#sparse"))),
                 beam=draw(st.none() | st.builds(Beam, st.just(3), st.sampled_from([None, name]))),
                 batch=draw(st.sampled_from([None, "B"])),
-                variables=(Variable(f"{name}/W", (2, 3), trainable=draw(st.booleans())),) * draw(st.integers(0, 1)),
+                variables=(variable(f"{name}/W", (2, 3), trainable=draw(st.booleans())),) * draw(st.integers(0, 1)),
             )
         )
     return Snapshot(tuple(layers))

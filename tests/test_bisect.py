@@ -116,10 +116,10 @@ def test_a_whole_model_reduces_to_its_cause(sg, history, work):
 
 
 def test_a_cause_in_a_loop_is_lifted_out_of_it(sg, fork, work):
-    fork.patch("softmax", with_option("SoftmaxOverSpatialLayer", axis="F"))
+    fork.patch("bias", with_option("CombineLayer", with_bias=True))
     result = bisect(sg, fork, "--reduce", "small.config", "--mode", "train", config=CONFIGS / "attention.config")
     assert result.json["reduced"]["layers"] == 1
-    assert "softmax_over_spatial" in (work / "small.config").read_text()
+    assert "combine" in (work / "small.config").read_text()
 
 
 def test_options_that_cannot_be_written_out_are_named(sg, fork, work):

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from msgspec.structs import replace
-from nets import B, T, edited, layer, linear, net, snapshots, static
+from nets import B, T, edited, layer, linear, net, snapshots, static, variable
 
 from shapeguard.compare import compare
-from shapeguard.snapshot import Axis, Beam, Failure, Snapshot, Variable
+from shapeguard.snapshot import Axis, Beam, Failure, Snapshot
 
 DATA = layer("data")
 U, V = Axis(None, "u"), Axis(None, "v")
@@ -34,7 +34,7 @@ def found(before, after):
         ({}, {"beam": Beam(3, "a")}, ["beam"]),
         ({"beam": Beam(3, "a")}, {"beam": Beam(3, "b")}, ["beam"]),
         ({"batch": "B"}, {"batch": "B*beam(3)"}, ["batch"]),
-        ({}, {"variables": (Variable("a/W", (2,)),)}, ["params"]),
+        ({}, {"variables": (variable("a/W", (2,)),)}, ["params"]),
         # What an old revision lacks is unknown, and a class may be renamed.
         ({"batch": None}, {"batch": "B"}, []),
         ({"beam": Beam(3, None)}, {"beam": Beam(3, "a")}, []),
@@ -56,11 +56,11 @@ def test_only_a_failure_on_one_side_is_a_change():
 @pytest.mark.parametrize(
     ("old", "new", "breaks"),
     [
-        (Variable("a/W", (2,)), Variable("a/W", (3,)), True),
-        (Variable("a/W", (2,)), Variable("a/kernel", (2,)), True),
-        (None, Variable("a/b", (2,)), True),
-        (Variable("a/W", (2,)), None, False),
-        (Variable("a/W", (2,)), Variable("a/W", (2,), trainable=False), False),
+        (variable("a/W", (2,)), variable("a/W", (3,)), True),
+        (variable("a/W", (2,)), variable("a/kernel", (2,)), True),
+        (None, variable("a/b", (2,)), True),
+        (variable("a/W", (2,)), None, False),
+        (variable("a/W", (2,)), variable("a/W", (2,), trainable=False), False),
     ],
 )
 def test_whether_checkpoints_fit(old, new, breaks):
@@ -69,7 +69,7 @@ def test_whether_checkpoints_fit(old, new, breaks):
 
 
 def test_a_variable_may_pass_to_another_layer():
-    shared = (Variable("a/W", (2,)),)
+    shared = (variable("a/W", (2,)),)
     assert found(net(layer("a", variables=shared), layer("b")), net(layer("a"), layer("b", variables=shared))) == []
 
 
@@ -99,7 +99,7 @@ def test_effects_follow_their_cause():
         (chain(9, 4, dtype="float64"), "dtype"),
         (chain(9, 4, beam=Beam(3, "c")), "beam"),
         (chain(9, 4, feature_axis=None), "feature_axis"),
-        (chain(9, 4, variables=(Variable("c/kernel", (9, 4)),)), "params"),
+        (chain(9, 4, variables=(variable("c/kernel", (9, 4)),)), "params"),
     ],
 )
 def test_an_independent_cause_downstream_is_a_cause(after, kind):
@@ -171,7 +171,7 @@ INJECTIONS = {
     "sparse": lambda item: {"sparse": None if item.sparse else Axis(9, "new")},
     "beam": lambda item: {"beam": Beam(7, None)},
     "dims": lambda item: {"axes": (*item.axes, Axis(11, "new"))},
-    "params": lambda item: {"variables": (*item.variables, Variable("new", (1,)))},
+    "params": lambda item: {"variables": (*item.variables, variable("new", (1,)))},
     "feature_axis": lambda item: {"feature_axis": item.axes.index(B)},
     "time_axis": lambda item: {"time_axis": item.axes.index(B)},
 }

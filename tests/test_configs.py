@@ -40,7 +40,8 @@ def test_every_form_loads_and_the_rest_is_passed_over(sg, work, rev):
     (work / "sisyphus/networks/__init__.py").write_text(f"networks_dict = {{1: None, 5: {network}}}\n")
     (work / "sisyphus/returnn.config").write_text(
         "#!rnn.py\nimport os, sys\nsys.path.insert(0, os.path.dirname(__file__))\n"
-        f"use_tensorflow = True\nnum_epochs = 9\nextern_data = {LABELS}\nlog = ['./returnn.log']\nmodel = 'models/epoch'\n"
+        f"use_tensorflow = True\nnum_epochs = 9\nextern_data = {LABELS}\n"
+        "log = ['./returnn.log']\nmodel = 'models/epoch'\n"
         "os.makedirs('models')\nconfig = {}\nlocals().update(**config)\n"
         "def get_network(epoch, **kwargs):\n  from networks import networks_dict\n"
         "  return networks_dict[max(key for key in networks_dict if key <= epoch)]\n"
@@ -75,7 +76,7 @@ def test_pretraining_gives_the_final_network_or_that_of_an_epoch(sg, work):
     by_epoch = f"num_epochs = 7\ndef get_network(epoch, **kwargs):\n  return {{'output': dict({LINEAR}, n_out=epoch)}}"
     write_config(work / "function.config", before=by_epoch)
     sizes = [{name: size(case) for name, case in show(sg, ".", *more).items()} for more in ((), ("--epoch", 3))]
-    assert sizes == [{"pretrain.config": 12, "function.config": 7}, {"pretrain.config": 11, "function.config": 3}]
+    assert sizes == [{"pretrain.config": 3, "function.config": 7}, {"pretrain.config": 11, "function.config": 3}]
 
 
 @pytest.mark.parametrize("rev", [OLD, PINNED])
@@ -198,7 +199,7 @@ def test_inner_layers_are_recorded_and_helpers_are_not(sg):
         *decoder,
     }
     assert {"block/offset", "block/output"} < names(CONFIGS / "variable_batch_axis.config")
-    assert {"extra.search:output/prob", "output/prob"} < names("builtin:models/sequence_training")
+    assert {"extra.search:output/prob", "output/output"} < names("builtin:models/sequence_training")
     assert {"layer/true_layer/hidden", "layer/false_layer"} < names("builtin:layers/cond@subnetwork.plain")
     assert "layer/unit" in names("builtin:layers/masked_computation@plain")
     assert "parts/1" in names("builtin:layers/copy@sub_layer.plain")

@@ -70,3 +70,21 @@ class Evidence:
 
     def shows(self, case: Case, key: Key, before: Node, after: Node) -> bool:
         return any(Key.of(change) == key for change in self.changes(case, before, after))
+
+    def made_at(self, case: Case, boundary: Boundary, wanted: Callable[[Change], bool]) -> tuple[Change, ...]:
+        """The wanted changes at a boundary, each with its cause and that cause's other effects.
+
+        A merge gets only the causes that it shows against each of its parents. The others come from its branches.
+        """
+        first, *others = (self.changes(case, before, boundary.after) for before in boundary.befores)
+        shared = set.intersection(
+            *({_outcome(item) for item in side if not item.caused_by} for side in (first, *others))
+        )
+        own = {change.layer for change in first if _outcome(change) in shared}
+        origins = own & {change.origin for change in first if wanted(change)}
+        return tuple(change for change in first if change.origin in origins)
+
+
+def _outcome(change: Change) -> tuple[Key, str | None]:
+    # One layer's variables can change one by one.
+    return Key.of(change), (change.after or change.before) if change.kind == "params" else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from shapeguard.bisect.evidence import Boundary, Evidence, Key, Sighting
+from shapeguard.bisect.evidence import Boundary, Evidence, Sighting
 from shapeguard.cases import Case
 from shapeguard.compare import Selection
 from shapeguard.sources import Node
@@ -39,15 +39,7 @@ def _timeline(
         if not tells(node):
             gaps[node] = befores, [*hidden, node]
         elif befores:
-            changes = evidence.changes(case, befores[0], node)
-            # What a merge shares with one of its parents was changed on that parent's branch.
-            origins = {
-                change.origin
-                for change in changes
-                if selection.counts(change)
-                and (change.kind == "build") == of_builds
-                and all(evidence.shows(case, Key.of(change), before, node) for before in befores[1:])
-            }
-            if origins:
-                boundary = Boundary(tuple(befores), (*hidden, node))
-                yield Sighting(boundary, case, tuple(change for change in changes if change.origin in origins))
+            boundary = Boundary(tuple(befores), (*hidden, node))
+            made = evidence.made_at(case, boundary, selection.counts)
+            if made and (made[0].kind == "build") == of_builds:
+                yield Sighting(boundary, case, made)

@@ -56,10 +56,8 @@ class _Search:
             sides = [*((start, before) for before in boundary.befores), (boundary.after, end)]
             further = [side for side in sides if evidence.shows(case, key, *side)]
             stretches += [side for side in further if side not in stretches]
-            there = evidence.changes(case, boundary.befores[0], boundary.after)
-            origins = {item.origin for item in there if Key.of(item) == key}
-            if origins:
-                yield Sighting(boundary, case, tuple(item for item in there if item.origin in origins))
+            if made := evidence.made_at(case, boundary, lambda item: Key.of(item) == key):
+                yield Sighting(boundary, case, made)
             elif not further:
                 yield Sighting(boundary, case, (change,))
 

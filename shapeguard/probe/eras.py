@@ -70,7 +70,14 @@ def sparse_dim_key(data: Any) -> Hashable | None:
 
 
 def _dim_key(tag: Any) -> Hashable:
-    base = tag.get_same_base()
+    # `get_same_base` never returns where a tag has been declared the same as itself, as before 555f33376.
+    chain = [tag]
+    while chain[-1].same_as is not None and all(chain[-1].same_as is not link for link in chain):
+        chain.append(chain[-1].same_as)
+    if chain[-1].same_as is not None:
+        start = next(index for index, link in enumerate(chain) if link is chain[-1].same_as)
+        return _Identity(min(chain[start:], key=id))
+    base = chain[-1]
     # Until dims had arithmetic, `==` compared descriptions. Since then it tells that T/2 is T/2.
     if hasattr(base, "derived_from_op") and not getattr(base, "generic", False):
         return base  # type: ignore[no-any-return]
