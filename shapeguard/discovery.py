@@ -10,6 +10,7 @@ from pathlib import Path
 from shapeguard import corpus
 from shapeguard.cases import BUILTIN, Case, Config
 from shapeguard.errors import UsageError
+from shapeguard.files import absolute
 from shapeguard.golden import MANIFEST
 from shapeguard.settings import ConfigSettings, Mode, Project
 
@@ -20,8 +21,9 @@ _SIGNS = {
     ".config": re.compile(r"\A\s*(#!|\{)|^(network|hidden_size|include|num_outputs|extern_data)\b", re.MULTILINE),
     ".json": re.compile(r'"network"\s*:.*"(extern_data|num_outputs)"|"(extern_data|num_outputs)".*"network"', re.S),
     ".py": re.compile(
-        r"\A#!.*\b(c?rnn|returnn)\b"
-        r"|\A(?=(?s:.*)^(extern_data|num_outputs|use_tensorflow|backend)\b)(?s:.*)\b(network|get_network)\b",
+        r"\A#!.*\b(c?rnn|returnn)\.py\b"
+        r"|\A(?=(?s:.*)^(extern_data|num_outputs|use_tensorflow)\b)(?s:.*)\b(network|get_network)\b"
+        r"|\A(?=(?s:.*)^from \S+ import \*)(?s:.*)^network\b",
         re.MULTILINE,
     ),
 }
@@ -72,7 +74,7 @@ def discover(names: Sequence[str], project: Project, flags: ConfigSettings, cach
 
 def _configured(config: Config, settings: ConfigSettings, project: Project) -> Config:
     def folder(setting: str) -> Path:
-        path = Path(os.path.abspath(project.path(setting)))
+        path = absolute(project.path(setting))
         if not path.is_dir():
             raise UsageError(f"the settings in {project.folder} name {setting}, which is no folder. Correct them.")
         return path
@@ -86,7 +88,7 @@ def _configured(config: Config, settings: ConfigSettings, project: Project) -> C
 
 
 def _files(name: str, found: Corpus) -> Iterator[Config]:
-    path = Path(os.path.abspath(name))
+    path = absolute(name)
     if path.is_file():
         if path.stat().st_size > SIZE_LIMIT:
             raise UsageError(f"{name} is larger than {SIZE_LIMIT >> 20} MiB, the limit for a config. Check the path.")
@@ -97,7 +99,7 @@ def _files(name: str, found: Corpus) -> Iterator[Config]:
     found.scopes.append(path)
     for file in _walk(Path(name), set()):
         if _may_be_network(file):
-            yield Config(str(file), Path(os.path.abspath(file)), asked_for=False)
+            yield Config(str(file), absolute(file), asked_for=False)
         else:
             found.passed_over.append(str(file))
 

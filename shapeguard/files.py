@@ -1,4 +1,4 @@
-"""Where the cache is, and how a file is published."""
+"""Where the cache is, how a path is spelt, and how a file is published."""
 
 import os
 import secrets
@@ -12,6 +12,16 @@ CACHE_PARTS = ("builds", "bytecode", "corpus", "drafts", "locks", "trees")
 
 def cache_folder() -> Path:
     return Path(os.environ.get("SHAPEGUARD_CACHE") or platformdirs.user_cache_dir("shapeguard")).absolute()
+
+
+def absolute(path: Path | str) -> Path:
+    """The absolute path, in which any way to the current folder or one above it is spelt as `Path.cwd()` spells it.
+
+    So `$PWD/a` equals `a` also in a folder that was entered through a link, while other links keep their names.
+    """
+    path, here = Path(os.path.abspath(path)), Path.cwd()
+    anchor = next(folder for folder in (path, *path.parents) if here.is_relative_to(folder.resolve()))
+    return anchor.resolve() / path.relative_to(anchor)
 
 
 def publish(path: Path, content: bytes, *, durable: bool = True) -> None:

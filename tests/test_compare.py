@@ -108,6 +108,28 @@ def test_an_independent_cause_downstream_is_a_cause(after, kind):
     assert ("c", kind, None) in changes
 
 
+@pytest.mark.parametrize(
+    ("axes", "kind"), [((B, U, static(9)), "dim_identity"), ((B, T, static(1), static(9)), "dims")]
+)
+def test_a_new_size_explains_no_new_dynamic_dim_and_no_new_rank(axes, kind):
+    before = chain(8, 4)
+    assert ("b", kind, None) in found(
+        before, edited(chain(9, 4), "b", axes=axes, time_axis=1, feature_axis=len(axes) - 1)
+    )
+
+
+def test_a_projection_owns_its_size_and_its_variables():
+    assert {item[2] for item in found(chain(8, 8), chain(9, 9)) if item[0] == "c"} == {None}
+
+
+def test_a_projection_follows_its_target():
+    def both(size):
+        labels = layer("labels", axes=(B, T), sparse=static(size), feature_axis=None)
+        return edited(net(DATA, labels, linear("out", "data", 6, size)), "out", sources=("data", "labels"))
+
+    assert {item[2] or item[0] for item in found(both(5), both(7))} == {"labels"}
+
+
 def test_a_change_does_not_spread_through_an_unchanged_layer():
     def both(size):
         return net(*chain(size, 4).layers, layer("d", "c", axes=(B, T, size)))

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import h5py
 import pytest
 from support import BEFORE, CONFIGS, PINNED, by_config, tree_state, write_config
 
@@ -50,12 +51,13 @@ def test_every_form_loads_and_the_rest_is_passed_over(sg, work, rev):
     (work / "theano.config").write_text(
         "#!rnn.py\nnum_inputs = 6\nnum_outputs = 5\nnetwork = {'output': {'class': 'lstm'}}\n"
     )
-    (work / "helper.py").write_text(f"open({str(work / 'ran')!r}, 'w')\nnetwork = 1\n")
+    (work / "helper.py").write_text(f"#!/envs/returnn/bin/python\nopen({str(work / 'ran')!r}, 'w')\nnetwork = 1\n")
+    (work / "derived.py").write_text("from module import *\nnetwork = dict(network)\n")
     (work / "no_network.config").write_text("#!rnn.py\nuse_tensorflow = True\n")
     before = tree_state(work)
     result = sg.json("show", ".", "--rev", rev, env={"PYTHONDONTWRITEBYTECODE": ""}).json
     assert {name: size(case) for name, case in by_config(result["cases"]).items()} == dict.fromkeys(
-        ["python.config", "module.py", "data.json", "lines.config", "returnn.config"], 3
+        ["python.config", "module.py", "derived.py", "data.json", "lines.config", "returnn.config"], 3
     )
     assert result["passed_over"] == [
         "helper.py",
@@ -88,6 +90,7 @@ def test_stand_ins_are_used_and_named(sg, work, rev):
         "asserts": ({"before": "import os\nassert os.path.exists('/cluster/a')"}, ["cluster paths"]),
         "later": ({"before": "import os\nthere = os.path.isdir('/cluster')\nassert there"}, ["cluster paths"]),
         "branches": ({"before": "import os\nif os.path.exists('/cluster/a'):\n  open('/cluster/a')"}, []),
+        "imports": ({"before": "import Util\nUtil.generic_import_module('/cluster/tools.py')"}, ["cluster modules"]),
         "copies": (
             {"before": "import subprocess\nassert subprocess.check_output(['cf', '/a']).strip() == b'/a'"},
             ["cluster commands"],
@@ -166,16 +169,26 @@ def test_the_cache_follows_all_that_a_config_reads(sg, work):
         "file": "size = int(open('size.txt').read())",
         "exists": "import os\nsize = 4 if os.path.exists('flag') else 2",
         "listing": "import glob\nsize = 2 + len(glob.glob('shards/*'))",
+        "length": "import os\nsize = os.path.getsize('mean.bin')",
+        "hdf": "import h5py\nsize = int(h5py.File('train.hdf', 'r').attrs['size'])",
         "variable": "import os\nsize = int(os.environ.get('SIZE', 2))",
     }
     for name, source in sources.items():
         write_config(work / f"{name}.config", f"{{'output': dict({LINEAR}, n_out=size)}}", before=source)
+
+    def write_data(number):
+        (work / "mean.bin").write_bytes(bytes(number))
+        with h5py.File(work / "train.hdf", "w") as file:
+            file.attrs["size"] = number
+
+    write_data(2)
     (work / "shards").mkdir()
     (work / "sizes.py").write_text("SIZE = 2")
     (work / "size.txt").write_text("2")
     assert {size(case) for case in show(sg, ".").values()} == {2}
     (work / "unrelated.txt").write_text("")
     assert sg("show", ".", "--rev", PINNED, env={"UNRELATED": "1"}).err == ""
+    write_data(4)
     for name in ("sizes.py", "later.py"):
         (work / name).write_text("SIZE = 4")
     for name in ("size.txt", "flag", "shards/a", "shards/b"):

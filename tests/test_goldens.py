@@ -108,6 +108,17 @@ def test_the_life_of_goldens(sg, work):
     }
 
 
+def test_a_project_may_be_copied_or_reached_through_a_link(sg, work, tmp_path):
+    write_config(work / "nets/net.config")
+    for golden in (".", "golden"):
+        assert sg("record", "nets", "--golden", golden, *OLD).code == 0
+    shutil.copytree(work, tmp_path / "deep/copy")
+    link = tmp_path / "link"
+    link.symlink_to(tmp_path / "deep/copy")
+    for golden in (".", "golden"):
+        assert sg("diff", link / "nets", "--golden", golden, *OLD, cwd=link).code == 0
+
+
 def test_a_config_is_compared_in_the_modes_that_it_was_recorded_in(sg):
     config = CONFIGS / "attention.config"
     for mode in ("eval", "search"):

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from shapeguard.bisect.cuts import cuts
 from shapeguard.bisect.draft import Draft, Place
 from shapeguard.cases import Case, Config
 from shapeguard.compare import Change, compare
@@ -42,7 +43,7 @@ def reduce(
     whole = Draft.of(build.export, change.layer)
     judge = _Judge(runner, case, change, stretches, folder)
     opaque: dict[Place, str] = {}
-    for cut in whole.cuts({layer.name: layer for layer in build.snapshot.layers}):
+    for cut in cuts(whole, {layer.name: layer for layer in build.snapshot.layers}):
         opaque = opaque or cut.opaque()
         draft = cut.without(list(cut.opaque()))
         if judge.passing([draft]):
@@ -115,8 +116,12 @@ class _Judge:
         sides = [(found.before, wanted.before), (found.after, wanted.after)]
         if found.kind == "build":
             return all((one or "").split(":")[:2] == (other or "").split(":")[:2] for one, other in sides)
-        # These kinds are told in the names of layers, which a cut alters.
-        return found.kind in ("dim_identity", "params", "beam") or all(one == other for one, other in sides)
+        # A cut alters the names of layers and variables, and these kinds are told in them.
+        if found.kind == "params":
+            return all((one or "").rpartition(" [")[2] == (other or "").rpartition(" [")[2] for one, other in sides)
+        if found.kind in ("dim_identity", "beam"):
+            return all((one or "").split()[:2] == (other or "").split()[:2] for one, other in sides)
+        return all(one == other for one, other in sides)
 
     def _case(self, draft: Draft) -> Case | None:
         text = draft.text().encode()

@@ -1,3 +1,4 @@
+import os
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated
@@ -30,10 +31,9 @@ def bisect(
 ) -> int:
     """Find the commit or release that made each change between two revisions."""
     with shared.open_session(options) as session:
-        inputs = {case.config.path.resolve() for case in session.corpus(configs or []).cases}
-        for flag, path in (("--reduce", reduce), ("--log", log)):
-            if path and (path.is_dir() or path.resolve() in inputs):
-                raise UsageError(f"{flag} {path} would overwrite a config or a folder. Give the name of a new file.")
+        _check_outputs(
+            {"--reduce": reduce, "--log": log}, [case.config.path for case in session.corpus(configs or []).cases]
+        )
         selection = shared.selection(session, strict, layer, kind)
         ends = session.sources.resolve(good), session.sources.resolve(bad)
         result = job.bisect(session, configs or [], *ends, selection, first_parent=first_parent, whole_range=scan)
@@ -59,3 +59,17 @@ def bisect(
     if not result.is_complete:
         return Exit.UNFINISHED
     return Exit.OK if result.culprits else Exit.FOUND
+
+
+def _check_outputs(outputs: dict[str, Path | None], configs: list[Path]) -> None:
+    """Before the search, so that its result is not lost to a mistyped name."""
+    taken = {path.resolve() for path in configs}
+    for flag, path in outputs.items():
+        if path is None:
+            continue
+        if path.is_dir() or path.resolve() in taken:
+            raise UsageError(f"{flag} {path} would overwrite a config, a folder or another output. Give a new name.")
+        home = next(folder for folder in path.absolute().parents if folder.exists())
+        if not home.is_dir() or not os.access(home, os.W_OK):
+            raise UsageError(f"{flag} {path} cannot be written. Give a file in a folder that you may write to.")
+        taken.add(path.resolve())

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import msgspec
 
 from shapeguard.compare.alignment import Aligned
-from shapeguard.compare.change import Change
+from shapeguard.compare.change import Change, Kind
 from shapeguard.compare.variables import VariablePair
 from shapeguard.snapshot import Layer
 
@@ -36,6 +36,8 @@ class Finding:
     def is_resize(self) -> bool:
         """Whether only static sizes differ, with every axis in its place."""
         pair = self.pair
+        if self.change.kind == "sparse":
+            return not _turns_sparse(self)
         if pair is None or self.change.kind != "dims" or len(pair.before.axes) != len(pair.after.axes):
             return False
         sizes = [pair.before.axes[old].size for old in pair.lost] + [pair.after.axes[new].size for new in pair.gained]
@@ -50,6 +52,10 @@ def attribute(findings: list[Finding]) -> list[Change]:
     followers: dict[int, list[int]] = defaultdict(list)
     explained = set()
     for index, finding in enumerate(findings):
+        # A layer that chooses a new size shapes its variables by it, whatever its sources do.
+        own = (other for other in by_layer[finding.layer.name] if other < index and other not in explained)
+        if finding.change.kind == "params" and any(findings[other].change.kind == "dims" for other in own):
+            continue
         for other in _explainers(finding, findings, by_layer):
             if other != index:
                 followers[other].append(index)
@@ -113,35 +119,35 @@ def _explains(source: Finding, finding: Finding) -> bool:
     upstream, kind = source.change.kind, finding.change.kind
     if upstream == "params" or kind == "layer":
         return False
-    if kind == "params" and not _is_reshaped(finding.variables):
-        return False
+    if kind == "params":
+        return _explains_variable(upstream, finding.variables)
     if upstream == "layer":
         return True
-    if kind == "dim_identity" and upstream == "dim_identity":
-        return finding.carried or source.change.level == "change"
     if upstream == "dim_identity":
-        return source.change.level == "change" and kind in _LAYOUT
-    if kind == "params":
-        return upstream in _LAYOUT | {"sparse", "dtype"}
+        dynamic = source.change.level == "change"
+        return (finding.carried or dynamic) if kind == "dim_identity" else (dynamic and kind in _LAYOUT)
     if kind == "dtype":
         return (upstream == "dtype" and _agrees(source, finding)) or _turns_sparse(source)
     if kind == "beam":
         return upstream == "beam"
     if kind == "batch":
         return upstream in ("beam", "batch") or (upstream in _LAYOUT and not source.is_resize)
-    if upstream not in _LAYOUT | {"sparse"}:
+    if upstream not in _LAYOUT | {"sparse"} or _chooses_size(finding, source):
         return False
-    only_sizes = source.is_resize or (upstream == "sparse" and not _turns_sparse(source))
-    if not only_sizes:
-        return kind == "order" or not _chooses_size(finding, source)
-    if kind == "sparse":
-        return not _turns_sparse(finding)
-    return kind == "dim_identity" or (kind == "dims" and not _chooses_size(finding, source))
+    if not source.is_resize:
+        return True
+    # Layers squeeze and broadcast axes of size 1, so such a size can decide their rank.
+    squeezed = (
+        kind == "dims" and source.pair is not None and 1 in _sizes(source.pair.before) ^ _sizes(source.pair.after)
+    )
+    return finding.is_resize or squeezed or (kind == "dim_identity" and finding.change.level == "notice")
 
 
-def _is_reshaped(variables: VariablePair) -> bool:
+def _explains_variable(upstream: Kind, variables: VariablePair) -> bool:
     one, other = variables
-    return bool(one and other and one.name == other.name and one.trainable == other.trainable)
+    if not one or not other or one.name != other.name or one.trainable != other.trainable:
+        return False
+    return upstream == "dtype" if one.dtype != other.dtype else upstream in _LAYOUT | {"sparse", "layer"}
 
 
 def _agrees(source: Finding, finding: Finding) -> bool:
@@ -166,7 +172,11 @@ def _chooses_size(finding: Finding, source: Finding) -> bool:
     if not old_size or not new_size:
         return False
     if finding.layer.layer_class in _PROJECTIONS:
-        return not (old_size in old and new_size in new)
+        # Only its target or its inner output can set a projection's size, and its first source is neither.
+        is_input = source.layer.name in finding.layer.sources[:1] and not source.layer.name.startswith(
+            finding.layer.name + "/"
+        )
+        return is_input or not (old_size in old and new_size in new)
     # Others may concatenate their sources or multiply their channels, and so follow by a difference or a factor.
     return not any(
         old_size * other == new_size * one or new_size - old_size == other - one for one in old for other in new

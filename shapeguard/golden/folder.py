@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from shapeguard.cases import BUILTIN, Case
 from shapeguard.errors import UsageError
-from shapeguard.files import publish
+from shapeguard.files import absolute, publish
 from shapeguard.golden import text
 from shapeguard.snapshot import Record, Snapshot
 
@@ -58,7 +58,7 @@ class Goldens:
         if folder.exists() and not folder.is_dir():
             raise UsageError(f"{folder} is no folder. Give --golden the folder for the goldens.")
         self.folder = folder
-        self._absolute = Path(os.path.abspath(folder))
+        self._absolute = absolute(folder)
         self._manifest = folder / MANIFEST
 
     @property
@@ -71,7 +71,7 @@ class Goldens:
         if config.name.startswith(BUILTIN):
             name, _, situation = config.name.removeprefix(BUILTIN).partition("@")
             return Slot(_BUILTIN + name, f"{situation}:{case.mode}" if situation else case.mode)
-        name = config.path.relative_to(os.path.commonpath([config.path, self._absolute.parent])).as_posix()
+        name = config.path.relative_to(os.path.commonpath([config.path, self._absolute])).as_posix()
         owner = self.config_of(name)
         if isinstance(owner, Path) and owner.exists() and not owner.samefile(config.path):
             raise UsageError(
@@ -84,9 +84,11 @@ class Goldens:
         """The config that a golden belongs to, or would if it still existed."""
         if name.startswith(_BUILTIN):
             return BUILTIN + name.removeprefix(_BUILTIN)
-        places = [folder / name for folder in self._absolute.parents]
-        nearest = (path for path in places if path.parent.is_dir())
-        return next((path for path in places if path.is_file()), next(nearest, places[0]))
+        return next((path for path in self.places(name) if path.is_file()), self._absolute.parent / name)
+
+    def places(self, name: str) -> list[Path]:
+        """Every path whose golden would have this name, nearest first."""
+        return [folder / name for folder in (self._absolute, *self._absolute.parents)]
 
     def names(self) -> list[str]:
         paths = self.folder.rglob("*" + _SUFFIX)

@@ -11,6 +11,7 @@ from shapeguard.compare import Change, Selection, compare
 from shapeguard.corpus import is_part
 from shapeguard.discovery import Corpus
 from shapeguard.errors import UnfinishedError, UntestableError, UsageError
+from shapeguard.files import absolute
 from shapeguard.golden import Goldens, Slot
 from shapeguard.jobs.session import Session, no_network
 from shapeguard.runner import Build, Unfinished
@@ -167,18 +168,18 @@ def _in_recorded_modes(cases: list[Case], goldens: Goldens, recorded: list[Slot]
 def _missing(corpus: Corpus, goldens: Goldens, everywhere: bool) -> list[Comparison]:
     """The goldens whose config is gone, or is no network any more, in the folders that were asked about."""
     present = {goldens.slot(case).name for case in corpus.cases}
-    no_networks = {Path(name).absolute() for name in corpus.passed_over}
+    no_networks = {absolute(name) for name in corpus.passed_over}
     folders = [scope for scope in corpus.scopes if isinstance(scope, Path)]
     parts = [scope for scope in corpus.scopes if isinstance(scope, str)]
     gone = []
     for name in set(goldens.names()) - present:
         config = goldens.config_of(name)
         if isinstance(config, str):
-            if any(is_part(config, part) for part in parts):
-                gone.append(name)
-        elif (config in no_networks or not config.exists()) and (
-            everywhere or any(map(config.is_relative_to, folders))
-        ):
+            is_gone = any(is_part(config, part) for part in parts)
+        else:
+            asked = any(place.is_relative_to(folder) for place in goldens.places(name) for folder in folders)
+            is_gone = (everywhere or asked) and (config in no_networks or not config.exists())
+        if is_gone:
             gone.append(name)
     return [
         Comparison(_shown(goldens.config_of(name)), case.rpartition(":")[2], "missing")

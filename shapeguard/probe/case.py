@@ -15,7 +15,7 @@ from typing import Any
 from . import eras, export, facets, failure, standins, workdir
 from .config import LoadedConfig
 from .inputs import Watcher
-from .standins import checkpoints, cluster, gpu, native_ops, vocabularies
+from .standins import checkpoints, cluster, gpu, modules, native_ops, vocabularies
 
 
 class _PassedOver(failure.Explained):
@@ -70,7 +70,7 @@ def _isolate(job: dict[str, Any], ours: list[str], mirror: str, scratch: str) ->
     watcher = Watcher(ours, mirror)
     watcher.note("file:" + job["config"])
     watcher.start()
-    for module in (checkpoints, cluster, gpu, native_ops):
+    for module in (checkpoints, cluster, gpu, modules, native_ops):
         module.install()
     return watcher
 

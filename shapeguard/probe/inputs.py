@@ -38,8 +38,10 @@ def state(key: str, environ: Mapping[str, str]) -> str:
         status = os.stat(name)
         if kind == "list":
             return _digest(os.fsencode("/".join(sorted(os.listdir(name)))))
-        if kind == "exists" or not stat.S_ISREG(status.st_mode):
+        if not stat.S_ISREG(status.st_mode):
             return f"type {stat.S_IFMT(status.st_mode)}"
+        if kind == "exists":
+            return f"{status.st_size} bytes"
         if status.st_size > _HASH_LIMIT:
             return f"{status.st_size} bytes at {status.st_mtime_ns}"
         with open(name, "rb") as file:
@@ -82,6 +84,8 @@ class Watcher:
             return usual_getitem(mapping, name)
 
         os.stat = watched_stat
+        if "h5py" in sys.modules:
+            self._watch_hdf(sys.modules["h5py"].File)
         environ.__getitem__ = watched_getitem  # type: ignore[method-assign]
 
     def stop(self) -> None:
@@ -99,6 +103,16 @@ class Watcher:
             stem = os.path.join(folder, name.rpartition(".")[2])
             for place in (stem, stem + ".py", os.path.join(stem, "__init__.py")):
                 self._note_path("exists", place)
+
+    def _watch_hdf(self, file_class: Any) -> None:
+        """HDF5 opens its files from C, where no audit event is raised."""
+        usual = file_class.__init__
+
+        def initialize(file: Any, name: Any, *args: Any, **options: Any) -> None:
+            self._note_path("file", name)
+            usual(file, name, *args, **options)
+
+        file_class.__init__ = initialize
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
         if event == "open" and args[2] & os.O_ACCMODE != os.O_WRONLY and not args[2] & os.O_CREAT:
