@@ -8,7 +8,7 @@ from shapeguard.corpus.layers import SAMPLES
 from shapeguard.golden import Goldens
 
 NOT_COVERED = {
-    ":i": "only RETURNN can make this layer; copy.step_index and rec.step_index read it",
+    "kenlm": "it compiles KenLM, which is in a submodule that releases lack, and reads a language model",
     "fill_unused": "its constructor calls tf.expand_dims(dim=...), which TensorFlow 2 rejects",
     "swap_time_feature": "its constructor transposes an output that is not there yet",
     "unsegment_input": "its constructor gives int64 lengths, which RETURNN rejects",
@@ -26,14 +26,15 @@ def test_the_corpus_builds_to_its_goldens(sg):
 
 
 def test_the_corpus_covers_the_layer_classes(sg, work):
-    listing = "from returnn.tf.layers.base import get_layer_class_name_list\n"
+    listing = "from returnn.tf.layers.basic import get_layer_class_name_list\n"
     listing += f"print(get_layer_class_name_list(), file=open({str(work / 'names')!r}, 'w'), flush=True)"
     assert sg("show", write_config(work / "list.config", before=listing), "--rev", PINNED, "--mode", "train").code == 0
     registered = set(ast.literal_eval((work / "names").read_text()))
     goldens = Goldens(ROOT / "golden")
-    built = {
-        slot.name.rpartition("/")[2] for slot, snapshot in goldens.read(goldens.names()).items() if snapshot.layers
-    }
+    snapshots = goldens.read(goldens.names())
+    # An alias such as `hidden` is recorded as the class that it stands for, and shows in its golden's name.
+    built = {slot.name.rpartition("/")[2] for slot, snapshot in snapshots.items() if snapshot.layers}
+    built |= {layer.layer_class for snapshot in snapshots.values() for layer in snapshot.layers}
     assert registered - built == NOT_COVERED.keys()
     assert len(registered & built) >= 0.95 * len(registered)
 

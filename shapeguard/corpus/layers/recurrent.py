@@ -48,6 +48,11 @@ SAMPLES = [
     sample("positional_encoding", SEQUENCE + " loop beam_loop", add_to_input=True, but="feature_major attention"),
     sample("positional_encoding.alone", FEW, n_out=4, but="feature_major"),
     sample("rec", SEQUENCE + " sparse loop beam_loop", unit="nativelstm2", n_out=4),
+    sample(
+        "rec.step_layer",
+        "plain time_major",
+        unit={"step": layer(":i", None), "output": layer("cast", "step", dtype="float32")},
+    ),
     sample("rec.backwards", "plain", unit="nativelstm2", n_out=4, direction=-1),
     sample("rec.basic_lstm", "plain versioned", unit="basiclstm", n_out=4),
     sample("rec.lstm", "plain versioned", unit="lstm", n_out=4),
