@@ -3,7 +3,8 @@
     python scripts/score_cases.py CLONE CASES_JSON [--builtin]
 
 CLONE is a clone of RETURNN. CASES_JSON lists objects with `config` (a file beside it), `backend`, `mode`, `good`,
-`bad`, `culprit`, `kind` and `layer`. A `kind` of null marks a refactor, which must give no change.
+`bad`, `culprit`, `kind` and `layer`. A `kind` of null marks a refactor, which must give no change,
+not in its values either.
 With --builtin, the built-in corpus takes the place of each config, and has only to notice the culprit.
 """
 
@@ -34,6 +35,9 @@ def causes(changes: list[Object]) -> str:
 
 def score(clone: Path, case: Object, subject: list[str]) -> tuple[bool, str]:
     """With no `subject`, the built-in corpus is used."""
+    if case["kind"] in (None, "order", "values", "lengths") and (subject or case["kind"] in ("values", "lengths")):
+        subject = [*subject, "--values"]
+    builtin = not subject or subject == ["--values"]
     if case["kind"] is None:
         code, result = shapeguard(clone, "diff", "--base", case["good"], "--rev", case["bad"], *subject)
         return code == 0, f"{len(result['changes'])} changes and notices {causes(result['changes'])}"
@@ -41,12 +45,13 @@ def score(clone: Path, case: Object, subject: list[str]) -> tuple[bool, str]:
     culprit = case["culprit"]
     code, result = shapeguard(clone, "diff", "--base", culprit + "~1", "--rev", culprit, *strict, *subject)
     counted = [change for change in result["changes"] if strict or change["level"] == "change"]
-    if not subject:
+    if builtin:
         return code == 1, causes(counted)
     shown = any(
         change["kind"] == case["kind"] and case["layer"] in (None, change["layer"]) and not change["caused_by"]
         for change in counted
     )
+    shown &= case["kind"] != "order" or all(change["kind"] == "order" for change in counted)
     code, result = shapeguard(clone, "bisect", case["good"], case["bad"], *strict, *subject)
     named = [item["commit"] for item in result["culprits"]]
     return shown and code == 0 and named == [culprit], f"{causes(counted)} in {[(sha or '?')[:9] for sha in named]}"

@@ -1,6 +1,7 @@
 """Configs and cases: plain data."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shapeguard.settings import Mode
@@ -28,9 +29,18 @@ class Case:
     overrides: tuple[tuple[str, str], ...] = ()
     asked_for: bool = True
     """False for the default `search`, which is passed over if the network cannot search."""
+    values: bool = False
+    """Whether the network is run too."""
     attempt: int = 0
     """A case with another number is built anew, whatever the cache holds for this one."""
 
     @property
     def label(self) -> str:
         return f"{self.config.name} ({self.mode})"
+
+    def insisted(self) -> "Case":
+        """The same case, but never passed over."""
+        return replace(self, asked_for=True, config=replace(self.config, asked_for=True))
+
+    def overridden(self, overrides: Mapping[str, str]) -> "Case":
+        return replace(self, overrides=tuple({**dict(self.overrides), **overrides}.items()))

@@ -54,7 +54,10 @@ def discover(names: Sequence[str], project: Project, flags: ConfigSettings, cach
         if name.startswith(BUILTIN):
             found.scopes.append(name)
             for config, own_modes in corpus.select(name, cache):
-                configs[config.name] = config, ConfigSettings(modes=own_modes).then(flags)
+                configs[config.name] = (
+                    config,
+                    ConfigSettings(modes=own_modes, values=project.settings.values).then(flags),
+                )
             continue
         for config in _files(name, found):
             settings = project.for_config(config.path).then(flags)
@@ -66,7 +69,7 @@ def discover(names: Sequence[str], project: Project, flags: ConfigSettings, cach
             (key, value if isinstance(value, str) else repr(value)) for key, value in settings.set.items()
         )
         found.cases += [
-            Case(config, mode, overrides, asked_for=bool(settings.modes) or mode == "train")
+            Case(config, mode, overrides, bool(settings.modes) or mode == "train", bool(settings.values))
             for mode in dict.fromkeys(modes)
         ]
     return found

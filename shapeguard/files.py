@@ -6,7 +6,7 @@ from pathlib import Path
 
 import platformdirs
 
-CACHE_PARTS = ("builds", "bytecode", "corpus", "drafts", "locks", "trees")
+CACHE_PARTS = ("builds", "bytecode", "corpus", "drafts", "locks", "ops", "trees")
 """All that we write in the cache folder, which the user may have pointed at a folder with other things in it."""
 
 

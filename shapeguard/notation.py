@@ -1,6 +1,8 @@
 """How shapes and variables are written for people."""
 
-from shapeguard.snapshot import Failure, Layer, Variable
+from shapeguard.snapshot import Failure, Layer, NotRun, Values, Variable
+
+RUNS = "runs"
 
 
 def shape(layer: Layer, marked: int | None = None) -> str:
@@ -32,3 +34,19 @@ def variable(item: Variable) -> str:
 
 def failure(item: Failure) -> str:
     return f"layer {item.layer}: {item.error}" if item.layer else item.error
+
+
+def lengths(item: Values) -> str:
+    return "; ".join(", ".join(map(str, axis)) for axis in item.lengths) or "no dynamic axis"
+
+
+def values(item: Values, telling: int | None = None) -> str:
+    """`telling` picks one of the sums, which differs also where the numbers have only changed places."""
+    low, mean, high = item.summary
+    parts = [f"{item.count} numbers from {low:g} to {high:g}", f"mean {mean:g}"]
+    parts += [f"{number} {what}" for number, what in ((item.nan, "NaN"), (item.inf, "infinite")) if number]
+    return ", ".join(parts + ([] if telling is None else [f"fingerprint {item.sums[telling]:.6g}"]))
+
+
+def not_run(item: NotRun) -> str:
+    return f"fails when run: {item.detail}" if item.why == "fails" else item.detail

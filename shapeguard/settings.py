@@ -22,6 +22,7 @@ class ConfigSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     import_paths: list[str] = []
     workdir: str | None = None
     epoch: Annotated[int, Meta(ge=1)] | None = None
+    values: bool | None = None
     exclude: bool | None = None
 
     def then(self, later: "ConfigSettings") -> "ConfigSettings":
@@ -31,6 +32,7 @@ class ConfigSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
             import_paths=[*later.import_paths, *self.import_paths],
             workdir=later.workdir or self.workdir,
             epoch=later.epoch or self.epoch,
+            values=self.values if later.values is None else later.values,
             exclude=self.exclude if later.exclude is None else later.exclude,
         )
 
@@ -43,6 +45,8 @@ class Settings(ConfigSettings, frozen=True, forbid_unknown_fields=True, kw_only=
     jobs: Annotated[int, Meta(ge=1)] | None = None
     timeout: Annotated[float, Meta(gt=0)] | None = None
     strict: bool = False
+    rtol: Annotated[float, Meta(ge=0, le=1e6)] | None = None
+    atol: Annotated[float, Meta(ge=0, le=1e6)] | None = None
     configs: dict[str, ConfigSettings] = {}
 
 

@@ -1,5 +1,7 @@
 """What a case builds to: plain, frozen data."""
 
+from typing import Literal
+
 from msgspec import Struct, field
 
 BATCH = "B"
@@ -34,6 +36,30 @@ class Variable(Record, frozen=True):
     trainable: bool = True
 
 
+class Values(Record, frozen=True, kw_only=True):
+    """What a layer gave on the seeded input, less the padding. `probe.fingerprint` says how it is made."""
+
+    lengths: tuple[tuple[int, ...], ...] = ()
+    """For each dynamic axis: the length of each sequence, or one number for all."""
+    count: int
+    summary: tuple[float, float, float]
+    """The least, the mean and the greatest of the finite numbers. It is shown, and not compared."""
+    nan: int = 0
+    inf: int = 0
+    scale: float
+    sums: tuple[float, ...]
+    steps: tuple[float, ...] = ()
+    """In a loop, one sum for each of the first steps."""
+    seeded: tuple[str, ...] = ()
+    """The variables whose values depend on the order in which they were made, in that order."""
+
+
+class NotRun(Record, frozen=True):
+    why: Literal["fails", "unable", "hidden", "idle"]
+    """The layer raises; it or its source cannot run here; it runs but cannot be read; there is nothing to compare."""
+    detail: str
+
+
 class Layer(Record, frozen=True, kw_only=True):
     name: str
     layer_class: str = field(name="class")
@@ -48,6 +74,9 @@ class Layer(Record, frozen=True, kw_only=True):
     batch: str | None = None
     """What the batch axis is made of, such as `B*beam(3)`. None: unknown, or there is no batch axis."""
     variables: tuple[Variable, ...] = ()
+    values: Values | None = None
+    not_run: NotRun | None = None
+    """With `--values`, a layer has one of these two."""
 
 
 class Failure(Record, frozen=True):

@@ -1,10 +1,6 @@
 """Configs as researchers write them, for a cluster that is not here."""
 
 import json
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import h5py
 import pytest
@@ -223,21 +219,3 @@ def test_show_prints_a_table(sg):
     rows = {line.split()[0]: " ".join(line.split()) for line in out.splitlines()}
     assert rows["conv"] == "conv conv [B, T, F=8] d2 float32 data:data W [3,6,8], bias [8]"
     assert "[B] int32, sparse(5), beam 3 of dec/output dec/prob" in rows["dec/output"]
-
-
-@pytest.mark.skipif(not shutil.which("g++"), reason="needs a compiler")
-def test_the_native_op_stand_in_records_what_the_compiled_op_does(sg, work, release):
-    lstm = {"class": "rec", "unit": "nativelstm2", "n_out": 4, "direction": -1, "from": "data"}
-    state = {"class": "get_last_hidden_state", "from": "lstm", "n_out": 8}
-    config = write_config(work / "net.config", {"lstm": lstm, "output": state})
-    script = Path(__file__).with_name("build_with_compiler.py")
-    done = subprocess.run(
-        [sys.executable, script, release(PINNED), config, work / "scratch"], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
-    real = json.loads((work / "scratch/built.json").read_text())
-    case = show(sg, config)["net.config"]
-    assert (real["stand_ins"], case["stand_ins"]) == ([], ["native ops"])
-    assert [{key: value for key, value in item.items() if key != "shape"} for item in case["snapshot"]] == real[
-        "layers"
-    ]

@@ -25,6 +25,13 @@ def test_the_corpus_builds_to_its_goldens(sg):
     assert result.code == 0
 
 
+def test_the_models_give_the_values_of_their_goldens(sg):
+    """Those that need no native op, as compiling one takes half a minute."""
+    parts = [f"builtin:models/{name}" for name in ("conformer", "conv_frontend", "transformer")]
+    result = sg.json("diff", *parts, "builtin:layers/cond", "--rev", PINNED, "--golden", ROOT / "golden", "--values")
+    assert {(case["status"], case["values"]) for case in result.json["cases"]} == {("same", True)}
+
+
 def test_the_corpus_covers_the_layer_classes(sg, work):
     listing = "from returnn.tf.layers.basic import get_layer_class_name_list\n"
     listing += f"print(get_layer_class_name_list(), file=open({str(work / 'names')!r}, 'w'), flush=True)"

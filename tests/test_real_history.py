@@ -44,16 +44,16 @@ def test_a_change_is_found(sg, name, mode, old, new, expected):
 
 @pytest.mark.parametrize(("name", "mode", "old", "new"), REFACTORS)
 def test_a_refactor_is_quiet(sg, name, mode, old, new):
-    result = diff(sg, name, mode, old, new, "--strict")
-    assert (result.code, result.json["changes"]) == (0, [])
+    result = diff(sg, name, mode, old, new, "--strict", "--values")
+    assert (result.code, result.json["changes"], result.json["cases"][0]["not_run"]) == (0, [], [])
 
 
 def test_another_order_counts_only_with_strict(sg):
     case = ("softmax_axis_order", "eval", "1.20220210.4445", "1.20220210.120738")
-    result = diff(sg, *case)
+    result = diff(sg, *case, "--values")
     assert (result.code, result.json["cases"][0]["status"]) == (0, "same")
     assert [(item["kind"], item["level"]) for item in result.json["changes"]] == [("order", "notice")]
-    assert diff(sg, *case, "--strict").code == 1
+    assert diff(sg, *case, "--values", "--strict").code == 1
 
 
 def test_the_reference_case_reads_as_designed(sg, history):
@@ -122,4 +122,6 @@ def test_python_3_8_with_tensorflow_2_10_builds_the_same(sg, history, python38):
         "diff", "builtin:models", "--golden", ROOT / "golden", "--rev", PINNED, "--python", python38, "--strict"
     )
     assert result.code == 0, result.out
-    assert "not compared" not in result.out
+    assert "for not building" not in result.out
+    flags = ["--golden", ROOT / "golden", "--rev", PINNED, "--python", python38, "--values"]
+    assert sg("diff", "builtin:models/conformer", "builtin:models/transformer", *flags).code == 0

@@ -14,7 +14,7 @@ from shapeguard.bisect.evidence import Evidence
 from shapeguard.bisect.scan import scan
 from shapeguard.bisect.search import attribute
 from shapeguard.cases import Case, Config
-from shapeguard.compare import Selection, compare
+from shapeguard.compare import Selection, Tolerance, compare
 from shapeguard.snapshot import Failure, Snapshot
 from shapeguard.sources import History
 from shapeguard.sources.repository import Repository
@@ -46,7 +46,7 @@ class World:
         repo.git("fast-import", "--quiet", stdin=script)
         self.shas = repo.git("for-each-ref", "--format=%(objectname)").split()
         self.built = set()
-        self.evidence = Evidence(History(repo.path, Repository(repo.path)), self.look)
+        self.evidence = Evidence(History(repo.path, Repository(repo.path)), self.look, Tolerance())
 
     def look(self, revision, cases):
         self.built.add(revision.commit)

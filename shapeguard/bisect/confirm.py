@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from shapeguard.bisect.evidence import Sighting
 from shapeguard.cases import BUILTIN, Case
-from shapeguard.compare import compare
+from shapeguard.compare import Selection, compare
 from shapeguard.runner import Build, Runner
 from shapeguard.sources import History, Revision
 
@@ -17,7 +17,7 @@ _SECONDS = 2.0
 
 
 def confirm(
-    runner: Runner, history: History, sightings: Sequence[Sighting], strict: bool
+    runner: Runner, history: History, sightings: Sequence[Sighting], selection: Selection
 ) -> tuple[dict[Case, Revision], dict[Case, str]]:
     """The flaky cases, each with a revision that shows it, and the cases that could not be built again, with why."""
     places: dict[Revision, list[Case]] = defaultdict(list)
@@ -36,7 +36,9 @@ def confirm(
             case = repeats[repeat]
             if not isinstance(outcome, Build):
                 unconfirmed[case] = f"could not be confirmed at {revision.label}: {outcome.reason}"
-            elif any(strict or item.level == "change" for item in compare(firsts[case].snapshot, outcome.snapshot)):
+                continue
+            changes = compare(firsts[case].snapshot, outcome.snapshot, selection.tolerance)
+            if any(selection.strict or item.level == "change" for item in changes):
                 flaky[case] = revision
     return flaky, unconfirmed
 

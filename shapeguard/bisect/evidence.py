@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from shapeguard import notation
 from shapeguard.cases import Case
-from shapeguard.compare import Change, compare
+from shapeguard.compare import Change, Tolerance, compare
 from shapeguard.snapshot import Snapshot
 from shapeguard.sources import History, Node, Revision, Verdict
 
@@ -19,10 +20,13 @@ class Key(NamedTuple):
     layer: str | None
     kind: str
     level: str
+    fails: bool
+    """A layer that fails when it is run cannot tell whether its values have changed."""
 
     @classmethod
     def of(cls, change: Change) -> Self:
-        return cls(None if change.kind == "build" else change.layer, change.kind, change.level)
+        fails = change.kind == "values" and notation.RUNS in (change.before, change.after)
+        return cls(None if change.kind == "build" else change.layer, change.kind, change.level, fails)
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,8 @@ class Sighting:
 
 
 class Evidence:
-    def __init__(self, history: History, look: Look) -> None:
+    def __init__(self, history: History, look: Look, tolerance: Tolerance) -> None:
+        self._tolerance = tolerance
         self.history = history
         self._look = look
         self._changes: dict[tuple[Case, str | None, str | None], list[Change]] = {}
@@ -65,7 +70,7 @@ class Evidence:
         key = case, self.history.revision(before).content, self.history.revision(after).content
         if key not in self._changes:
             old, new = self.snapshot(before, case), self.snapshot(after, case)
-            self._changes[key] = compare(old, new) if old and new else []
+            self._changes[key] = compare(old, new, self._tolerance) if old and new else []
         return self._changes[key]
 
     def shows(self, case: Case, key: Key, before: Node, after: Node) -> bool:

@@ -7,13 +7,14 @@ draft that is kept has been built on both sides.
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from shapeguard.bisect.cuts import cuts
 from shapeguard.bisect.draft import Draft, Place
+from shapeguard.bisect.evidence import Key
 from shapeguard.cases import Case, Config
-from shapeguard.compare import Change, compare
+from shapeguard.compare import Change, Tolerance, compare
 from shapeguard.files import publish
 from shapeguard.runner import Build, Runner
 from shapeguard.sources import Revision
@@ -32,7 +33,12 @@ class Reduction:
 
 
 def reduce(
-    runner: Runner, case: Case, change: Change, stretches: Sequence[tuple[Revision, Revision]], folder: Path
+    runner: Runner,
+    case: Case,
+    change: Change,
+    stretches: Sequence[tuple[Revision, Revision]],
+    folder: Path,
+    tolerance: Tolerance,
 ) -> Reduction:
     """The first stretch is from the culprit's parent to the culprit. The result shows the change in each."""
     culprit = stretches[0][1]
@@ -41,7 +47,7 @@ def reduce(
     if build is None or build.export is None:
         return Reduction(case, culprit, None, reason="the config could not be built again")
     whole = Draft.of(build.export, change.layer)
-    judge = _Judge(runner, case, change, stretches, folder)
+    judge = _Judge(runner, case, change, stretches, folder, tolerance)
     opaque: dict[Place, str] = {}
     for cut in cuts(whole, {layer.name: layer for layer in build.snapshot.layers}):
         opaque = opaque or cut.opaque()
@@ -77,18 +83,15 @@ def _drop(draft: Draft, places: list[Place], judge: "_Judge") -> Draft:
     return _drop(_drop(draft, places[:middle], judge), places[middle:], judge)
 
 
+@dataclass
 class _Judge:
-    def __init__(
-        self, runner: Runner, case: Case, change: Change, stretches: Sequence[tuple[Revision, Revision]], folder: Path
-    ) -> None:
-        self._runner, self._mode, self._change, self._stretches, self._folder = (
-            runner,
-            case.mode,
-            change,
-            stretches,
-            folder,
-        )
-        self._tried: set[str] = set()
+    _runner: Runner
+    _original: Case
+    _change: Change
+    _stretches: Sequence[tuple[Revision, Revision]]
+    _folder: Path
+    _tolerance: Tolerance
+    _tried: set[str] = field(default_factory=set)
 
     def passing(self, drafts: Sequence[Draft]) -> list[int]:
         """The indices of the drafts that show the change. Once too many have been built, no new one does."""
@@ -101,7 +104,10 @@ class _Judge:
                 for index, case in cases.items()
                 if isinstance(old := before[case], Build)
                 and isinstance(new := after[case], Build)
-                and any(self._is_it(found, drafts[index], exact) for found in compare(old.snapshot, new.snapshot))
+                and any(
+                    self._is_it(found, drafts[index], exact)
+                    for found in compare(old.snapshot, new.snapshot, self._tolerance)
+                )
             }
         return list(cases)
 
@@ -113,6 +119,9 @@ class _Judge:
             return True
         if found.layer != draft.subject or found.caused_by:
             return False
+        # A cut feeds the layer other numbers.
+        if found.kind in ("values", "lengths"):
+            return Key.of(found).fails == Key.of(wanted).fails
         sides = [(found.before, wanted.before), (found.after, wanted.after)]
         if found.kind == "build":
             return all((one or "").split(":")[:2] == (other or "").split(":")[:2] for one, other in sides)
@@ -131,4 +140,4 @@ class _Judge:
         self._tried.add(name)
         path = self._folder / name[:2] / name[2:] / "reduced.config"
         publish(path, text, durable=False)
-        return Case(Config("reduced.config", path), self._mode)
+        return Case(Config("reduced.config", path), self._original.mode, values=self._original.values)

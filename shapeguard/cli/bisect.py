@@ -34,7 +34,7 @@ def bisect(
         _check_outputs(
             {"--reduce": reduce, "--log": log}, [case.config.path for case in session.corpus(configs or []).cases]
         )
-        selection = shared.selection(session, strict, layer, kind)
+        selection = session.selection(strict, layer, shared.plain(kind))
         ends = session.sources.resolve(good), session.sources.resolve(bad)
         result = job.bisect(session, configs or [], *ends, selection, first_parent=first_parent, whole_range=scan)
         reduction = dossier.reduced(session, result, selection) if reduce else None

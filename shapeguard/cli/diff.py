@@ -30,7 +30,7 @@ def diff(
         raise UsageError("--base-set applies to the revision that --base names. Add --base REV.")
     base_overrides = shared.parse_overrides("--base-set", base_set)
     with shared.open_session(options) as session:
-        selection = shared.selection(session, strict, layer, kind)
+        selection = session.selection(strict, layer, shared.plain(kind))
         revision = session.sources.resolve(rev)
         if base is None:
             result = against_goldens(session, configs or [], golden, revision, selection)
@@ -47,7 +47,7 @@ def diff(
 
 
 def _exit_code(result: Diff) -> int:
-    if result.having("unfinished"):
+    if result.left_open:
         return Exit.UNFINISHED
     if result.having("changed", "new", "missing"):
         return Exit.FOUND
@@ -61,5 +61,5 @@ def _git_verdict(result: Diff, seeks_failure: bool) -> int:
     changed = result.having("changed")
     if any(seeks_failure or item.changes[0].kind != "build" for item in changed):
         return Exit.FOUND
-    one_sided = any(item.builds_on_one_side for item in result.comparisons)
+    one_sided = result.left_open or any(item.builds_on_one_side for item in result.comparisons)
     return Exit.SKIP if one_sided or not result.having("same") else Exit.OK

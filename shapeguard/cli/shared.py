@@ -13,7 +13,7 @@ import typer
 from typer import Argument, Option
 
 from shapeguard.cli.progress import progress_display
-from shapeguard.compare import KINDS, Selection
+from shapeguard.compare import KINDS, Tolerance
 from shapeguard.errors import UsageError
 from shapeguard.jobs.session import DEFAULT_TIMEOUT, Options, Session
 from shapeguard.report.text import printable
@@ -67,6 +67,16 @@ def _shared(
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a config's value, as ++KEY VALUE does.")
     ] = None,
     epoch: Annotated[int | None, Option(min=1, metavar="N", help="This epoch's network, not the final one.")] = None,
+    values: Annotated[
+        bool | None,
+        Option("--values/--no-values", help="Run the networks, for their numbers and lengths.", show_default=False),
+    ] = None,
+    rtol: Annotated[
+        float | None, Option(min=0, max=1e6, metavar="X", help=f"Relative tolerance. Default: {Tolerance().rtol:g}.")
+    ] = None,
+    atol: Annotated[
+        float | None, Option(min=0, max=1e6, metavar="X", help=f"Absolute tolerance. Default: {Tolerance().atol:g}.")
+    ] = None,
     jobs: Annotated[int | None, Option("--jobs", "-j", min=1, metavar="N", help="Cases at a time.")] = None,
     timeout: Annotated[
         float | None, Option(min=0.001, max=1e6, metavar="S", help=f"Seconds a case. Default: {DEFAULT_TIMEOUT:g}.")
@@ -82,6 +92,9 @@ def _shared(
         modes=modes,
         overrides=parse_overrides("--set", overrides),
         epoch=epoch,
+        values=values,
+        rtol=rtol,
+        atol=atol,
         jobs=jobs,
         timeout=timeout,
         verbose=verbose,
@@ -103,6 +116,10 @@ def with_shared_options(command: Callable[..., int]) -> Callable[..., None]:
     return run
 
 
+def plain(choice: enum.Enum | None) -> Any:
+    return choice and choice.value
+
+
 def parse_overrides(flag: str, pairs: list[str] | None) -> dict[str, str]:
     overrides = {}
     for pair in pairs or ():
@@ -111,12 +128,6 @@ def parse_overrides(flag: str, pairs: list[str] | None) -> dict[str, str]:
             raise UsageError(f"{flag} {pair}: write it as KEY=VALUE.")
         overrides[key.strip()] = value
     return overrides
-
-
-def selection(session: Session, strict: bool | None, layer: str | None, kind: Any) -> Selection:
-    # Whoever asks for `order` by name wants it counted, though it is a notice.
-    strict = (session.project.settings.strict or kind == "order") if strict is None else strict
-    return Selection(strict, layer, kind and kind.value)
 
 
 @contextlib.contextmanager

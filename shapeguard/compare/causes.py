@@ -6,7 +6,9 @@ about: a new size upstream never explains a new dtype, a renamed variable, or th
 """
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 import msgspec
 
@@ -14,6 +16,8 @@ from shapeguard.compare.alignment import Aligned
 from shapeguard.compare.change import Change, Kind
 from shapeguard.compare.variables import VariablePair
 from shapeguard.snapshot import Layer
+
+T = TypeVar("T")
 
 _LAYOUT = {"dims", "feature_axis", "time_axis", "order"}
 _PROJECTIONS = {"linear", "softmax", "rec", "rnn_cell", "conv", "transposed_conv"}
@@ -74,8 +78,8 @@ def attribute(findings: list[Finding]) -> list[Change]:
     causes: dict[int, int] = {}
     free = [index for index in range(len(findings)) if index not in explained]
     # An effect is told under a cause that counts, where it has the choice.
-    _spread(sorted(free, key=lambda index: findings[index].change.level == "notice"), followers, causes)
-    _spread(sorted(explained - causes.keys(), key=rank), followers, causes)
+    spread(sorted(free, key=lambda index: findings[index].change.level == "notice"), followers, causes)
+    spread(sorted(explained - causes.keys(), key=rank), followers, causes)
     changes = []
     for index, finding in enumerate(findings):
         origin = findings[causes[index]].layer.name
@@ -85,7 +89,8 @@ def attribute(findings: list[Finding]) -> list[Change]:
     return changes
 
 
-def _spread(roots: list[int], followers: dict[int, list[int]], causes: dict[int, int]) -> None:
+def spread(roots: Iterable[T], followers: Mapping[T, list[T]], causes: dict[T, T]) -> None:
+    """Put into `causes` all that each root leads to, unless it is there already."""
     for root in roots:
         pending = [root]
         while pending:
@@ -97,7 +102,7 @@ def _spread(roots: list[int], followers: dict[int, list[int]], causes: dict[int,
 
 def _leads_to_itself(start: int, followers: dict[int, list[int]]) -> bool:
     reached: dict[int, int] = {}
-    _spread(followers[start], followers, reached)
+    spread(followers[start], followers, reached)
     return start in reached
 
 

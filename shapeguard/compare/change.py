@@ -15,6 +15,8 @@ Kind = Literal[
     "beam",
     "batch",
     "params",
+    "lengths",
+    "values",
 ]
 Level = Literal["change", "notice"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -35,11 +37,19 @@ class Change(Struct, frozen=True):
     layer_class: str | None = None
     breaks_checkpoints: bool = False
     """Whether the network now needs a variable that a checkpoint from before does not hold."""
+    note: str | None = None
 
     @property
     def origin(self) -> str | None:
         """The layer in which this change, or its cause, arises."""
         return self.caused_by or self.layer
+
+
+class Tolerance(Struct, frozen=True):
+    """Values agree while the root mean square of their differences is at most `atol`, plus `rtol` times their own."""
+
+    rtol: float = 1e-4
+    atol: float = 1e-6
 
 
 class Selection(Struct, frozen=True):
@@ -48,6 +58,7 @@ class Selection(Struct, frozen=True):
     strict: bool = False
     layer: str | None = None
     kind: Kind | None = None
+    tolerance: Tolerance = Tolerance()
 
     def counts(self, change: Change) -> bool:
         return (self.strict or change.level == "change") and self._matches(change)

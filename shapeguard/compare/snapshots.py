@@ -1,14 +1,17 @@
 from shapeguard import notation
 from shapeguard.compare.alignment import Aligned, DimPair, align
 from shapeguard.compare.causes import Finding, attribute
-from shapeguard.compare.change import KINDS, Change
+from shapeguard.compare.change import KINDS, Change, Tolerance
 from shapeguard.compare.facets import facet_changes
 from shapeguard.compare.identity import identity_changes
+from shapeguard.compare.values import value_changes
 from shapeguard.compare.variables import VariablePair, variable_changes
 from shapeguard.snapshot import Snapshot
 
+_DEFAULT = Tolerance()
 
-def compare(before: Snapshot, after: Snapshot) -> list[Change]:
+
+def compare(before: Snapshot, after: Snapshot, tolerance: Tolerance = _DEFAULT) -> list[Change]:
     """Every change, in the order of the layers. Two failures are no change, whatever they say."""
     if before.failure or after.failure:
         return _build_change(before, after)
@@ -38,7 +41,9 @@ def compare(before: Snapshot, after: Snapshot) -> list[Change]:
             findings.append(finding(Change(name, "layer", next(sides), next(sides), layer_class=layer.layer_class)))
     position = {name: index for index, name in enumerate(layers)}
     findings.sort(key=lambda item: (position[item.layer.name], KINDS.index(item.change.kind)))
-    return attribute(findings)
+    changes = attribute(findings)
+    changes += value_changes(before, after, changes, tolerance)
+    return sorted(changes, key=lambda change: position[change.layer or ""])
 
 
 def _build_change(before: Snapshot, after: Snapshot) -> list[Change]:

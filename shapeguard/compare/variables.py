@@ -35,9 +35,13 @@ def variable_changes(before: Snapshot, after: Snapshot) -> Iterator[tuple[Change
 
 
 def _renamed(gone: list[Variable], come: list[Variable]) -> Iterator[VariablePair]:
-    """Within a layer, a variable that goes and one of the same shape that comes are told as a renaming."""
-    for shape in dict.fromkeys(variable.shape for variable in (*gone, *come)):
-        yield from zip_longest(*([item for item in side if item.shape == shape] for side in (gone, come)))
+    """Within a layer, a variable that goes and one of the same sizes that comes are told as a renaming."""
+
+    def sizes(variable: Variable) -> tuple[int | None, ...]:
+        return tuple(size for size in variable.shape if size != 1)
+
+    for shape in dict.fromkeys(map(sizes, (*gone, *come))):
+        yield from zip_longest(*([item for item in side if sizes(item) == shape] for side in (gone, come)))
 
 
 def _change(layer: Layer, one: Variable | None, other: Variable | None) -> tuple[Change, VariablePair]:

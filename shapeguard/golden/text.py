@@ -11,6 +11,7 @@ from shapeguard.errors import UsageError
 from shapeguard.snapshot import Failure, Layer, Record, Snapshot
 
 T = TypeVar("T")
+_SUMS = 8
 
 
 class _Contents(Record, frozen=True):
@@ -76,4 +77,5 @@ def _is_sound(layers: tuple[Layer, ...]) -> bool:
     roles = (
         axis is None or 0 <= axis < len(item.axes) for item in layers for axis in (item.feature_axis, item.time_axis)
     )
-    return len({layer.name for layer in layers}) == len(layers) and all(roles)
+    sums = (len(item.values.sums) == _SUMS for item in layers if item.values)
+    return all(sums) and len({layer.name for layer in layers}) == len(layers) and all(roles)

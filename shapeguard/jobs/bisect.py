@@ -53,7 +53,7 @@ class Bisection:
     def is_complete(self) -> bool:
         """Whether every change was traced to one revision, and no case was left open."""
         compared = self.culprits or self.ends.having("same", "changed")
-        left_open = self.flaky or self.unconfirmed or self.ends.having("unfinished")
+        left_open = self.flaky or self.unconfirmed or self.ends.left_open
         return bool(compared) and not left_open and all(culprit.is_exact for culprit in self.culprits)
 
 
@@ -72,16 +72,27 @@ def bisect(
     history = span.history
     ends = against_revision(session, configs, good, bad, selection)
     untested: dict[Revision, None] = {}
+    unable_at_ends = {
+        item.case: {
+            name for side in (item.before, item.after) if isinstance(side, Build) for name in _unable(side.snapshot)
+        }
+        for item in ends.comparisons
+    }
 
     def look(revision: Revision, cases: Sequence[Case]) -> dict[Case, Snapshot | None]:
         outcomes = session.runner.build(revision, cases)
-        if not all(isinstance(outcome, Build) for outcome in outcomes.values()):
+        snapshots = {case: item.snapshot if isinstance(item, Build) else None for case, item in outcomes.items()}
+        for case, snapshot in snapshots.items():
+            # A scan compares neighbours, and would miss a change in a layer that the one between them cannot run.
+            if whole_range and snapshot and not _unable(snapshot) <= unable_at_ends.get(case, set()):
+                snapshots[case] = None
+        if None in snapshots.values():
             untested[revision] = None
-        return {case: item.snapshot if isinstance(item, Build) else None for case, item in outcomes.items()}
+        return snapshots
 
-    evidence = Evidence(history, look)
+    evidence = Evidence(history, look, selection.tolerance)
     if whole_range:
-        cases = [item.case for item in ends.having("same", "changed", "unbuildable") if item.case]
+        cases = [item.case for item in ends.having("same", "changed", "partial", "unbuildable") if item.case]
         commits = {**history.range([span.bad], span.good), **history.range([span.good], span.bad)}
         sightings = scan(evidence, commits, cases, selection)
     else:
@@ -91,11 +102,15 @@ def bisect(
             if item.case
         }
         sightings = attribute(evidence, span.good, span.bad, targets)
-    flaky, unconfirmed = confirm(session.runner, history, sightings, selection.strict)
+    flaky, unconfirmed = confirm(session.runner, history, sightings, selection)
     sound = [item for item in sightings if item.case not in flaky and item.case not in unconfirmed]
     culprits = _culprits(session, span, sound, [item.case for item in ends.comparisons])
     unknown = list(untested) if whole_range else []
     return Bisection(good, ends, culprits, flaky, unconfirmed, whole_range, unknown, len(session.runner.built))
+
+
+def _unable(snapshot: Snapshot) -> set[str]:
+    return {layer.name for layer in snapshot.layers if layer.not_run and layer.not_run.why in ("fails", "unable")}
 
 
 def _size(comparison: Comparison) -> int:

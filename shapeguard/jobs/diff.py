@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from shapeguard.cases import Case
-from shapeguard.compare import Change, Selection, compare
+from shapeguard.compare import Change, Gap, Selection, compare, gaps
 from shapeguard.corpus import is_part
 from shapeguard.discovery import Corpus
 from shapeguard.errors import UnfinishedError, UntestableError, UsageError
@@ -17,7 +17,7 @@ from shapeguard.jobs.session import Session, no_network
 from shapeguard.runner import Build, Unfinished
 from shapeguard.sources import Revision
 
-Status = Literal["same", "changed", "new", "missing", "unbuildable", "unfinished"]
+Status = Literal["same", "changed", "new", "missing", "partial", "unbuildable", "unfinished"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Comparison:
     after: Build | Unfinished | None = None
     case: Case | None = None
     """None for a golden whose config is gone."""
+    gaps: list[Gap] = field(default_factory=list)
 
     @property
     def label(self) -> str:
@@ -52,6 +53,12 @@ class Diff:
     def having(self, *statuses: Status) -> list[Comparison]:
         return [item for item in self.comparisons if item.status in statuses]
 
+    @property
+    def left_open(self) -> list[Comparison]:
+        """The cases that we or the environment kept from being compared, as against those that fail on both sides."""
+        partial = [item for item in self.having("partial") if any(gap.one_sided for gap in item.gaps)]
+        return self.having("unfinished") + partial
+
 
 def against_revision(
     session: Session,
@@ -64,8 +71,7 @@ def against_revision(
     corpus = session.corpus(configs)
 
     def sides(cases: list[Case]) -> dict[Case, tuple[Build | Unfinished, Build | Unfinished]]:
-        extra = base_overrides or {}
-        olds = [dataclasses.replace(c, overrides=tuple({**dict(c.overrides), **extra}.items())) for c in cases]
+        olds = [case.overridden(base_overrides or {}) for case in cases]
         try:
             before = session.runner.require(base, olds)
         except UntestableError as error:
@@ -75,11 +81,11 @@ def against_revision(
         return {case: (before[old], after[case]) for case, old in zip(cases, olds, strict=True)}
 
     cases = [
-        _insisted(case) if any(map(_is_passed_over, pair)) else case
+        case.insisted() if any(map(_is_passed_over, pair)) else case
         for case, pair in sides(corpus.cases).items()
         if not all(map(_is_passed_over, pair))
     ]
-    comparisons = [_compared(case, *pair, selection) for case, pair in sides(cases).items()]
+    comparisons = [compared(case, *pair, selection) for case, pair in sides(cases).items()]
     _check_subject(comparisons, corpus, selection)
     return Diff(base, revision, comparisons, corpus.without(cases), selection.strict)
 
@@ -96,14 +102,14 @@ def against_goldens(
     recorded = goldens.read(goldens.slot(case).name for case in corpus.cases)
     wanted = _in_recorded_modes(corpus.cases, goldens, list(recorded))
     cases = [
-        _insisted(case) if _is_passed_over(outcome) else case
+        case.insisted() if _is_passed_over(outcome) else case
         for case, outcome in session.runner.require(revision, wanted).items()
         if not _is_passed_over(outcome) or goldens.slot(case) in recorded
     ]
     comparisons = []
     for case, outcome in session.runner.require(revision, cases).items():
         snapshot = recorded.get(goldens.slot(case))
-        comparisons.append(_compared(case, Build(snapshot) if snapshot else None, outcome, selection))
+        comparisons.append(compared(case, Build(snapshot) if snapshot else None, outcome, selection))
     comparisons += _missing(corpus, goldens, everywhere=not configs)
     _check_subject(comparisons, corpus, selection)
     return Diff(goldens.folder, revision, comparisons, corpus.without(cases), selection.strict)
@@ -115,6 +121,8 @@ def _check_subject(comparisons: list[Comparison], corpus: Corpus, selection: Sel
         raise no_network(corpus)
     sides = (side for item in comparisons for side in (item.before, item.after) if isinstance(side, Build))
     names = {layer.name for side in sides for layer in side.snapshot.layers}
+    if selection.kind in ("values", "lengths") and not any(item.case and item.case.values for item in comparisons):
+        raise UsageError(f"--kind {selection.kind} needs the networks to be run. Add --values.")
     if selection.layer and names and selection.layer not in names:
         raise UsageError(f"no case has a layer {selection.layer!r}. `shapeguard show CONFIG` lists the names.")
 
@@ -123,15 +131,11 @@ def _is_passed_over(outcome: Build | Unfinished) -> bool:
     return isinstance(outcome, Build) and outcome.snapshot.passed_over
 
 
-def _insisted(case: Case) -> Case:
-    """A case that exists on one side is not passed over on the other."""
-    return dataclasses.replace(case, asked_for=True, config=dataclasses.replace(case.config, asked_for=True))
-
-
-def _compared(
+def compared(
     case: Case, before: Build | Unfinished | None, after: Build | Unfinished, selection: Selection
 ) -> Comparison:
     changes: list[Change] = []
+    unrun: list[Gap] = []
     status: Status
     if isinstance(before, Unfinished) or isinstance(after, Unfinished):
         status = "unfinished"
@@ -140,13 +144,16 @@ def _compared(
     elif before.snapshot.failure and after.snapshot.failure:
         status = "unbuildable"
     else:
-        found = compare(before.snapshot, after.snapshot)
+        found = compare(before.snapshot, after.snapshot, selection.tolerance)
+        unrun = gaps(before.snapshot, after.snapshot) if case.values else []
         changes = selection.narrow(found)
         if any(map(selection.counts, changes)):
             status = "changed"
+        elif before.snapshot.failure or after.snapshot.failure:
+            status = "unbuildable"
         else:
-            status = "unbuildable" if before.snapshot.failure or after.snapshot.failure else "same"
-    return Comparison(case.config.name, case.mode, status, changes, before, after, case)
+            status = "same" if all(gap.harmless for gap in unrun) else "partial"
+    return Comparison(case.config.name, case.mode, status, changes, before, after, case, unrun)
 
 
 def _in_recorded_modes(cases: list[Case], goldens: Goldens, recorded: list[Slot]) -> list[Case]:

@@ -32,7 +32,7 @@ def reduced(session: Session, result: Bisection, selection: Selection) -> Reduct
     at_ends = {Key.of(other) for item in result.ends.comparisons if item.case == case for other in item.changes}
     if Key.of(change) in at_ends:
         stretches.append((result.good, result.ends.revision))
-    return reduce(session.runner, case, change, stretches, session.cache / "drafts")
+    return reduce(session.runner, case, change, stretches, session.cache / "drafts", selection.tolerance)
 
 
 def patch(session: Session, culprit: Culprit) -> Patch:

@@ -1,11 +1,13 @@
 """The options that all jobs share, and the resources that one run holds."""
 
 import contextlib
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from shapeguard.compare import Kind, Selection, Tolerance
 from shapeguard.discovery import Corpus, discover
 from shapeguard.errors import UsageError
 from shapeguard.files import cache_folder
@@ -27,6 +29,9 @@ class Options:
     modes: Sequence[Mode] = ()
     overrides: Mapping[str, str] = field(default_factory=dict)
     epoch: int | None = None
+    values: bool | None = None
+    rtol: float | None = None
+    atol: float | None = None
     jobs: int | None = None
     timeout: float | None = None
     verbose: bool = False
@@ -35,6 +40,7 @@ class Options:
 class Session:
     def __init__(self, options: Options, processes: ProcessGroup, progress: Progress) -> None:
         self.options = options
+        self._corpora: dict[tuple[str, ...], Corpus] = {}
         self.project = project = Project.find(Path.cwd())
         settings = project.settings
         self.cache = cache_folder()
@@ -65,8 +71,27 @@ class Session:
 
     def corpus(self, configs: Sequence[str]) -> Corpus:
         options = self.options
-        flags = ConfigSettings(modes=list(options.modes) or None, set=dict(options.overrides), epoch=options.epoch)
-        return discover(configs, self.project, flags, self.cache)
+        flags = ConfigSettings(
+            modes=list(options.modes) or None, set=dict(options.overrides), epoch=options.epoch, values=options.values
+        )
+        if tuple(configs) not in self._corpora:
+            self._corpora[tuple(configs)] = discover(configs, self.project, flags, self.cache)
+        return self._corpora[tuple(configs)]
+
+    def selection(self, strict: bool | None = None, layer: str | None = None, kind: Kind | None = None) -> Selection:
+        settings = self.project.settings
+        # Whoever asks for `order` by name wants it counted, though it is a notice.
+        strict = (settings.strict or kind == "order") if strict is None else strict
+        given = {
+            name: getattr(source, name)
+            for source in (settings, self.options)
+            for name in ("rtol", "atol")
+            if getattr(source, name) is not None
+        }
+        for name, value in given.items():
+            if not 0 <= value < math.inf:
+                raise UsageError(f"{name} is {value}. Give a number that is 0 or more.")
+        return Selection(strict, layer, kind, Tolerance(**given))
 
     def goldens(self, folder: Path | None) -> Goldens:
         return Goldens(folder or Path(os.path.relpath(self.project.path(self.project.settings.golden or "golden"))))

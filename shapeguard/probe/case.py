@@ -1,6 +1,6 @@
 """Builds one case, in a process of its own.
 
-A job is `{"config", "workdir", "mode", "overrides", "import_paths", "epoch", "if_network", "if_searches", "export"}`.
+The host's `runner.job` says what a job holds.
 """
 
 from __future__ import annotations
@@ -16,18 +16,21 @@ from . import eras, export, facets, failure, standins, workdir
 from .config import LoadedConfig
 from .inputs import Watcher
 from .standins import checkpoints, cluster, gpu, modules, native_ops, vocabularies
+from .walk import Walk
 
 
 class _PassedOver(failure.Explained):
     pass
 
 
-def build(job: dict[str, Any], tree: str, bytecode: str, scratch: str) -> dict[str, Any]:
+def build(job: dict[str, Any], tree: str, cache: str, scratch: str) -> dict[str, Any]:
     """A failure of the config is a result. An exception from here is a fault of ours or of the machine."""
     started = time.process_time()
     path, folder = job["config"], os.path.dirname(job["config"])
     mirror = os.path.join(scratch, "root")
-    watcher = _isolate(job, [tree, bytecode, scratch], mirror, scratch)
+    compiled = os.path.join(cache, "ops")
+    watcher = _isolate(job, [tree, os.path.join(cache, "bytecode"), compiled, scratch], mirror, scratch)
+    native_ops.install(compiled if job["values"] else None)
     loaded = LoadedConfig(path, job["mode"], job["overrides"])
     result: dict[str, Any] = {}
     try:
@@ -49,8 +52,14 @@ def build(job: dict[str, Any], tree: str, bytecode: str, scratch: str) -> dict[s
             traceback=traceback.format_exc(limit=-40).encode(errors="replace").decode()[-20_000:],
         )
     else:
+        walk = Walk(net)
+        layers = facets.layers_of(walk)
+        if job["values"]:
+            from .run.layers import add_values
+
+            add_values(walk, layers)
         watcher.stop()
-        result["snapshot"] = {"layers": facets.layers_of(net)}
+        result["snapshot"] = {"layers": layers}
         if job["export"]:
             result["export"]["settings"] = export.settings(loaded)
     result.update(stand_ins=sorted(standins.used), seconds=time.process_time() - started)
@@ -70,7 +79,7 @@ def _isolate(job: dict[str, Any], ours: list[str], mirror: str, scratch: str) ->
     watcher = Watcher(ours, mirror)
     watcher.note("file:" + job["config"])
     watcher.start()
-    for module in (checkpoints, cluster, gpu, modules, native_ops):
+    for module in (checkpoints, cluster, gpu, modules):
         module.install()
     return watcher
 
@@ -81,6 +90,7 @@ def _construct(job: dict[str, Any], loaded: LoadedConfig, result: dict[str, Any]
 
     vocabularies.install(loaded.config)
     loaded.load()
+    result["behavior_versions"] = eras.behavior_versions(loaded.config)
     if job["if_network"] and not loaded.has_network():
         raise _PassedOver("defines no network")
     net_dict = loaded.net_dict(job["epoch"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import inspect
 from types import FrameType
@@ -69,17 +70,21 @@ def sparse_dim_key(data: Any) -> Hashable | None:
     return None if tag is None else _dim_key(tag)
 
 
-def _dim_key(tag: Any) -> Hashable:
-    # `get_same_base` never returns where a tag has been declared the same as itself, as before 555f33376.
+def same_base(tag: Any) -> Any:
+    """`get_same_base` never returns where a tag has been declared the same as itself, as before 555f33376."""
     chain = [tag]
     while chain[-1].same_as is not None and all(chain[-1].same_as is not link for link in chain):
         chain.append(chain[-1].same_as)
     if chain[-1].same_as is not None:
         start = next(index for index, link in enumerate(chain) if link is chain[-1].same_as)
-        return _Identity(min(chain[start:], key=id))
-    base = chain[-1]
+        return min(chain[start:], key=id)
+    return chain[-1]
+
+
+def _dim_key(tag: Any) -> Hashable:
+    base = same_base(tag)
     # Until dims had arithmetic, `==` compared descriptions. Since then it tells that T/2 is T/2.
-    if hasattr(base, "derived_from_op") and not getattr(base, "generic", False):
+    if hasattr(base, "derived_from_op") and base.same_as is None and not getattr(base, "generic", False):
         return base  # type: ignore[no-any-return]
     return _Identity(base)
 
@@ -93,6 +98,40 @@ class _Identity:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Identity) and self.thing is other.thing
+
+
+def sizes(data: Any) -> dict[int, tuple[Any, list[int | None]]]:
+    """For each dynamic axis that has lengths: their tensor, and for each of its axes the same one in `data`."""
+    tags = getattr(data, "dim_tags", ())
+    if not tags or not hasattr(tags[0], "dyn_size_ext"):
+        known = (data.size_placeholder or {}).items()
+        return {data.get_batch_axis(axis): (size, [data.batch_dim_axis]) for axis, size in known if size is not None}
+    keys, found = dim_keys(data), {}
+    for axis, tag in enumerate(tags):
+        if tag.dimension is None and axis != data.batch_dim_axis:
+            if tag.dyn_size_ext is None or tag.dyn_size_ext.placeholder is None:
+                # Since dims have arithmetic, lengths are computed when they are first asked for.
+                with contextlib.suppress(Exception):
+                    tag.complete_dyn_size()
+            size = tag.dyn_size_ext
+            if size is not None and size.placeholder is not None:
+                found[axis] = (
+                    size.placeholder,
+                    [
+                        data.batch_dim_axis if own == size.batch_dim_axis else keys.index(key) if key in keys else None
+                        for own, key in enumerate(dim_keys(size))
+                    ],
+                )
+    return found
+
+
+def behavior_versions(config: Any) -> list[int] | None:
+    """The config's version and the newest, or None before RETURNN had them."""
+    from returnn.util import basic
+
+    if not hasattr(basic, "BehaviorVersion"):
+        return None
+    return [config.int("behavior_version", 0), basic.BehaviorVersion._latest_behavior_version]
 
 
 def batch_parts(data: Any) -> list[str] | None:

@@ -6,6 +6,7 @@ import ast
 import math
 from typing import Any
 
+from . import eras
 from .config import LoadedConfig
 
 _HANDLED = {"network", "extern_data", "num_inputs", "num_outputs", "task", "train", "dev", "eval", "device", "model"}
@@ -65,7 +66,7 @@ class _Writer:
         return _opaque(value)
 
     def _dim(self, tag: Any) -> str:
-        base = tag.get_same_base()
+        base = eras.same_base(tag)
         if id(base) not in self._dims:
             if not self.definitions:
                 self.definitions.append("from returnn.tf.util.data import DimensionTag")

@@ -8,16 +8,15 @@ from . import eras
 from .walk import Walk
 
 
-def layers_of(net: Any) -> list[dict[str, Any]]:
+def layers_of(walk: Walk) -> list[dict[str, Any]]:
     """Call this only when construction is complete: building a layer can merge dims that already exist."""
-    walk = Walk(net)
     order = [*sorted(walk.extern), *_sources_first(walk)]
-    variables = _variables(walk, order)
+    variables = _variables(walk)
     labels: dict[Hashable, str] = {}
     records = []
     for name in order:
         layer = walk.layers.get(name)
-        data = walk.extern[name] if layer is None else layer.output
+        data = walk.data(name)
         record = {
             "name": name,
             "class": "extern_data" if layer is None else _class_of(layer),
@@ -75,24 +74,28 @@ def _sources_first(walk: Walk) -> Iterator[str]:
                 stack.extend((source, False) for source in sorted(walk.same_step(name), reverse=True))
 
 
-def _variables(walk: Walk, order: list[str]) -> dict[str, list[dict[str, Any]]]:
-    """Each variable that a checkpoint holds, under the innermost layer that has it."""
+def owners(walk: Walk, *, unsaved: bool = False) -> list[tuple[str, Any]]:
+    """Each variable that a checkpoint holds, or any with `unsaved`, after the innermost layer that has it."""
+    found: dict[str, tuple[str, Any]] = {}
+    for name in sorted(_sources_first(walk), key=lambda name: -name.count("/")):
+        layer = walk.layers[name]
+        left_out = {id(variable) for variable, saved in layer.saveable_param_replace.items() if saved is None}
+        for variable in layer.params.values():
+            if unsaved or id(variable) not in left_out:
+                # The keys of `params` are bookkeeping, and drift.
+                found.setdefault(variable.name.rpartition(":")[0], (name, variable))
+    return [found[saved_as] for saved_as in sorted(found)]
+
+
+def _variables(walk: Walk) -> dict[str, list[dict[str, Any]]]:
     import tensorflow as tf
 
     trainable = {id(variable) for variable in tf.compat.v1.trainable_variables()}
-    owners: dict[str, tuple[str, Any]] = {}
-    for name in sorted((name for name in order if name in walk.layers), key=lambda name: -name.count("/")):
-        layer = walk.layers[name]
-        unsaved = {id(variable) for variable, saved in layer.saveable_param_replace.items() if saved is None}
-        for variable in layer.params.values():
-            if id(variable) not in unsaved:
-                # The keys of `params` are bookkeeping, and drift.
-                owners.setdefault(variable.name.rpartition(":")[0], (name, variable))
     variables: dict[str, list[dict[str, Any]]] = {}
-    for saved_as, (name, variable) in sorted(owners.items()):
+    for name, variable in owners(walk):
         variables.setdefault(name, []).append(
             {
-                "name": saved_as,
+                "name": variable.name.rpartition(":")[0],
                 "shape": variable.shape.as_list() if variable.shape.ndims is not None else [None],
                 "dtype": variable.dtype.base_dtype.name,
                 "trainable": id(variable) in trainable,

@@ -18,10 +18,14 @@ class Explained(Exception):
     """A failure whose message is ours, and complete."""
 
 
+class Lacking(Explained):
+    """The machine lacks something that the case needs."""
+
+
 def is_environmental(error: BaseException) -> bool:
     """Whether the machine failed, and not the config or the revision."""
     return any(
-        isinstance(link, MemoryError) or (isinstance(link, OSError) and link.errno in _EXHAUSTED)
+        isinstance(link, (MemoryError, Lacking)) or (isinstance(link, OSError) and link.errno in _EXHAUSTED)
         for link in _chain(error)
     )
 

@@ -35,7 +35,7 @@ Reply = Callable[[Message], None]
 
 
 def main(cache: str) -> None:
-    """`cache` is the folder for bytecode."""
+    """`cache` is the cache's folder."""
     # Configs get neither end of the protocol as a standard stream.
     requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -46,11 +46,11 @@ def main(cache: str) -> None:
         replies.flush()
 
     _raise_limits()
-    bytecode.install(cache)
+    bytecode.install(os.path.join(cache, "bytecode"))
     _import_tensorflow()
     for line in requests:
         _, status = os.waitpid(
-            _fork(functools.partial(_serve_revision, {**json.loads(line), "bytecode": cache}, reply)), 0
+            _fork(functools.partial(_serve_revision, {**json.loads(line), "cache": cache}, reply)), 0
         )
         if status:
             reply({"unfinished": f"the process that imports RETURNN {_fate(status)}"})
@@ -157,10 +157,11 @@ def _run_jobs(request: Message, reply: Reply) -> None:
 
 def _run_job(job: Message, request: Message, folder: str) -> None:
     try:
-        result: Message = {"build": case.build(job, request["tree"], request["bytecode"], folder)}
+        result: Message = {"build": case.build(job, request["tree"], request["cache"], folder)}
     except Exception as error:
         traceback.print_exc()
-        result = {"unfinished": f"{failure.summary(error, [])}; -v gives the traceback"}
+        more = "" if isinstance(error, failure.Explained) else "; -v gives the traceback"
+        result = {"unfinished": failure.summary(error, []) + more}
     with open(os.path.join(folder, "result"), "w") as file:
         json.dump(result, file)
 

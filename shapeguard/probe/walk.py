@@ -38,6 +38,9 @@ class Walk:
         for name, layer in list(self.layers.items()):
             self.sources[name] = self._sources(name, layer)
 
+    def data(self, name: str) -> Any:
+        return self.layers[name].output if name in self.layers else self.extern[name]
+
     def same_step(self, name: str) -> set[str]:
         """The layer's sources, less those that it reads only from a loop's previous step."""
         return set(self.sources[name]) - self._previous.get(name, set())

@@ -13,6 +13,7 @@ from shapeguard.compare import Change
 from shapeguard.jobs.bisect import Bisection, Culprit
 from shapeguard.jobs.diff import Comparison, Diff
 from shapeguard.jobs.record import Builds
+from shapeguard.jobs.upgrade import Step, Upgrade
 from shapeguard.runner import Build, Unfinished
 from shapeguard.sources import Revision
 
@@ -33,6 +34,11 @@ def record(builds: Builds) -> Object:
             "error": _error(outcome),
             "finished": isinstance(outcome, Build),
             "stand_ins": _stand_ins([outcome]),
+            "not_run": [
+                {"layer": layer.name, "reason": notation.not_run(layer.not_run)}
+                for layer in (outcome.snapshot.layers if isinstance(outcome, Build) else ())
+                if layer.not_run
+            ],
         }
         for case, outcome in builds.outcomes.items()
     ]
@@ -74,6 +80,32 @@ def bisection(result: Bisection, reduction: Reduction | None, reduced_file: Path
     }
 
 
+def upgrade(result: Upgrade) -> Object:
+    cases = [
+        {
+            "config": walk.case.config.name,
+            "mode": walk.case.mode,
+            "behavior_version": walk.version,
+            "error": _error(walk.start),
+            "steps": list(map(_step, walk.steps)),
+        }
+        for walk in result.walks
+    ]
+    return {"cases": cases, "passed_over": result.builds.passed_over}
+
+
+def _step(step: Step) -> Object:
+    item = step.comparison
+    return {
+        "from": step.base,
+        "to": step.version,
+        "effect": step.effect,
+        "error": _error(item.after),
+        "not_run": _case(item)["not_run"],
+        "changes": [_change(item.config, item.mode, change) for change in item.changes],
+    }
+
+
 def _error(outcome: Build | Unfinished | None) -> str | None:
     if isinstance(outcome, Unfinished):
         return outcome.reason
@@ -93,6 +125,8 @@ def _case(item: Comparison) -> Object:
         "status": item.status,
         "error": _error(item.after) or _error(item.before),
         "stand_ins": _stand_ins([item.before, item.after]),
+        "values": bool(item.case and item.case.values),
+        "not_run": [{"layer": gap.layer, "reason": gap.reason} for gap in item.gaps],
     }
 
 

@@ -22,7 +22,7 @@ _MOST_PATCH_LINES = 200
 def diff(result: Diff) -> str:
     cases = [(item.label, item.changes) for item in result.comparisons]
     blocks = ["## shapeguard", _escape(summary.tally(result)), *_changes(cases, result.strict)]
-    return "\n\n".join(filter(None, [*blocks, _bullets(list(summary.exceptions(result)))]))
+    return "\n\n".join(filter(None, [*blocks, _bullets([*summary.exceptions(result), *summary.caveats(result)])]))
 
 
 def bisection(
@@ -43,7 +43,7 @@ def bisection(
             else:
                 blocks.append(_escape(f"The config could not be reduced: {reduction.reason}."))
         blocks += ["### To reproduce", _fence(_command(culprit, case, config, result.ends.strict), "sh")]
-    blocks.append(_escape(summary.nothing_found(result) or ""))
+    blocks += map(_escape, [summary.nothing_found(result) or "", *summary.caveats(result.ends)])
     if doubts := list(summary.doubts(result, _MOST)):
         blocks += ["### Not checked", _bullets(doubts)]
     environment = [f"{name} {version}" for name, version in versions.items()]
@@ -54,7 +54,7 @@ def bisection(
 def _culprit(culprit: Culprit, patch: Patch, strict: bool) -> Iterator[str]:
     cases = [(case.label, changes) for case, changes in culprit.changes.items()]
     cause = stories(cases, strict)[0][0]
-    yield f"## {_escape(cause.own[0].layer_class or 'The config')}: {cause.headline}"
+    yield f"## {_escape(cause.own[0].layer_class or 'The config')}: {_escape(cause.headline)}"
     first, *rest = summary.verdict(culprit, _MOST)
     yield _escape(first) + (f" ([see the changes]({patch.link}))" if patch.link else "")
     yield _bullets([line.strip() for line in rest])
@@ -73,7 +73,7 @@ def _changes(cases: Sequence[tuple[str, Sequence[Change]]], strict: bool) -> Ite
     told = stories(cases, strict)
     for cause, *others in [story for story in told if strict or not story[0].is_notice] or told:
         notice = " (a notice)" * cause.is_notice
-        yield f"In {_code(cause.case)}, {_code(cause.subject)}: {cause.headline}{notice}."
+        yield f"In {_code(cause.case)}, {_code(cause.subject)}: {_escape(cause.headline)}{notice}."
         yield _fence(
             "\n".join(f"before  {printable(old)}\nafter   {printable(new)}" for old, new in cause.sides[:_MOST])
         )
@@ -93,6 +93,7 @@ def _command(culprit: Culprit, case: Case, reduced: str | None, strict: bool) ->
     if not reduced:
         words += [f"--set={key}={value}" for key, value in case.overrides]
         words += ["--epoch", str(case.config.epoch)] if case.config.epoch else []
+    words += ["--values"] * case.values
     config = reduced or case.config.name
     return shlex.join([*words, *["--strict"] * strict, "./" * config.startswith("-") + config])
 

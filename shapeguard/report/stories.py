@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from shapeguard import notation
 from shapeguard.compare import Change, Kind
 
 _PHRASES: dict[Kind, str] = {
@@ -17,6 +18,8 @@ _PHRASES: dict[Kind, str] = {
     "beam": "the beam changed",
     "batch": "the batch changed",
     "params": "the variables changed",
+    "lengths": "the sequence lengths changed",
+    "values": "the values changed",
 }
 
 
@@ -37,7 +40,8 @@ class Cause:
 
     @property
     def headline(self) -> str:
-        return ", ".join(dict.fromkeys(map(_phrase, self.own)))
+        notes = "".join(f" ({change.note})" for change in self.own if change.note)
+        return ", ".join(dict.fromkeys(map(_phrase, self.own))) + notes
 
     @property
     def sides(self) -> list[tuple[str, str]]:
@@ -79,7 +83,8 @@ def stories(cases: Iterable[tuple[str, Sequence[Change]]], strict: bool) -> list
             own = [change for change in counting if not change.caused_by]
             own = own or [change for change in group if not change.caused_by] or counting[:1]
             # A layer's variables follow its shape, and have a line of their own.
-            own = [change for change in own if change.kind != "params"] or own
+            if any(change.kind not in ("params", "values", "lengths") for change in own):
+                own = [change for change in own if change.kind != "params"]
             effects = [change for change in counting if change not in own]
             cause = Cause(label, own, effects, fits)
             grouped[own[0].layer_class, _phrase(own[0]), cause.is_notice].append(cause)
@@ -99,6 +104,8 @@ def _phrase(change: Change) -> str:
         return "no longer builds" if change.before == "builds" else "builds now"
     if change.kind == "layer":
         return "the layer is new" if change.before is None else "the layer is gone"
+    if change.kind == "values" and notation.RUNS in (change.before, change.after):
+        return "no longer runs" if change.before == notation.RUNS else "runs now"
     return _PHRASES[change.kind]
 
 

@@ -1,9 +1,10 @@
 """The sentences around the changes, which every format for people shares."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from shapeguard import notation
+from shapeguard.cases import Case
 from shapeguard.jobs.bisect import Bisection, Culprit
 from shapeguard.jobs.diff import Diff, Status
 from shapeguard.report.stories import counted, listing
@@ -15,6 +16,7 @@ _STATUSES: dict[Status, str] = {
     "same": "unchanged",
     "new": "without a golden",
     "missing": "without a config",
+    "partial": "with layers that were not run",
     "unbuildable": "not compared for not building",
     "unfinished": "not finished",
 }
@@ -42,6 +44,24 @@ def exceptions(diff: Diff) -> Iterator[str]:
             yield trouble(item.label, next(side for side in sides if isinstance(side, Unfinished)))
         elif item.status == "unbuildable":
             yield trouble(item.label, next(side for side in sides if isinstance(side, Build) and side.snapshot.failure))
+        yield from not_run(item.label, [(gap.layer, gap.reason) for gap in item.gaps])
+
+
+def not_run(label: str, layers: Sequence[tuple[str, str]]) -> Iterator[str]:
+    """One line for each reason. `layers` are names with reasons."""
+    by_reason = defaultdict(list)
+    for name, reason in layers:
+        by_reason[reason].append(name)
+    for reason, names in by_reason.items():
+        yield f"{label}: not run: {listing(names, 5)} ({reason})"
+
+
+def values_note(cases: Iterable[Case | None]) -> Iterator[str]:
+    """For a result in which nothing was found."""
+    run = [case.values for case in cases if case]
+    if not all(run):
+        some = f" in {counted(run.count(False), 'case')}" * any(run)
+        yield f"Values and sequence lengths were not compared{some}; --values does that."
 
 
 def tally(diff: Diff) -> str:
@@ -49,6 +69,11 @@ def tally(diff: Diff) -> str:
     counts = Counter(item.status for item in diff.comparisons)
     parts = ", ".join(f"{counts[status]} {words}" for status, words in _STATUSES.items() if counts[status])
     return f"From {base} to {diff.revision.label}, of {counted(len(diff.comparisons), 'case')}: {parts}."
+
+
+def caveats(diff: Diff) -> Iterator[str]:
+    if not diff.having("changed"):
+        yield from values_note(item.case for item in diff.having("same"))
 
 
 def passed_over(files: list[str], most: int) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Plain text. By default it fits one screen however large the network is; `verbose` leaves nothing out."""
 
+import itertools
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from shapeguard.compare import Change
 from shapeguard.jobs.bisect import Bisection
 from shapeguard.jobs.diff import Diff
 from shapeguard.jobs.record import Builds
+from shapeguard.jobs.upgrade import Step, Upgrade, Walk
 from shapeguard.report import summary
 from shapeguard.report.stories import Cause, counted, listing, stories
 from shapeguard.runner import Build, Unfinished
@@ -24,12 +26,14 @@ def printable(text: str) -> str:
 def record(builds: Builds, folder: Path, verbose: bool) -> str:
     outcomes = builds.outcomes
     troubles = [summary.trouble(case.label, item) for case, item in outcomes.items() if not _built(item)]
+    unrun = [line for case, item in outcomes.items() for line in summary.not_run(case.label, _unrun(item))]
     written = [item for item in outcomes.values() if isinstance(item, Build)]
     layers = counted(sum(len(item.snapshot.layers) for item in written), "layer")
     failures = sum(not _built(item) for item in written)
     total = f"Recorded {counted(len(written), 'case')} with {layers} at {builds.revision.label} in {folder}"
     return _join(
         troubles,
+        _cut(unrun, 4 * _most(verbose)),
         [
             total + (f"; {failures} as not building (-v gives tracebacks)." if failures else "."),
             *summary.passed_over(builds.passed_over, _most(verbose)),
@@ -66,6 +70,44 @@ def bisection(result: Bisection, reduction: Reduction | None, reduced_file: Path
     )
 
 
+def upgrade(result: Upgrade, verbose: bool) -> str:
+    most, builds = _most(verbose), result.builds
+    blocks = [_walk(walk, result.strict, most) for walk in result.walks]
+    notes = [*summary.values_note(builds.outcomes), *summary.passed_over(builds.passed_over, most)]
+    return _join(*blocks, notes)
+
+
+def _walk(walk: Walk, strict: bool, most: int) -> Iterator[str]:
+    if walk.version is None:
+        yield summary.trouble(walk.case.label, walk.start)
+        return
+    yield f"{walk.case.label} has behavior_version {walk.version}" + ", the newest" * (not walk.steps)
+    told = [(step, list(_step(step, strict, most))) for step in walk.steps]
+    # Steps that change nothing, or fail alike, are told together.
+    for _, group in itertools.groupby(told, lambda item: (item[1], item[0].comparison.changes and item[0].base)):
+        (first, (effect, *details)), *others = group
+        last = others[-1][0] if others else first
+        start = first.version - 1 if first.effect == "rejected" else first.base
+        yield f"  {start} to {last.version}: {effect}"
+        yield from (f"  {line}" for line in details)
+
+
+def _step(step: Step, strict: bool, most: int) -> Iterator[str]:
+    item = step.comparison
+    if isinstance(item.after, Unfinished):
+        yield f"not checked: {item.after.reason}"
+    elif item.after and item.after.snapshot.failure:
+        yield f"rejected: {notation.failure(item.after.snapshot.failure)}"
+    else:
+        yield {
+            "unaffected": "only notices" if item.changes else "unaffected",
+            "partial": "not all layers were run",
+        }.get(step.effect, step.effect)
+        for story in stories([("", item.changes)], strict):
+            yield from list(_story(story, most, strict))[1:]
+        yield from (line[1:] for line in summary.not_run("", [(gap.layer, gap.reason) for gap in item.gaps]))
+
+
 def show(builds: Builds) -> str:
     blocks: list[Iterable[str]] = []
     for case, outcome in builds.outcomes.items():
@@ -78,8 +120,14 @@ def show(builds: Builds) -> str:
 
 
 def _notes(result: Diff, most: int) -> Iterator[str]:
+    yield from summary.caveats(result)
     yield from summary.passed_over(result.passed_over, most)
     yield from summary.stand_ins(item.after for item in result.comparisons)
+
+
+def _unrun(outcome: Build | Unfinished) -> list[tuple[str, str]]:
+    layers = outcome.snapshot.layers if isinstance(outcome, Build) else ()
+    return [(layer.name, notation.not_run(layer.not_run)) for layer in layers if layer.not_run]
 
 
 def _built(outcome: Build | Unfinished) -> bool:
@@ -126,7 +174,8 @@ def _story(story: list[Cause], most: int, strict: bool) -> Iterator[str]:
             f", where checkpoints no longer fit in {unfit}:" if unfit else ":"
         )
         lines = [
-            f"{other.case}: {other.own[0].layer or 'the config'}: {' -> '.join(other.sides[0])}" for other in others
+            ": ".join(filter(None, [other.case, other.own[0].layer or "the config", " -> ".join(other.sides[0])]))
+            for other in others
         ]
         yield from (f"      {line}" for line in _cut(lines, most))
 
@@ -134,14 +183,20 @@ def _story(story: list[Cause], most: int, strict: bool) -> Iterator[str]:
 def _table(layers: Sequence[Layer]) -> Iterator[str]:
     # Dynamic dims are numbered, so that one sees which axes are the same dim.
     numbers: dict[str | None, int] = {}
-    rows = [("layer", "class", "shape", "dynamic dims", "type", "from", "variables")]
+    rows = [["layer", "class", "shape", "dynamic dims", "type", "from", "variables", "lengths", "values"]]
     for layer in layers:
         dynamic = [axis.dim for axis in layer.axes if axis.size is None and not axis.is_batch]
         dims = " ".join(f"d{numbers.setdefault(dim, len(numbers) + 1)}" if dim else "?" for dim in dynamic)
         kind = [layer.dtype, *[notation.sparse(layer)] * bool(layer.sparse), *[notation.beam(layer)] * bool(layer.beam)]
         variables = ", ".join(notation.variable(item).removeprefix(layer.name + "/") for item in layer.variables)
         sources = listing(layer.sources, 3)
-        rows.append((layer.name, layer.layer_class, notation.shape(layer), dims, ", ".join(kind), sources, variables))
+        rows.append([layer.name, layer.layer_class, notation.shape(layer), dims, ", ".join(kind), sources, variables])
+        if layer.values:
+            rows[-1] += [notation.lengths(layer.values) * bool(layer.values.lengths), notation.values(layer.values)]
+        else:
+            rows[-1] += ["", f"not run: {notation.not_run(layer.not_run)}" if layer.not_run else ""]
+    if not any(row[-1] for row in rows[1:]):
+        rows = [row[:-2] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()

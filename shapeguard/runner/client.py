@@ -26,14 +26,14 @@ class _Reply(Struct):
 
 
 class Probe:
-    def __init__(self, environment: Environment, processes: ProcessGroup, bytecode: Path, *, verbose: bool) -> None:
+    def __init__(self, environment: Environment, processes: ProcessGroup, cache: Path, *, verbose: bool) -> None:
         self._python = environment.executable
         self._log = processes.scratch / "probe.log"
         self._verbose = verbose
         self._scratch = processes.scratch
         with self._log.open("wb") as log:
             self._process = processes.start(
-                [self._python, str(PROBE / "__main__.py"), "serve", str(bytecode)],
+                [self._python, str(PROBE / "__main__.py"), "serve", str(cache)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=sys.__stderr__ if verbose else log,

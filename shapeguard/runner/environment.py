@@ -25,6 +25,8 @@ _FIXED_VARIABLES = {
     # RETURNN checks its layers with `assert`.
     "PYTHONOPTIMIZE": "",
     "PYTHONWARNINGS": "",
+    # oneDNN picks its kernels, and so its rounding, by the CPU.
+    "TF_ENABLE_ONEDNN_OPTS": "0",
     "TF_CPP_MIN_LOG_LEVEL": "2",
 }
 

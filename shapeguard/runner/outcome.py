@@ -26,6 +26,8 @@ class Build(Struct, frozen=True):
     traceback: str | None = None
     inputs: dict[str, str] = {}
     export: Export | None = None
+    behavior_versions: tuple[int, int] | None = None
+    """The config's, and the newest that the revision knows."""
 
 
 class Untestable(Struct, frozen=True):

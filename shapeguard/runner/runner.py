@@ -42,7 +42,7 @@ class Runner:
         self._cache = Cache(cache / "builds", environment, probe_variables())
         self._request = {"parallel": jobs, "timeout": timeout}
         self._progress = progress
-        self._probe = functools.cache(lambda: Probe(environment, processes, cache / "bytecode", verbose=verbose))
+        self._probe = functools.cache(lambda: Probe(environment, processes, cache, verbose=verbose))
         # One answer holds for a whole run, also one that the cache would not keep.
         self._known: dict[tuple[str, Case, bool], Outcome] = {}
 
@@ -55,19 +55,18 @@ class Runner:
         missing = []
         for case in cases:
             if (content, case, export) not in self._known:
-                job = _job(case, export)
-                key = self._cache.key(content, job, case.attempt)
+                key = self._cache.key(content, job(case, export), case.attempt)
                 if cached := self._cache.get(key):
                     self._known[content, case, export] = cached
                 else:
-                    missing.append((case, job, key))
+                    missing.append((case, key))
         if missing:
             self._progress.start(revision, len(missing))
             self.built.add(content)
             probe = self._probe()
             tree = str(self._sources.folder(revision))
-            for index, outcome in probe.run([job for _, job, _ in missing], tree=tree, **self._request):
-                case, _, key = missing[index]
+            for index, outcome in probe.run([job(case, export) for case, _ in missing], tree=tree, **self._request):
+                case, key = missing[index]
                 if isinstance(outcome, Build):
                     self._cache.put(key, outcome)
                 self._known[content, case, export] = outcome
@@ -87,7 +86,7 @@ class Runner:
         return outcomes
 
 
-def _job(case: Case, export: bool) -> dict[str, Any]:
+def job(case: Case, export: bool) -> dict[str, Any]:
     config = case.config
     return {
         "config": str(config.path),
@@ -98,5 +97,6 @@ def _job(case: Case, export: bool) -> dict[str, Any]:
         "epoch": config.epoch,
         "if_network": not config.asked_for,
         "if_searches": not case.asked_for,
+        "values": case.values,
         "export": export,
     }

@@ -119,7 +119,11 @@ SAMPLES = [
         SEQUENCE,
         sizes="sizes",
         num_axes=2,
-        given={**LENGTHS, "sizes": layer("stack", ["lengths", "lengths"])},
+        given={
+            **LENGTHS,
+            "two": layer("eval", "lengths", eval="source(0) * 0 + 2"),
+            "sizes": layer("stack", ["two", "two"]),
+        },
     ),
     sample("window", SEQUENCE + " sparse", window_size=3),
     sample("window.causal", "plain loop beam_loop", window_size=3, window_right=0),

@@ -12,8 +12,8 @@ from shapeguard.corpus.sample import (
 _USUAL = "plain versioned time_major"
 _SAMPLES = {"samples": layer("reduce", mode="max", axes="F")}
 _CHANNELS = {"channels": layer("slice", axis="F", slice_end=2)}
-# Some classes lose their static sizes unless TensorFlow knows the whole shape of their input.
-_FIXED = {"fixed": layer("eval", eval="tf.ensure_shape(source(0), (2, 6, 8))")}
+# Some classes lose their static sizes unless TensorFlow knows the whole shape of their input. This is that of --values.
+_FIXED = {"fixed": layer("eval", eval="tf.ensure_shape(source(0), (3, 17, 8))")}
 _STFT = {**_SAMPLES, "stft": layer("stft", "samples", frame_shift=2, frame_size=8)}
 
 
@@ -61,12 +61,12 @@ SAMPLES = [
     sample("signal_masking", _USUAL, signal="x", mask="y", n_out=8, given=PROJECTED),
     sample("split_concatenated_multichannel", _USUAL, nr_of_channels=2),
     sample("stft", SEQUENCE, "samples", frame_shift=2, frame_size=8, given=_SAMPLES, but="two_dynamic"),
-    sample("tile_features", "plain", "fixed", repetitions=2, output=_declared(6, 16), given=_FIXED),
+    sample("tile_features", "plain", "fixed", repetitions=2, output=_declared(17, 16), given=_FIXED),
     sample("apply_length_distribution", _USUAL, ["x", "y"], given={"y": layer("softmax", n_out=1)}),
     sample("classes_to_length_distribution", "sparse", window=3, output=_declared(None, 3)),
     sample("classes_to_length_distribution_global", "sparse", window=3, output=_declared(None, 3)),
     sample("classes_to_segments", "sparse", num_classes=8, window=3, output=_declared(None, 8)),
-    sample("flatten_time", "plain", "fixed", output=_declared(None, 48), given=_FIXED),
+    sample("flatten_time", "plain", "fixed", output=_declared(None, 136), given=_FIXED),
     sample("normalize_length_scores", _USUAL),
     sample("segment_alignment", "sparse", num_classes=8, window=3, output=_declared(None, 8)),
     sample("segment_input", "plain", window=3, output=_declared(None, 8)),

@@ -4,18 +4,38 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..run import compiler
 from . import used
 
+placeholders: dict[Any, str] = {}
+"""Each op that cannot run, with the reason."""
 
-def install() -> None:
+
+def install(compiled_into: str | None) -> None:
+    """With a folder, ops are compiled for real, and only one that does not compile gets a placeholder."""
     from returnn.tf.native_op import OpMaker
 
-    OpMaker.make_op = lambda maker, *args, **options: _Op(maker.description)
+    usual = OpMaker.make_op
+
+    def make_op(maker: Any, *args: Any, **options: Any) -> Any:
+        if not compiled_into:
+            return _Op(maker.description, "it is not compiled")
+        if maker.name.startswith("GradOf"):
+            # Few networks take a gradient, so its op is compiled on first use.
+            return lambda *inputs: usual(maker, *args, **options)(*inputs)
+        try:
+            return usual(maker, *args, **options)
+        except compiler.DoesNotCompile as error:
+            return _Op(maker.description, str(error))
+
+    if compiled_into:
+        compiler.install(compiled_into)
+    OpMaker.make_op = make_op
 
 
 class _Op:
-    def __init__(self, description: Any) -> None:
-        self._description = description
+    def __init__(self, description: Any, reason: str) -> None:
+        self._description, self._reason = description, reason
 
     def __call__(self, *args: Any, name: str | None = None, **named: Any) -> Any:
         import tensorflow as tf
@@ -37,6 +57,7 @@ class _Op:
         # RETURNN follows the graph's edges, so the outputs have to hang on the inputs as the real op's do.
         dtypes = [tf.as_dtype(info.get("dtype", "float32")) for info in description.out_info]
         outputs = tf.raw_ops.PyFunc(input=tensors, token="stand-in", Tout=dtypes, name=name or description.name)
+        placeholders[outputs[0].op] = self._reason
         for output, info in zip(outputs, description.out_info):
             output.set_shape([size(rule) for rule in info["shape"]])
         return outputs[0] if len(outputs) == 1 else tuple(outputs)

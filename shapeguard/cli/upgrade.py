@@ -1,0 +1,26 @@
+from shapeguard.cli import shared
+from shapeguard.cli.shared import Exit, Format
+from shapeguard.jobs import upgrade as job
+from shapeguard.jobs.session import Options
+from shapeguard.report import json, text
+from shapeguard.runner import Unfinished
+
+
+def upgrade(
+    options: Options,
+    configs: shared.Configs = None,
+    rev: shared.Rev = None,
+    strict: shared.Strict = None,
+    form: shared.FormatOption = Format.text,
+) -> int:
+    """Tell what each later behavior_version does to a config."""
+    with shared.open_session(options) as session:
+        result = job.upgrade(session, configs or [], rev, session.selection(strict))
+    print(json.dump(json.upgrade(result)) if form == "json" else text.upgrade(result, options.verbose))
+    effects = {step.effect for walk in result.walks for step in walk.steps}
+    stuck = any(isinstance(walk.start, Unfinished) for walk in result.walks)
+    if stuck or "unfinished" in effects or all(walk.version is None for walk in result.walks):
+        return Exit.UNFINISHED
+    if effects & {"changes", "rejected"}:
+        return Exit.FOUND
+    return Exit.UNFINISHED if "partial" in effects else Exit.OK

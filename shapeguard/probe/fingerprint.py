@@ -1,0 +1,146 @@
+"""A few numbers that stand for a tensor: sums of its elements, each under its own pseudo-random weights.
+
+An element's weights come from its index along each axis and from that axis's key, never from the axis's place. So a
+transposed tensor has the same sums, and one that is permuted along an axis has not. The weights have mean 0 and
+variance 1, and a sum is divided by the root of the number of elements. The difference between two tensors' sums then
+estimates the root mean square of the difference between their elements, which is what the host's tolerance bounds.
+
+Before the sums, floats go through `asinh`, so that a mask of -1e30 does not drown the rest. Integers, which are equal
+or not, are hashed.
+"""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import dataclass, field
+from typing import Any, Sequence
+
+import numpy
+
+_SUMS = 8
+_MOST_STEPS = 32
+_CHUNK = 1 << 20
+# No weight is near 0, so each sum feels each element.
+_WEIGHTS = numpy.concatenate([numpy.linspace(0.5, 1.5, 128), numpy.linspace(-0.5, -1.5, 128)])
+_WEIGHTS /= numpy.sqrt(numpy.mean(_WEIGHTS**2))
+
+
+@dataclass
+class Padded:
+    """A tensor's numbers, with what tells its axes apart and where its sequences end."""
+
+    array: Any
+    keys: Sequence[str]
+    """For each axis. Axes with equal keys can trade places unnoticed."""
+    lengths: dict[int, Any] = field(default_factory=dict)
+    """For each dynamic axis, an array that broadcasts against `array`."""
+    alive: Any = True
+    """In a loop, which positions belong to a sequence that has not ended."""
+
+    def mask(self) -> Any:
+        mask = numpy.asarray(self.alive)
+        for axis, lengths in self.lengths.items():
+            mask = mask & (along(numpy.arange(self.array.shape[axis]), axis, self.array.ndim) < lengths)
+        return numpy.broadcast_to(mask, self.array.shape)
+
+    def listed_lengths(self) -> list[list[int]]:
+        """For each dynamic axis, in the order of their keys: each sequence's length, or one number for all."""
+        listed = []
+        for axis, lengths in self.lengths.items():
+            order = sorted(range(lengths.ndim), key=lambda index: self.keys[index])
+            flat = [int(length) for length in lengths.transpose(order).flat]
+            listed.append((self.keys[axis], flat[:1] if len(set(flat)) == 1 else flat))
+        return [lengths for _, lengths in sorted(listed)]
+
+
+def along(vector: Any, axis: int, rank: int) -> Any:
+    return numpy.reshape(vector, [-1 if index == axis else 1 for index in range(rank)])
+
+
+def mixed(numbers: Any) -> Any:
+    """The finaliser of SplitMix64."""
+    numbers = numpy.array(numbers, numpy.uint64, ndmin=1)
+    numbers += numpy.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        numbers ^= numbers >> numpy.uint64(shift)
+        numbers *= numpy.uint64(factor)
+    return numbers
+
+
+def of(passes: Sequence[Sequence[Padded]], *, in_loop: bool = False) -> dict[str, Any]:
+    """`passes` has, for each pass over the input, a tensor for each step of the loop, or just one."""
+    steps = [
+        [_Part(tensors[step], f"{number} {step}") for number, tensors in enumerate(passes) if step < len(tensors)]
+        for step in range(max(map(len, passes)))
+    ]
+    parts = [part for step in steps for part in step]
+    first, *others = (tensors[-1].listed_lengths() for tensors in passes if tensors)
+    count = sum(part.count for part in parts)
+    finite = [part for part in parts if part.finite]
+    root = max(count, 1) ** 0.5
+    summary = [
+        min((part.low for part in finite), default=0),
+        sum(part.total for part in finite) / max(sum(part.finite for part in finite), 1),
+        max((part.high for part in finite), default=0),
+    ]
+    return {
+        "lengths": first + [axis for lengths in others if lengths != first for axis in lengths],
+        "count": count,
+        "summary": [_rounded(value, 4) for value in summary],
+        "nan": sum(part.nan for part in parts),
+        "inf": sum(part.count - part.finite - part.nan for part in parts),
+        "scale": _rounded(sum(part.squares for part in parts) ** 0.5 / root, 2),
+        "sums": [_sum(parts, index) for index in range(_SUMS)],
+        "steps": [_sum(step, 0) for step in steps[: _MOST_STEPS * in_loop]],
+    }
+
+
+class _Part:
+    def __init__(self, tensor: Padded, salt: str) -> None:
+        mask = tensor.mask()
+        values, places = tensor.array[mask], _places(tensor, salt)[mask]
+        if values.dtype.kind == "c":
+            values, places = numpy.concatenate([values.real, values.imag]), numpy.concatenate([places, ~places])
+        elif values.dtype.kind in "OSU":
+            values = numpy.array([zlib.crc32(repr(text).encode()) for text in values], numpy.int64)
+        self.count = int(values.size)
+        self.finite = self.nan = 0
+        self.low, self.high, self.total, self.squares = numpy.inf, -numpy.inf, 0.0, 0.0
+        self.sums = numpy.zeros(_SUMS)
+        for start in range(0, self.count, _CHUNK):
+            self._add(values[start : start + _CHUNK], places[start : start + _CHUNK])
+
+    def _add(self, values: Any, places: Any) -> None:
+        numbers = values.astype(numpy.float64)
+        finite = numpy.isfinite(numbers)
+        if values.dtype.kind in "biu":
+            terms = mixed(values.astype(numpy.int64).view(numpy.uint64)) / 2.0**63 - 1
+        else:
+            # The counts tell these from the finite numbers that stand in for them.
+            terms = numpy.nan_to_num(numpy.arcsinh(numbers), nan=1.7, posinf=2.3, neginf=-2.9)
+        self.nan += int(numpy.isnan(numbers).sum())
+        self.squares += float(terms[finite] @ terms[finite])
+        if finite.any():
+            numbers = numbers[finite].clip(-1e200, 1e200)
+            self.finite += numbers.size
+            self.low, self.high = min(self.low, numbers.min()), max(self.high, numbers.max())
+            self.total += numbers.sum()
+        self.sums += terms @ _WEIGHTS[mixed(places).astype("<u8").view(numpy.uint8).reshape(-1, _SUMS)]
+
+
+def _sum(parts: Sequence[_Part], index: int) -> float:
+    return _rounded(sum(part.sums[index] for part in parts) / max(sum(part.count for part in parts), 1) ** 0.5, 7)
+
+
+def _places(tensor: Padded, salt: str) -> Any:
+    """A number for each position. It is a sum over the axes, and so does not depend on their order."""
+    shape = tensor.array.shape
+    places = numpy.full([1] * len(shape), zlib.crc32(salt.encode()), numpy.uint64)
+    for axis, (size, key) in enumerate(zip(shape, tensor.keys)):
+        indices = numpy.arange(size, dtype=numpy.uint64) + numpy.uint64(zlib.crc32(key.encode()) << 32)
+        places = places + along(mixed(indices), axis, len(shape))
+    return numpy.broadcast_to(places, shape)
+
+
+def _rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}") + 0.0

@@ -1,0 +1,251 @@
+"""`--values` and `upgrade`, on real RETURNN."""
+
+import shutil
+
+import pytest
+from support import CONFIGS, PINNED, Shell, by_config, causes, with_option, write_config
+
+DATA = {"data": {"dim": 6}, "classes": {"dim": 5, "sparse": True}}
+
+
+def linear(source, **options):
+    return {"class": "linear", "activation": "tanh", "n_out": 6, "from": source, **options}
+
+
+def evaluated(source, code):
+    return {"class": "eval", "from": source, "eval": code}
+
+
+def looping(scale):
+    unit = {
+        "early": linear(["data:source", "prev:output"]),
+        "middle": evaluated("early", f"source(0) * {scale}"),
+        "output": linear("middle"),
+    }
+    return {"output": {"class": "rec", "from": "data", "unit": unit}}
+
+
+def branching(scale, taken):
+    flag = {"class": "compare", "from": "peak", "kind": "greater" if taken else "less", "value": 0.0}
+    inner = {"class": "subnetwork", "from": "data", "subnetwork": {"output": evaluated("data", f"source(0) * {scale}")}}
+    other = {"class": "activation", "activation": "tanh", "from": "data"}
+    peak = {"class": "reduce", "from": "data", "mode": "max", "axes": ["B", "T", "F"]}
+    return {
+        "peak": peak,
+        "output": {"class": "cond", "from": [], "condition": flag, "true_layer": inner, "false_layer": other},
+    }
+
+
+def with_variables(*names):
+    made = ", ".join(f"{name}=self.add_param(tf.compat.v1.get_variable('{name}', (6, 6)))" for name in names)
+    return {
+        "output": evaluated(
+            "data", f"(lambda **v: source(0) @ v['{min(names)}'] - source(0) @ v['{max(names)}'])({made})"
+        )
+    }
+
+
+def after(code):
+    return {
+        "x": evaluated("data", code),
+        "y": linear("x"),
+        "output": linear("y"),
+        "beside": linear("data", is_output_layer=True),
+    }
+
+
+FAILING = "tf.gather(source(0), [7, 8, 9])"
+PYTHON_DRAW = (
+    "source(0) + tf.cast(tf.compat.v1.py_func(lambda: __import__('random').random(), [], tf.float64), tf.float32)"
+)
+FAILS_WHEN_RUN = (
+    "def _init(self, _usual=ActivationLayer.__init__, **kwargs):\n"
+    "  _usual(self, **kwargs)\n"
+    "  self.output.placeholder = tf.gather(self.output.placeholder, [7, 8, 9])\n"
+    "ActivationLayer.__init__ = _init\n"
+)
+DEEP = {f"l{index}": linear(f"l{index - 1}" if index else "data", activation="relu", n_out=32) for index in range(40)}
+PAIRS = {
+    "chain": (after("source(0)"), after("source(0) * 1.01")),
+    "padding": (after("source(0)"), after("tf.where(source(0) > 2, 0., source(0))")),
+    "loop": (looping(1), looping(2)),
+    "branch": (branching(1, True), branching(2, True)),
+    "idle": (branching(1, False), branching(2, False)),
+    "random": (
+        {
+            "a": linear("data", dropout=0.3),
+            "output": evaluated("a", "source(0) + tf.random.normal(tf.shape(source(0)))"),
+        },
+    )
+    * 2,
+    "dropout": ({"output": linear("data", dropout=0.1)}, {"output": linear("data", dropout=0.2)}),
+    "python_draw": (after(PYTHON_DRAW),) * 2,
+    "renamed": (with_variables("a", "b"), with_variables("c", "d")),
+    "reordered": (with_variables("a", "b"), with_variables("b", "a")),
+    "stops": (after("source(0)"), after(FAILING)),
+    "never_ran": (after(FAILING),) * 2,
+    "hidden": (branching(2, True), branching(3, True)),
+    "deep": tuple({**DEEP, "output": evaluated("l39", code)} for code in ("source(0)", "tf.roll(source(0), 1, 1)")),
+}
+
+
+@pytest.fixture(scope="module")
+def compared(tmp_path_factory, shared):
+    """Each pair of networks as one config, compared with itself under another value of `side`."""
+    folder = tmp_path_factory.mktemp("pairs")
+    for name, pair in PAIRS.items():
+        before = "import tensorflow as tf\ntf.compat.v1.enable_control_flow_v2()" if name == "hidden" else ""
+        write_config(folder / f"{name}.config", f"{pair!r}[config.int('side', 1)]", before, DATA)
+    flags = ["--base", PINNED, "--rev", PINNED, "--base-set", "side=0", "--values", "--mode", "train"]
+    shell = Shell(folder, shared / "cache")
+    result = shell.json("diff", ".", *flags).json
+    cases = by_config(result["cases"])
+    for name, case in cases.items():
+        case["changes"] = [change for change in result["changes"] if change["config"] == name]
+        case["run"] = lambda name=name: shell("diff", name, *flags)
+    return {name.removesuffix(".config"): case for name, case in cases.items()}
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "effects"),
+    [
+        ("chain", "x", {"y", "output"}),
+        ("loop", "output/middle", {"output/early", "output/output", "output"}),
+        ("branch", "output/true_layer/output", {"output/true_layer", "output"}),
+        ("dropout", "output", set()),
+        ("deep", "output", set()),
+        ("stops", "x", set()),
+    ],
+)
+def test_the_cause_is_the_first_layer_that_differs_on_equal_inputs(compared, name, cause, effects):
+    changes = compared[name]["changes"]
+    assert causes(changes) == {(cause, "values")}
+    assert {change["layer"] for change in changes if change["caused_by"] == cause} == effects
+
+
+@pytest.mark.parametrize("name", ["padding", "random", "python_draw", "idle"])
+def test_padding_and_chance_raise_no_alarm(compared, name):
+    assert (compared[name]["status"], compared[name]["changes"]) == ("same", [])
+    unrun = {item["layer"] for item in compared[name]["not_run"]}
+    expected = {"python_draw": {"x", "y", "output"}, "idle": {"output/true_layer", "output/true_layer/output"}}
+    assert unrun == expected.get(name, set())
+
+
+def test_a_renamed_variable_keeps_its_value(compared):
+    assert {change["kind"] for change in compared["renamed"]["changes"]} == {"params"}
+    assert compared["renamed"]["not_run"] == []
+
+
+def test_variables_made_in_another_order_are_neither_an_alarm_nor_a_pass(compared):
+    assert (compared["reordered"]["status"], compared["reordered"]["changes"]) == ("partial", [])
+    assert compared["reordered"]["run"]().code == 3
+
+
+def test_a_layer_that_cannot_be_read_leaves_its_change_to_the_one_around_it(compared):
+    (change,) = compared["hidden"]["changes"]
+    assert change["layer"] == "output" and "output/true_layer" in change["note"]
+
+
+def test_a_layer_that_fails_is_never_unchanged(compared):
+    case = compared["never_ran"]
+    assert (case["status"], [item["layer"] for item in case["not_run"]]) == ("partial", ["x", "y", "output"])
+    result = case["run"]()
+    assert result.code == 3 and "not run: x (fails when run: InvalidArgumentError: indices" in result.out
+    assert "not run: y, output (it needs x)" in result.out and "unchanged" not in result.out
+    assert "no longer runs" in compared["stops"]["run"]().out
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "old", "new", "expected"),
+    [
+        ("softmax_axis_values", "eval", "1.20201125.213907", "1.20201126.234536", {("sm", "values")}),
+        ("include_eos_lengths", "eval", "1.20211112.151740", "1.20211113.1124", {("output", "lengths")}),
+    ],
+)
+def test_a_real_change_that_keeps_every_shape(sg, name, mode, old, new, expected):
+    flags = ["diff", CONFIGS / f"{name}.config", "--mode", mode, "--base", f"pypi:{old}", "--rev", f"pypi:{new}"]
+    assert causes(sg.json(*flags, "--values").json["changes"]) == expected
+    without = sg(*flags)
+    assert without.code == 0 and "Values and sequence lengths were not compared" in without.out
+
+
+def test_bisect_passes_a_commit_that_cannot_run_and_reduces(sg, fork, work):
+    network = {
+        "x": linear("data"),
+        "act": {"class": "activation", "activation": "relu", "from": "x"},
+        "output": linear("act"),
+    }
+    config = write_config(work / "net.config", network)
+    fork.filler(2)
+    culprit = fork.patch("act", with_option("ActivationLayer", activation="elu"))
+    fork.filler()
+    fork.patch("broken", FAILS_WHEN_RUN)
+    fork.patch("broken")
+    fork.filler(3)
+    result = sg.json("bisect", "start", "HEAD", config, "--repo", fork.path, "--values", "--reduce", "small.config")
+    assert [(item["commit"], causes(item["changes"])) for item in result.json["culprits"]] == [
+        (culprit, {("act", "values")})
+    ]
+    assert (result.code, result.json["reduced"]["layers"]) == (0, 1)
+
+
+def test_goldens_with_and_without_values(sg, work):
+    flags = [write_config(work / "net.config"), "--rev", PINNED]
+    assert sg("record", *flags).code == 0
+    result = sg("diff", *flags, "--values")
+    assert result.code == 3 and "the golden has no values" in result.out
+    assert sg("record", *flags, "--values").code == sg("diff", *flags, "--values").code == sg("diff", *flags).code == 0
+    assert sg("diff", *flags, "--kind", "values").code == sg("diff", *flags, "--rtol", "nan").code == 2
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs a compiler")
+def test_a_native_op_is_compiled_once_for_all_revisions_and_builds_as_its_stand_in(sg, fork, work):
+    lstm = {"class": "rec", "unit": "nativelstm2", "n_out": 4, "direction": -1, "from": "data"}
+    config = write_config(
+        work / "net.config", {"lstm": lstm, "output": {"class": "get_last_hidden_state", "from": "lstm", "n_out": 8}}
+    )
+    flags = ["show", config, "--repo", fork.path, "--mode", "eval"]
+    lacking = sg(*flags, "--values", env={"CXX": "no-such-compiler"})
+    assert lacking.code == 3 and "were not run: install g++" in lacking.out
+    (real,), (stood_in,) = (sg.json(*flags, flag).json["cases"] for flag in ("--values", "--no-values"))
+    assert real["not_run"] == [] and "native ops" in set(stood_in["stand_ins"]) - set(real["stand_ins"])
+    assert [{key: value for key, value in item.items() if key != "values"} for item in real["snapshot"]] == stood_in[
+        "snapshot"
+    ]
+    fork.filler()
+    # `false` would fail to compile anything.
+    assert sg.json(*flags, "--values", env={"CXX": "false"}).json["cases"] == [real]
+
+
+def steps(sg, config, *flags):
+    result = sg.json("upgrade", config, "--rev", PINNED, *flags)
+    (case,) = result.json["cases"]
+    return result.code, {step["to"]: step for step in case["steps"]}
+
+
+def test_upgrade_tells_each_step(sg, work):
+    network = {
+        "conv": {"class": "conv", "from": "data", "filter_size": (3,), "padding": "same", "n_out": 4},
+        "norm": {"class": "batch_norm", "from": "conv", "masked_time": True},
+        "output": {"class": "window", "from": "norm", "window_size": 3},
+    }
+    code, found = steps(sg, write_config(work / "net.config", network, "behavior_version = 9"))
+    assert code == 1 and list(found) == list(range(10, 31))
+    told = {
+        to: {(item["layer"], item["kind"]) for item in step["changes"]} for to, step in found.items() if step["changes"]
+    }
+    assert told == {10: {("conv", "params")}, 12: {("norm", "params")}, 18: {("output", "order")}}
+    assert [to for to, step in found.items() if step["effect"] != "unaffected"] == [10, 12]
+    assert [item["before"] for item in found[10]["changes"]] == [None]
+    assert all(item["before"] and "v2_" in item["after"] for item in found[12]["changes"])
+
+
+def test_upgrade_sees_values_and_tells_why_a_version_rejects_a_config(sg, work):
+    code, found = steps(sg, CONFIGS / "zoneout.config", "--values")
+    assert {to: causes(step["changes"]) for to, step in found.items() if step["changes"]} == {
+        17: {("output", "values")}
+    }
+    implicit = write_config(work / "net.config", {"output": {"class": "copy"}})
+    result = sg("upgrade", implicit, "--rev", PINNED)
+    assert code == result.code == 1
+    assert '0 to 30: rejected: layer output: RequirementNotSatisfied: Missing "from"' in result.out
