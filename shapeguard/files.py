@@ -6,6 +6,8 @@ from pathlib import Path
 
 import platformdirs
 
+from shapeguard.errors import UsageError
+
 CACHE_PARTS = ("builds", "bytecode", "corpus", "drafts", "locks", "ops", "trees")
 """All that we write in the cache folder, which the user may have pointed at a folder with other things in it."""
 
@@ -22,6 +24,13 @@ def absolute(path: Path | str) -> Path:
     path, here = Path(os.path.abspath(path)), Path.cwd()
     anchor = next(folder for folder in (path, *path.parents) if here.is_relative_to(folder.resolve()))
     return anchor.resolve() / path.relative_to(anchor)
+
+
+def check_writable(flag: str, path: Path) -> None:
+    """Call this before long work, so that its result is not lost to a mistyped name."""
+    home = next(folder for folder in path.absolute().parents if folder.exists())
+    if not home.is_dir() or not os.access(home, os.W_OK):
+        raise UsageError(f"{flag}: cannot write into {home}. Give a place in a folder that you may write to.")
 
 
 def publish(path: Path, content: bytes, *, durable: bool = True) -> None:

@@ -12,6 +12,17 @@ from msgspec import Meta, Struct
 from shapeguard.errors import UsageError
 
 Mode = Literal["train", "eval", "search"]
+Law = Literal["unrelated_dims", "axis_order", "declared_output", "beam", "batch", "out_type"]
+
+
+class Acceptance(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """Violations that are known. All but the law and the reason are globs."""
+
+    law: Law
+    reason: Annotated[str, Meta(pattern=r"\S")]
+    layer: str = "*"
+    layer_class: str = "*"
+    config: str = "*"
 
 
 class ConfigSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -47,6 +58,7 @@ class Settings(ConfigSettings, frozen=True, forbid_unknown_fields=True, kw_only=
     strict: bool = False
     rtol: Annotated[float, Meta(ge=0, le=1e6)] | None = None
     atol: Annotated[float, Meta(ge=0, le=1e6)] | None = None
+    accept: list[Acceptance] = []
     configs: dict[str, ConfigSettings] = {}
 
 

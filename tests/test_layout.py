@@ -6,15 +6,15 @@ import sys
 from support import ROOT
 
 STOREYS = [
-    {"__main__"},
+    {"__main__", "__init__"},
     {"cli"},
     {"report"},
     {"jobs"},
-    {"bisect", "discovery"},
+    {"bisect", "discovery", "laws", "fuzz"},
     {"runner", "compare", "golden", "corpus"},
     {"sources", "cases", "notation", "configtext"},
     {"snapshot", "settings", "processes", "files"},
-    {"errors", "probe", "__init__"},
+    {"errors", "probe", "verify"},
 ]
 LEVEL = {part: level for level, parts in enumerate(STOREYS) for part in parts}
 FRAMEWORK = {"returnn", "tensorflow", "numpy"}

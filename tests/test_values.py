@@ -56,7 +56,8 @@ def after(code):
 
 FAILING = "tf.gather(source(0), [7, 8, 9])"
 PYTHON_DRAW = (
-    "source(0) + tf.cast(tf.compat.v1.py_func(lambda: __import__('random').random(), [], tf.float64), tf.float32)"
+    "source(0) + tf.cast(tf.reshape("
+    "tf.compat.v1.py_func(lambda: __import__('random').random(), [], tf.float64), []), tf.float32)"
 )
 FAILS_WHEN_RUN = (
     "def _init(self, _usual=ActivationLayer.__init__, **kwargs):\n"

@@ -21,6 +21,24 @@ def hunks(before: Path, after: Path, layer_classes: Collection[str]) -> str:
     )
 
 
+def touched_classes(before: Path, after: Path, layer_classes: Collection[str]) -> list[str]:
+    """Those of the layer classes whose own code differs, apart from comments and docstrings."""
+    touched: set[str] = set()
+    for name in changed_files(before, after):
+        old, new = (
+            {key: _code(node) for key, node in _classes(_read(tree / name)).items()} for tree in (before, after)
+        )
+        touched |= {key for key in old.keys() & new.keys() if old[key] != new[key]}
+    return sorted(touched & set(layer_classes))
+
+
+def _code(node: ast.ClassDef) -> str:
+    for part in ast.walk(node):
+        if isinstance(part, ast.ClassDef | ast.FunctionDef) and ast.get_docstring(part):
+            del part.body[0]
+    return ast.dump(node)
+
+
 def _read(path: Path) -> str:
     return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
 
@@ -42,16 +60,22 @@ def _file_hunks(name: str, old: str, new: str, layer_classes: Collection[str]) -
 
 
 def _spans(source: str, layer_classes: Collection[str]) -> dict[str, slice]:
-    if "layer_class" not in source:
-        return {}
+    nodes = (node for name, node in _classes(source).items() if name in layer_classes)
+    return {node.name: slice(node.lineno - 1, node.end_lineno) for node in nodes}
+
+
+def _classes(source: str) -> dict[str, ast.ClassDef]:
+    """By their `layer_class`."""
     try:
-        module = ast.parse(source)
+        module = ast.parse(source if "layer_class" in source else "")
     except SyntaxError:
         return {}
-    wanted = {f"layer_class = {name!r}" for name in layer_classes}
     return {
-        node.name: slice(node.lineno - 1, node.end_lineno)
+        str(item.value.value): node
         for node in module.body
         if isinstance(node, ast.ClassDef)
-        and any(isinstance(item, ast.Assign) and ast.unparse(item) in wanted for item in node.body)
+        for item in node.body
+        if isinstance(item, ast.Assign)
+        and isinstance(item.value, ast.Constant)
+        and ast.unparse(item.targets[0]) == "layer_class"
     }

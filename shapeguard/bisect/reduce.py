@@ -42,7 +42,7 @@ def reduce(
 ) -> Reduction:
     """The first stretch is from the culprit's parent to the culprit. The result shows the change in each."""
     culprit = stretches[0][1]
-    builds = [runner.build(revision, [case], export=True)[case] for revision in stretches[0]]
+    builds = [runner.build(revision, [case], task="export")[case] for revision in stretches[0]]
     build = next((item for item in builds if isinstance(item, Build) and item.snapshot.layers), None)
     if build is None or build.export is None:
         return Reduction(case, culprit, None, reason="the config could not be built again")
@@ -133,11 +133,16 @@ class _Judge:
         return all(one == other for one, other in sides)
 
     def _case(self, draft: Draft) -> Case | None:
-        text = draft.text().encode()
-        name = hashlib.sha256(text).hexdigest()[:32]
-        if name not in self._tried and len(self._tried) >= _MOST_DRAFTS:
+        text = draft.text()
+        if text not in self._tried and len(self._tried) >= _MOST_DRAFTS:
             return None
-        self._tried.add(name)
-        path = self._folder / name[:2] / name[2:] / "reduced.config"
-        publish(path, text, durable=False)
-        return Case(Config("reduced.config", path), self._original.mode, values=self._original.values)
+        self._tried.add(text)
+        return Case(draft_config(text, self._folder), self._original.mode, values=self._original.values)
+
+
+def draft_config(text: str, folder: Path) -> Config:
+    """Each has a folder of its own, as a build mirrors the folder of its config and the one above."""
+    name = hashlib.sha256(text.encode()).hexdigest()[:32]
+    path = folder / name[:2] / name[2:] / "draft.config"
+    publish(path, text.encode(), durable=False)
+    return Config(path.name, path)

@@ -1,4 +1,3 @@
-import os
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +7,7 @@ from typer import Argument, Option
 from shapeguard.cli import shared
 from shapeguard.cli.shared import Exit, ReportFormat, note
 from shapeguard.errors import UsageError
-from shapeguard.files import publish
+from shapeguard.files import check_writable, publish
 from shapeguard.jobs import bisect as job
 from shapeguard.jobs import dossier
 from shapeguard.jobs.session import Options
@@ -69,7 +68,5 @@ def _check_outputs(outputs: dict[str, Path | None], configs: list[Path]) -> None
             continue
         if path.is_dir() or path.resolve() in taken:
             raise UsageError(f"{flag} {path} would overwrite a config, a folder or another output. Give a new name.")
-        home = next(folder for folder in path.absolute().parents if folder.exists())
-        if not home.is_dir() or not os.access(home, os.W_OK):
-            raise UsageError(f"{flag} {path} cannot be written. Give a file in a folder that you may write to.")
+        check_writable(flag, path)
         taken.add(path.resolve())

@@ -5,7 +5,7 @@ from pathlib import Path
 from shapeguard.cases import Case
 from shapeguard.golden import Origin
 from shapeguard.jobs.session import Session, no_network
-from shapeguard.runner import Build, Unfinished
+from shapeguard.runner import Build, Task, Unfinished
 from shapeguard.sources import Revision
 
 
@@ -19,10 +19,10 @@ class Builds:
     """Files that are no network."""
 
 
-def build(session: Session, configs: Sequence[str], rev: str | None) -> Builds:
+def build(session: Session, configs: Sequence[str], rev: str | None, *, task: Task = "snapshot") -> Builds:
     revision = session.sources.resolve(rev)
     corpus = session.corpus(configs)
-    outcomes = session.runner.require(revision, corpus.cases)
+    outcomes = session.runner.require(revision, corpus.cases, task=task)
     real = {
         case: item for case, item in outcomes.items() if isinstance(item, Unfinished) or not item.snapshot.passed_over
     }

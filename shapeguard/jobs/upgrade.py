@@ -56,7 +56,7 @@ def upgrade(session: Session, configs: Sequence[str], rev: str | None, selection
         if isinstance(start, Build) and not start.snapshot.failure:
             if not start.behavior_versions:
                 raise UsageError(
-                    f"{builds.revision.label} has no behavior_version. Give a revision from 2021-06-11 on."
+                    f"{builds.revision.label} does not list its behaviour versions. Give a later revision."
                 )
             own[case], newest = start.behavior_versions
             later[case] = {version: _at(case, version) for version in range(own[case] + 1, newest + 1)}

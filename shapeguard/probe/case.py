@@ -12,7 +12,7 @@ import time
 import traceback
 from typing import Any
 
-from . import eras, export, facets, failure, standins, workdir
+from . import eras, export, facets, failure, signature, standins, workdir
 from .config import LoadedConfig
 from .inputs import Watcher
 from .standins import checkpoints, cluster, gpu, modules, native_ops, vocabularies
@@ -54,13 +54,18 @@ def build(job: dict[str, Any], tree: str, cache: str, scratch: str) -> dict[str,
     else:
         walk = Walk(net)
         layers = facets.layers_of(walk)
-        if job["values"]:
+        result["signatures"] = {name: signature.signature(layer) for name, layer in walk.layers.items()}
+        if job["task"] == "laws":
+            from .laws import try_all
+
+            result["trials"] = try_all(walk, job["values"])
+        elif job["values"]:
             from .run.layers import add_values
 
             add_values(walk, layers)
         watcher.stop()
         result["snapshot"] = {"layers": layers}
-        if job["export"]:
+        if job["task"] == "export":
             result["export"]["settings"] = export.settings(loaded)
     result.update(stand_ins=sorted(standins.used), seconds=time.process_time() - started)
     result["inputs"] = {os.fsencode(key).decode(errors="replace"): state for key, state in watcher.states.items()}
@@ -96,7 +101,7 @@ def _construct(job: dict[str, Any], loaded: LoadedConfig, result: dict[str, Any]
     net_dict = loaded.net_dict(job["epoch"])
     if job["if_searches"] and not loaded.can_search:
         raise _PassedOver("the network cannot search")
-    if job["export"]:
+    if job["task"] == "export":
         result["export"] = export.network(loaded, net_dict)
     config, mode = loaded.config, job["mode"]
     loaded.watch_reads()

@@ -6,7 +6,7 @@ import contextlib
 import importlib
 import inspect
 from types import FrameType
-from typing import Any, Hashable
+from typing import Any, Hashable, Iterator
 
 
 def import_returnn() -> None:
@@ -129,16 +129,18 @@ def behavior_versions(config: Any) -> list[int] | None:
     """The config's version and the newest, or None before RETURNN had them."""
     from returnn.util import basic
 
-    if not hasattr(basic, "BehaviorVersion"):
-        return None
-    return [config.int("behavior_version", 0), basic.BehaviorVersion._latest_behavior_version]
+    known = vars(getattr(basic, "BehaviorVersion", object))
+    newest = [value for name, value in known.items() if "latest" in name and isinstance(value, int)]
+    return [config.int("behavior_version", None) or 0, newest[0]] if newest else None
 
 
 def batch_parts(data: Any) -> list[str] | None:
     """What the batch axis is made of, or None where the revision does not say."""
     batch = getattr(data, "batch", None)
-    if batch is None or data.batch_dim_axis is None:
-        return None
+    return None if batch is None or data.batch_dim_axis is None else parts_of_batch(batch)
+
+
+def parts_of_batch(batch: Any) -> list[str]:
     parts = []
     for dim in batch.virtual_dims:
         if isinstance(dim, batch.GlobalBatchDim):
@@ -150,6 +152,44 @@ def batch_parts(data: Any) -> list[str] | None:
         else:
             parts.append(str(dim.size) if isinstance(dim.size, int) else "padded")
     return parts
+
+
+class FurtherDim:
+    """A dim that no layer knows of, to add to tensors."""
+
+    def __init__(self, size: int, static: bool) -> None:
+        from returnn.tf.util.data import DimensionTag
+
+        self._size, self._static = size, static
+        self._tag = DimensionTag(
+            kind=DimensionTag.Types.Spatial, description="further", dimension=size if static else None
+        )
+        self.example: Any = None
+        self.axis = 0
+        """The last tensor that got it, and where."""
+
+    def added(self, data: Any, axis: int) -> Any:
+        import tensorflow as tf
+
+        if not self._static and self.example is None:
+            lengths = tf.fill([tf.shape(data.placeholder)[data.batch_dim_axis]], self._size)
+            self._tag.set_tag_on_size_tensor(lengths, batch=data.batch)
+        tags = [*data.dim_tags[:axis], self._tag, *data.dim_tags[axis:]]
+        wider = data.copy_template_new_dim_tags(tags)
+        repeats = [self._size if index == axis else 1 for index in range(len(tags))]
+        tensor = tf.tile(tf.expand_dims(data.placeholder, axis), repeats)
+        wider.placeholder = tf.compat.v1.placeholder_with_default(tensor, wider.batch_shape)
+        self.example, self.axis = wider, axis
+        return wider
+
+
+@contextlib.contextmanager
+def scope_of(net: Any) -> Iterator[None]:
+    """The scopes in which a network that is complete can build another layer."""
+    from returnn.tf.util.basic import reuse_name_scope
+
+    with reuse_name_scope(net.get_absolute_name_scope_prefix()[:-1], absolute=True):
+        yield
 
 
 def subnetworks(net: Any) -> dict[str, Any]:

@@ -41,6 +41,8 @@ def summary(error: BaseException, folders: Sequence[str]) -> str:
         if folder != os.sep:
             message = message.replace(folder + os.sep, "").replace(folder, ".")
     message = re.sub(r" at 0x[0-9a-f]+|\b(same_base_)?id=\d+", "", " ".join(message.split()))
+    # The layer is named beside the message, and its repr would use up the room.
+    message = re.sub(r"^<\w+Layer \S+ out_type=.*?}>: ", "", message)
     message = message.encode(errors="replace").decode()
     if isinstance(error, Explained):
         return message

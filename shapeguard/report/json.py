@@ -11,7 +11,9 @@ from shapeguard import notation
 from shapeguard.bisect.reduce import Reduction
 from shapeguard.compare import Change
 from shapeguard.jobs.bisect import Bisection, Culprit
+from shapeguard.jobs.check import Check, Verdict
 from shapeguard.jobs.diff import Comparison, Diff
+from shapeguard.jobs.fuzz import Fuzzing
 from shapeguard.jobs.record import Builds
 from shapeguard.jobs.upgrade import Step, Upgrade
 from shapeguard.runner import Build, Unfinished
@@ -48,9 +50,17 @@ def record(builds: Builds) -> Object:
 def show(builds: Builds) -> Object:
     document = record(builds)
     for case, outcome in zip(document["cases"], builds.outcomes.values(), strict=True):
-        layers = outcome.snapshot.layers if isinstance(outcome, Build) else ()
-        case["snapshot"] = [{**msgspec.to_builtins(layer), "shape": notation.shape(layer)} for layer in layers]
+        case["snapshot"] = _layers(outcome) if isinstance(outcome, Build) else []
     return document
+
+
+def _layers(build: Build) -> list[Object]:
+    layers = []
+    for layer in build.snapshot.layers:
+        consumed, produced = build.signatures.get(layer.name, ([], []))
+        more = {"shape": notation.shape(layer), "input_dims": consumed, "output_dims": produced}
+        layers.append({**msgspec.to_builtins(layer), **more})
+    return layers
 
 
 def diff(result: Diff) -> Object:
@@ -77,6 +87,57 @@ def bisection(result: Bisection, reduction: Reduction | None, reduced_file: Path
         "untested": [revision.spec for revision in result.untested],
         "reduced": reduced,
         "passed_over": result.ends.passed_over,
+    }
+
+
+def check(result: Check) -> Object:
+    def having(outcome: str) -> list[Object]:
+        return [_verdict(item) for item in result.verdicts if item.trial.outcome == outcome]
+
+    return {
+        "violations": list(map(_verdict, result.violations)),
+        "accepted": [{**_verdict(item), "reason": item.accepted} for item in result.accepted],
+        "holds": having("holds"),
+        "not_tried": having("not_tried"),
+        "out_type": result.handling,
+        **record(result.builds),
+    }
+
+
+def _verdict(item: Verdict) -> Object:
+    trial = item.trial
+    document: Object = {
+        "config": item.case.config.name,
+        "mode": item.case.mode,
+        "layer": trial.layer,
+        "layer_class": trial.layer_class,
+        "law": trial.law,
+    }
+    if trial.outcome == "violated":
+        message = f"{trial.message}: {'; '.join(trial.results)}" + (f". Remedy: {trial.remedy}" if trial.remedy else "")
+        return {**document, "message": message, "results": trial.results, "remedy": trial.remedy}
+    return {**document, "message": trial.message} if trial.message else document
+
+
+def fuzz(result: Fuzzing) -> Object:
+    finds = [
+        {
+            "file": str(find.file),
+            "mode": find.mode,
+            "layer_class": find.cause.layer_class,
+            "kind": find.cause.kind,
+            "layers": find.layers,
+            "networks": find.networks,
+        }
+        for find in result.finds
+    ]
+    return {
+        "finds": finds,
+        "changes": [_change(str(find.file), find.mode, change) for find in result.finds for change in find.changes],
+        "seed": result.seed,
+        "generated": len(result.comparisons),
+        "built": result.built,
+        "favoured": result.favoured,
     }
 
 

@@ -15,7 +15,6 @@ from shapeguard.jobs.upgrade import Step, Upgrade, Walk
 from shapeguard.report import summary
 from shapeguard.report.stories import Cause, counted, listing, stories
 from shapeguard.runner import Build, Unfinished
-from shapeguard.snapshot import Layer
 
 
 def printable(text: str) -> str:
@@ -25,36 +24,36 @@ def printable(text: str) -> str:
 
 def record(builds: Builds, folder: Path, verbose: bool) -> str:
     outcomes = builds.outcomes
-    troubles = [summary.trouble(case.label, item) for case, item in outcomes.items() if not _built(item)]
+    troubles = [summary.trouble(case.label, item) for case, item in outcomes.items() if not is_built(item)]
     unrun = [line for case, item in outcomes.items() for line in summary.not_run(case.label, _unrun(item))]
     written = [item for item in outcomes.values() if isinstance(item, Build)]
     layers = counted(sum(len(item.snapshot.layers) for item in written), "layer")
-    failures = sum(not _built(item) for item in written)
+    failures = sum(not is_built(item) for item in written)
     total = f"Recorded {counted(len(written), 'case')} with {layers} at {builds.revision.label} in {folder}"
-    return _join(
+    return join(
         troubles,
-        _cut(unrun, 4 * _most(verbose)),
+        cut(unrun, 4 * most_items(verbose)),
         [
             total + (f"; {failures} as not building (-v gives tracebacks)." if failures else "."),
-            *summary.passed_over(builds.passed_over, _most(verbose)),
+            *summary.passed_over(builds.passed_over, most_items(verbose)),
             *summary.stand_ins(written),
         ],
     )
 
 
 def diff(result: Diff, verbose: bool) -> str:
-    most = _most(verbose)
-    told = _changes([(item.label, item.changes) for item in result.comparisons], result.strict, most)
+    most = most_items(verbose)
+    told = changes([(item.label, item.changes) for item in result.comparisons], result.strict, most)
     ending = [summary.tally(result), *_notes(result, most)]
-    return _join(*told, _cut(list(summary.exceptions(result)), 4 * most), ending)
+    return join(*told, cut(list(summary.exceptions(result)), 4 * most), ending)
 
 
 def bisection(result: Bisection, reduction: Reduction | None, reduced_file: Path | None, verbose: bool) -> str:
-    most = _most(verbose)
+    most = most_items(verbose)
     blocks: list[Iterable[str]] = []
     for culprit in result.culprits:
         blocks += [["-" * 72]] if blocks else []
-        blocks += _changes([(case.label, found) for case, found in culprit.changes.items()], result.ends.strict, most)
+        blocks += changes([(case.label, found) for case, found in culprit.changes.items()], result.ends.strict, most)
         blocks.append(summary.verdict(culprit, most))
     if reduction and reduction.text:
         size = f"{counted(reduction.layers, 'layer')}, in mode {reduction.case.mode}"
@@ -62,19 +61,19 @@ def bisection(result: Bisection, reduction: Reduction | None, reduced_file: Path
     elif reduced_file:
         blocks.append([f"{reduced_file} is not written: {reduction.reason if reduction else 'no culprit is known'}."])
     nothing = summary.nothing_found(result)
-    return _join(
+    return join(
         *blocks,
-        _cut(list(summary.doubts(result, most)), 4 * most),
+        cut(list(summary.doubts(result, most)), 4 * most),
         [nothing] if nothing else [],
         _notes(result.ends, most),
     )
 
 
 def upgrade(result: Upgrade, verbose: bool) -> str:
-    most, builds = _most(verbose), result.builds
+    most, builds = most_items(verbose), result.builds
     blocks = [_walk(walk, result.strict, most) for walk in result.walks]
     notes = [*summary.values_note(builds.outcomes), *summary.passed_over(builds.passed_over, most)]
-    return _join(*blocks, notes)
+    return join(*blocks, notes)
 
 
 def _walk(walk: Walk, strict: bool, most: int) -> Iterator[str]:
@@ -115,8 +114,8 @@ def show(builds: Builds) -> str:
             blocks.append([summary.trouble(case.label, outcome)])
         else:
             stand_ins = [f"Stand-ins: {', '.join(outcome.stand_ins)}."] if outcome.stand_ins else []
-            blocks.append([f"{case.label} at {builds.revision.label}", *_table(outcome.snapshot.layers), *stand_ins])
-    return _join(*blocks)
+            blocks.append([f"{case.label} at {builds.revision.label}", *_layers(outcome), *stand_ins])
+    return join(*blocks)
 
 
 def _notes(result: Diff, most: int) -> Iterator[str]:
@@ -130,23 +129,23 @@ def _unrun(outcome: Build | Unfinished) -> list[tuple[str, str]]:
     return [(layer.name, notation.not_run(layer.not_run)) for layer in layers if layer.not_run]
 
 
-def _built(outcome: Build | Unfinished) -> bool:
+def is_built(outcome: Build | Unfinished) -> bool:
     return isinstance(outcome, Build) and not outcome.snapshot.failure
 
 
-def _most(verbose: bool) -> int:
+def most_items(verbose: bool) -> int:
     return sys.maxsize >> 4 if verbose else 5
 
 
-def _join(*blocks: Iterable[str]) -> str:
+def join(*blocks: Iterable[str]) -> str:
     return "\n\n".join(filter(None, ("\n".join(map(printable, block)) for block in blocks)))
 
 
-def _cut(lines: list[str], most: int) -> list[str]:
+def cut(lines: list[str], most: int) -> list[str]:
     return lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most} more, which -v lists"]
 
 
-def _changes(cases: list[tuple[str, Sequence[Change]]], strict: bool, most: int) -> list[list[str]]:
+def changes(cases: list[tuple[str, Sequence[Change]]], strict: bool, most: int) -> list[list[str]]:
     told = stories(cases, strict)
     counting = [story for story in told if strict or not story[0].is_notice]
     shown = counting or told[:most]
@@ -177,26 +176,34 @@ def _story(story: list[Cause], most: int, strict: bool) -> Iterator[str]:
             ": ".join(filter(None, [other.case, other.own[0].layer or "the config", " -> ".join(other.sides[0])]))
             for other in others
         ]
-        yield from (f"      {line}" for line in _cut(lines, most))
+        yield from (f"      {line}" for line in cut(lines, most))
 
 
-def _table(layers: Sequence[Layer]) -> Iterator[str]:
+def _layers(build: Build) -> Iterator[str]:
     # Dynamic dims are numbered, so that one sees which axes are the same dim.
     numbers: dict[str | None, int] = {}
-    rows = [["layer", "class", "shape", "dynamic dims", "type", "from", "variables", "lengths", "values"]]
-    for layer in layers:
+    rows = [["layer", "class", "shape", "dynamic dims", "signature", "type", "from", "variables", "lengths", "values"]]
+    for layer in build.snapshot.layers:
         dynamic = [axis.dim for axis in layer.axes if axis.size is None and not axis.is_batch]
         dims = " ".join(f"d{numbers.setdefault(dim, len(numbers) + 1)}" if dim else "?" for dim in dynamic)
         kind = [layer.dtype, *[notation.sparse(layer)] * bool(layer.sparse), *[notation.beam(layer)] * bool(layer.beam)]
         variables = ", ".join(notation.variable(item).removeprefix(layer.name + "/") for item in layer.variables)
         sources = listing(layer.sources, 3)
-        rows.append([layer.name, layer.layer_class, notation.shape(layer), dims, ", ".join(kind), sources, variables])
+        sides = build.signatures.get(layer.name, ())
+        signature = " -> ".join("{" + ", ".join(side) + "}" for side in sides)
+        rows.append(
+            [layer.name, layer.layer_class, notation.shape(layer), dims, signature, ", ".join(kind), sources, variables]
+        )
         if layer.values:
             rows[-1] += [notation.lengths(layer.values) * bool(layer.values.lengths), notation.values(layer.values)]
         else:
             rows[-1] += ["", f"not run: {notation.not_run(layer.not_run)}" if layer.not_run else ""]
     if not any(row[-1] for row in rows[1:]):
         rows = [row[:-2] for row in rows]
+    return table(rows)
+
+
+def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()

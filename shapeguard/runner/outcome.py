@@ -1,8 +1,11 @@
 """What comes of trying a case at a revision. The three kinds of failure are three types."""
 
+from typing import Literal
+
 from msgspec import Struct
 
-from shapeguard.snapshot import Snapshot
+from shapeguard.settings import Law
+from shapeguard.snapshot import Snapshot, Values
 
 
 class Export(Struct, frozen=True):
@@ -12,6 +15,23 @@ class Export(Struct, frozen=True):
     data: str
     definitions: list[str]
     settings: str = "{}"
+
+
+class Trial(Struct, frozen=True):
+    """One law, tried on one layer."""
+
+    layer: str
+    layer_class: str
+    law: Law
+    outcome: Literal["holds", "violated", "not_tried"]
+    message: str
+    results: tuple[str, ...]
+    """For a violation, the two that should agree."""
+    remedy: str | None
+    handling: dict[str, str]
+    """For `out_type`: whether the layer `applies`, `checks` or `ignores` each option."""
+    numbers: tuple[tuple[str, str, Values], ...]
+    """For each variant of the layer: its inputs, its dtype, and values that have yet to be compared."""
 
 
 class Build(Struct, frozen=True):
@@ -26,6 +46,9 @@ class Build(Struct, frozen=True):
     traceback: str | None = None
     inputs: dict[str, str] = {}
     export: Export | None = None
+    trials: tuple[Trial, ...] = ()
+    signatures: dict[str, tuple[list[str], list[str]]] = {}
+    """For each layer, the dims that it consumes and those that it produces."""
     behavior_versions: tuple[int, int] | None = None
     """The config's, and the newest that the revision knows."""
 

@@ -1,7 +1,7 @@
 import functools
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from shapeguard.cases import Case
 from shapeguard.errors import UntestableError
@@ -11,6 +11,8 @@ from shapeguard.runner.client import Probe
 from shapeguard.runner.environment import Environment, probe_variables
 from shapeguard.runner.outcome import Build, Outcome, Unfinished, Untestable
 from shapeguard.sources import Revision, Sources
+
+Task = Literal["snapshot", "export", "laws"]
 
 
 class Progress:
@@ -44,20 +46,20 @@ class Runner:
         self._progress = progress
         self._probe = functools.cache(lambda: Probe(environment, processes, cache, verbose=verbose))
         # One answer holds for a whole run, also one that the cache would not keep.
-        self._known: dict[tuple[str, Case, bool], Outcome] = {}
+        self._known: dict[tuple[str, Case, Task], Outcome] = {}
 
-    def build(self, revision: Revision, cases: Iterable[Case], *, export: bool = False) -> dict[Case, Outcome]:
-        """With `export`, each build also holds the config's network as source."""
+    def build(self, revision: Revision, cases: Iterable[Case], *, task: Task = "snapshot") -> dict[Case, Outcome]:
+        """For `export`, each build also holds the config's network as source, and for `laws` their trials."""
         content = revision.content
         if content is None:
             return dict.fromkeys(cases, Untestable("it has no returnn/ package"))
         cases = list(dict.fromkeys(cases))
         missing = []
         for case in cases:
-            if (content, case, export) not in self._known:
-                key = self._cache.key(content, job(case, export), case.attempt)
+            if (content, case, task) not in self._known:
+                key = self._cache.key(content, job(case, task), case.attempt)
                 if cached := self._cache.get(key):
-                    self._known[content, case, export] = cached
+                    self._known[content, case, task] = cached
                 else:
                     missing.append((case, key))
         if missing:
@@ -65,18 +67,20 @@ class Runner:
             self.built.add(content)
             probe = self._probe()
             tree = str(self._sources.folder(revision))
-            for index, outcome in probe.run([job(case, export) for case, _ in missing], tree=tree, **self._request):
+            for index, outcome in probe.run([job(case, task) for case, _ in missing], tree=tree, **self._request):
                 case, key = missing[index]
                 if isinstance(outcome, Build):
                     self._cache.put(key, outcome)
-                self._known[content, case, export] = outcome
+                self._known[content, case, task] = outcome
                 self._progress.advance()
-        return {case: self._known[content, case, export] for case in cases}
+        return {case: self._known[content, case, task] for case in cases}
 
-    def require(self, revision: Revision, cases: Iterable[Case]) -> dict[Case, Build | Unfinished]:
+    def require(
+        self, revision: Revision, cases: Iterable[Case], *, task: Task = "snapshot"
+    ) -> dict[Case, Build | Unfinished]:
         """As `build`, for a revision that the job cannot do without."""
         outcomes: dict[Case, Build | Unfinished] = {}
-        for case, outcome in self.build(revision, cases).items():
+        for case, outcome in self.build(revision, cases, task=task).items():
             if isinstance(outcome, Untestable):
                 raise UntestableError(
                     f"RETURNN cannot be imported at {revision.label}: {outcome.reason}. "
@@ -86,7 +90,7 @@ class Runner:
         return outcomes
 
 
-def job(case: Case, export: bool) -> dict[str, Any]:
+def job(case: Case, task: Task) -> dict[str, Any]:
     config = case.config
     return {
         "config": str(config.path),
@@ -98,5 +102,5 @@ def job(case: Case, export: bool) -> dict[str, Any]:
         "if_network": not config.asked_for,
         "if_searches": not case.asked_for,
         "values": case.values,
-        "export": export,
+        "task": task,
     }

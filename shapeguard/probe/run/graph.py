@@ -45,6 +45,15 @@ def downstream(ops: Iterable[Any], not_past: Collection[str] = ()) -> set[Any]:
     return reached
 
 
+def reads_values(tensor: Any, sources: Iterable[Any]) -> bool:
+    """Whether the tensor depends on more of the sources than their shapes."""
+    return tensor.op in downstream((source.op for source in sources), not_past=("Shape", "NextIteration"))
+
+
+def made_by(layer: Any) -> list[Any]:
+    return [op for op in tf.compat.v1.get_default_graph().get_operations() if f"/{layer.name}/" in f"/{op.name}"]
+
+
 def tap(tensors: list[Any], context: Any) -> list[list[Any]] | None:
     """A list that gets the tensors' values each time that their loop or branch runs. None if there is no way in."""
     gate = _gate(context)

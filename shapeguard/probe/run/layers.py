@@ -6,6 +6,7 @@ import dataclasses
 from typing import Any, Hashable, Mapping, Sequence
 
 import numpy
+import tensorflow as tf
 
 from .. import eras, facets, fingerprint, seeded
 from ..fingerprint import Padded
@@ -35,6 +36,11 @@ class Reading:
                     placed = _placed(rows, [batch_axis], step.array.shape) if step.array.ndim > batch_axis else None
                     step.alive = True if placed is None else placed
         return fingerprint.of(tensors, in_loop=self._loop is not None)
+
+    def arrays(self, passes: Sequence[Results]) -> list[tuple[Any, dict[int, Any]]] | NotRun:
+        """Each array as it came, with the lengths of its axes."""
+        found = passes[-1][self._key]
+        return found if isinstance(found, NotRun) else [(item[0], dict(zip(self._sizes, item[1:]))) for item in found]
 
     def _padded(self, array: Any, *sizes: Any) -> Padded:
         data = self._data
@@ -106,9 +112,13 @@ def add_values(walk: Walk, records: list[dict[str, Any]]) -> None:
             record["values"] = {**found, "seeded": run.parameters.turns.get(name, [])}
 
 
-def start(walk: Walk) -> Run:
-    owners = {variable.ref(): (name, walk.layers[name]) for name, variable in facets.owners(walk, unsaved=True)}
-    return Run(walk.extern, owners)
+def start(walk: Walk, variants: Sequence[tuple[str, Any]] = ()) -> Run:
+    """Each of the `variants` gets the parameters that a layer of its name would."""
+    owned = [(variable, name, walk.layers[name]) for name, variable in facets.owners(walk, unsaved=True)]
+    further = [(variable, name, layer) for name, layer in variants for variable in layer.params.values()]
+    for variable, _, _ in further:
+        tf.compat.v1.add_to_collection(tf.compat.v1.GraphKeys.GLOBAL_VARIABLES, variable)
+    return Run(walk.extern, {variable.ref(): (name, layer) for variable, name, layer in further + owned})
 
 
 def _ending(name: str, endings: Mapping[str, _Ending]) -> _Ending | None:
