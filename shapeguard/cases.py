@@ -20,6 +20,8 @@ class Config:
     workdir: Path | None = None
     import_paths: tuple[Path, ...] = ()
     epoch: int | None = None
+    golden: str | None = None
+    """The name of its golden, for a config that is no file of the user's."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,8 @@ class Case:
     overrides: tuple[tuple[str, str], ...] = ()
     asked_for: bool = True
     """False for the default `search`, which is passed over if the network cannot search."""
-    values: bool = False
-    """Whether the network is run too."""
+    values: bool | None = None
+    """Whether the network is run too. None, if nobody has said, is no."""
     attempt: int = 0
     """A case with another number is built anew, whatever the cache holds for this one."""
 

@@ -36,6 +36,8 @@ class Corpus:
     """Files in folders whose text shows that they are no network."""
     scopes: list[Path | str] = field(default_factory=list)
     """The folders and the parts of the built-in corpus that were taken whole."""
+    named: bool = True
+    """False for cases that a program has picked from a corpus, of which none need exist."""
 
     def without(self, kept: Iterable[Case]) -> list[str]:
         """All files that are passed over, once building has left only the `kept` cases."""
@@ -69,7 +71,7 @@ def discover(names: Sequence[str], project: Project, flags: ConfigSettings, cach
             (key, value if isinstance(value, str) else repr(value)) for key, value in settings.set.items()
         )
         found.cases += [
-            Case(config, mode, overrides, bool(settings.modes) or mode == "train", bool(settings.values))
+            Case(config, mode, overrides, bool(settings.modes) or mode == "train", settings.values)
             for mode in dict.fromkeys(modes)
         ]
     return found

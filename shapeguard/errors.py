@@ -1,4 +1,6 @@
-"""The one family of errors. Each message names the cause and the next step."""
+"""The exit codes, and the one family of errors. Each message names the cause and the next step."""
+
+import enum
 
 
 class ShapeguardError(Exception):
@@ -15,3 +17,12 @@ class UnfinishedError(ShapeguardError):
 
 class UntestableError(UnfinishedError):
     """A revision that the job cannot do without cannot be imported."""
+
+
+class Exit(enum.IntEnum):
+    OK = 0
+    FOUND = 1
+    USAGE = 2
+    UNFINISHED = 3
+    SKIP = 125
+    ABORT = 128

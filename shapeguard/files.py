@@ -8,7 +8,7 @@ import platformdirs
 
 from shapeguard.errors import UsageError
 
-CACHE_PARTS = ("builds", "bytecode", "corpus", "drafts", "locks", "ops", "trees")
+CACHE_PARTS = ("builds", "bytecode", "clones", "corpus", "drafts", "locks", "ops", "trees")
 """All that we write in the cache folder, which the user may have pointed at a folder with other things in it."""
 
 

@@ -7,8 +7,8 @@ from support import ROOT
 
 STOREYS = [
     {"__main__", "__init__"},
-    {"cli"},
-    {"report"},
+    {"cli", "plugin"},
+    {"report", "api"},
     {"jobs"},
     {"bisect", "discovery", "laws", "fuzz"},
     {"runner", "compare", "golden", "corpus"},

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from shapeguard.cli import bisect, cache, check, diff, fuzz, record, show, upgrade
-from shapeguard.cli.shared import Exit, note, with_shared_options
-from shapeguard.errors import ShapeguardError, UntestableError, UsageError
+from shapeguard.cli.shared import note, with_shared_options
+from shapeguard.errors import Exit, ShapeguardError, UntestableError, UsageError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (record.record, diff.diff, bisect.bisect, upgrade.upgrade, show.show, check.check, fuzz.fuzz):

@@ -1,17 +1,12 @@
-from importlib import metadata
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from shapeguard.cli import shared
-from shapeguard.cli.shared import Exit, ReportFormat, note
-from shapeguard.errors import UsageError
-from shapeguard.files import check_writable, publish
-from shapeguard.jobs import bisect as job
-from shapeguard.jobs import dossier
+from shapeguard.cli.shared import ReportFormat, note
 from shapeguard.jobs.session import Options
-from shapeguard.report import json, markdown, text
+from shapeguard.report import formats
 
 
 def bisect(
@@ -29,44 +24,23 @@ def bisect(
     form: shared.ReportFormatOption = ReportFormat.text,
 ) -> int:
     """Find the commit or release that made each change between two revisions."""
-    with shared.open_session(options) as session:
-        _check_outputs(
-            {"--reduce": reduce, "--log": log}, [case.config.path for case in session.corpus(configs or []).cases]
+    with shared.open_guard(options) as guard:
+        result = guard.bisect(
+            good,
+            bad,
+            configs or [],
+            strict=strict,
+            layer=layer,
+            kind=shared.plain(kind),
+            scan=scan,
+            first_parent=first_parent,
+            reduce=reduce,
+            log=log,
         )
-        selection = session.selection(strict, layer, shared.plain(kind))
-        ends = session.sources.resolve(good), session.sources.resolve(bad)
-        result = job.bisect(session, configs or [], *ends, selection, first_parent=first_parent, whole_range=scan)
-        reduction = dossier.reduced(session, result, selection) if reduce else None
-        patches = [dossier.patch(session, culprit) for culprit in result.culprits] if form == "markdown" else []
-        versions = {"shapeguard": metadata.version("shapeguard"), **session.environment.versions}
-    if form == "json":
-        print(json.dump(json.bisection(result, reduction, reduce)))
-    elif form == "markdown":
-        print(markdown.bisection(result, patches, reduction, reduce, versions))
-    else:
-        print(text.bisection(result, reduction, reduce, options.verbose))
-    if reduce and reduction and reduction.text:
-        publish(reduce, reduction.text.encode())
-    if log:
-        if replay := dossier.replay_log(result, first_parent):
-            publish(log, replay.encode())
-        else:
-            note(f"{log} is not written, as no culprit is a commit.")
+    print(formats.render(form, result, options.verbose))
+    if log and not any(culprit.after.kind == "commit" for culprit in result.culprits):
+        note(f"{log} is not written, as no culprit is a commit.")
     if options.verbose:
         comparisons = result.ends.comparisons
         shared.print_tracebacks((item.label, side) for item in comparisons for side in (item.before, item.after))
-    if not result.is_complete:
-        return Exit.UNFINISHED
-    return Exit.OK if result.culprits else Exit.FOUND
-
-
-def _check_outputs(outputs: dict[str, Path | None], configs: list[Path]) -> None:
-    """Before the search, so that its result is not lost to a mistyped name."""
-    taken = {path.resolve() for path in configs}
-    for flag, path in outputs.items():
-        if path is None:
-            continue
-        if path.is_dir() or path.resolve() in taken:
-            raise UsageError(f"{flag} {path} would overwrite a config, a folder or another output. Give a new name.")
-        check_writable(flag, path)
-        taken.add(path.resolve())
+    return result.exit_code

@@ -1,13 +1,13 @@
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+from shapeguard.api import Diff, Options
 from shapeguard.cli import shared
-from shapeguard.cli.shared import Exit, ReportFormat
-from shapeguard.errors import UsageError
-from shapeguard.jobs.diff import Diff, against_goldens, against_revision
-from shapeguard.jobs.session import Options
-from shapeguard.report import json, markdown, text
+from shapeguard.cli.shared import ReportFormat
+from shapeguard.errors import Exit, ShapeguardError
+from shapeguard.report import folder, formats
 
 
 def diff(
@@ -20,38 +20,42 @@ def diff(
     strict: shared.Strict = None,
     layer: shared.OnlyLayer = None,
     kind: shared.OnlyKind = None,
+    bisect: Annotated[bool, Option("--bisect", help="Find the commit that made each change.")] = False,
+    report: Annotated[
+        Path | None, Option(metavar="DIR", help="Write report.html, summary.md, junit.xml and result.json here.")
+    ] = None,
     git_bisect: Annotated[bool, Option("--git-bisect", help="Use the exit codes of `git bisect run`.")] = False,
     form: shared.ReportFormatOption = ReportFormat.text,
 ) -> int:
     """Compare a revision with the goldens, or with another revision."""
-    if base is not None and golden:
-        raise UsageError("--base and --golden both name the old side. Give one of them.")
-    if base is None and base_set:
-        raise UsageError("--base-set applies to the revision that --base names. Add --base REV.")
-    base_overrides = shared.parse_overrides("--base-set", base_set)
-    with shared.open_session(options) as session:
-        selection = session.selection(strict, layer, shared.plain(kind))
-        revision = session.sources.resolve(rev)
-        if base is None:
-            result = against_goldens(session, configs or [], golden, revision, selection)
-        else:
-            old = session.sources.resolve(base)
-            result = against_revision(session, configs or [], old, revision, selection, base_overrides)
-    if form == "json":
-        print(json.dump(json.diff(result)))
-    else:
-        print(markdown.diff(result) if form == "markdown" else text.diff(result, options.verbose))
+    if report:
+        folder.write_failure(report, "The run was interrupted, or has not ended yet.")
+    try:
+        overrides = shared.parse_overrides("--base-set", base_set)
+        with shared.open_guard(options) as guard:
+            result = guard.diff(
+                configs or [],
+                rev=rev,
+                golden=golden,
+                base=base,
+                base_overrides=overrides,
+                strict=strict,
+                layer=layer,
+                kind=shared.plain(kind),
+                bisect=bisect,
+            )
+    except (ShapeguardError, OSError) as error:
+        if report:
+            folder.write_failure(report, str(error))
+        if failure := formats.failed(form, str(error)):
+            print(failure)
+        raise
+    print(formats.render(form, result, options.verbose))
+    if report:
+        folder.write(report, result)
     if options.verbose:
         shared.print_tracebacks((item.label, side) for item in result.comparisons for side in (item.before, item.after))
-    return _git_verdict(result, seeks_failure=kind == "build") if git_bisect else _exit_code(result)
-
-
-def _exit_code(result: Diff) -> int:
-    if result.left_open:
-        return Exit.UNFINISHED
-    if result.having("changed", "new", "missing"):
-        return Exit.FOUND
-    return Exit.OK if result.having("same") else Exit.UNFINISHED
+    return _git_verdict(result, seeks_failure=kind == "build") if git_bisect else result.exit_code
 
 
 def _git_verdict(result: Diff, seeks_failure: bool) -> int:

@@ -4,8 +4,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from shapeguard.cli import shared
-from shapeguard.cli.shared import Exit, Format
-from shapeguard.errors import UsageError
+from shapeguard.cli.shared import Format
+from shapeguard.errors import Exit, UsageError
 from shapeguard.jobs import fuzz as job
 from shapeguard.jobs.session import Options
 from shapeguard.report import json, laws

@@ -1,24 +1,25 @@
-from shapeguard.cli.shared import Configs, Exit, Format, FormatOption, Golden, Rev, open_session, print_tracebacks
-from shapeguard.jobs import record as job
-from shapeguard.jobs.session import Options
+from typing import Annotated
+
+from typer import Option
+
+from shapeguard.api import Options
+from shapeguard.cli import shared
+from shapeguard.cli.shared import Format
 from shapeguard.report import json, text
-from shapeguard.runner import Build
 
 
 def record(
-    options: Options, configs: Configs = None, rev: Rev = None, golden: Golden = None, form: FormatOption = Format.text
+    options: Options,
+    configs: shared.Configs = None,
+    rev: shared.Rev = None,
+    golden: shared.Golden = None,
+    prune: Annotated[bool, Option("--prune", help="Remove the goldens whose config is gone.")] = False,
+    form: shared.FormatOption = Format.text,
 ) -> int:
     """Build every case at one revision, and write its golden."""
-    with open_session(options) as session:
-        builds, folder = job.record(session, configs or [], rev, golden)
-    print(json.dump(json.record(builds)) if form == "json" else text.record(builds, folder, options.verbose))
-    return finish(builds, options)
-
-
-def finish(builds: job.Builds, options: Options) -> int:
+    with shared.open_guard(options) as guard:
+        result = guard.record(configs or [], rev=rev, golden=golden, prune=prune)
+    print(json.dump(json.recording(result)) if form == "json" else text.record(result, options.verbose))
     if options.verbose:
-        print_tracebacks((case.label, outcome) for case, outcome in builds.outcomes.items())
-    finished = [outcome for outcome in builds.outcomes.values() if isinstance(outcome, Build)]
-    if len(finished) < len(builds.outcomes):
-        return Exit.UNFINISHED
-    return Exit.FOUND if any(build.snapshot.failure for build in finished) else Exit.OK
+        shared.print_tracebacks((case.label, outcome) for case, outcome in result.builds.outcomes.items())
+    return result.exit_code

@@ -12,27 +12,18 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from shapeguard.api import Guard
 from shapeguard.cli.progress import progress_display
 from shapeguard.compare import KINDS, Tolerance
 from shapeguard.errors import UsageError
 from shapeguard.jobs.session import DEFAULT_TIMEOUT, Options, Session
-from shapeguard.report.text import printable
+from shapeguard.report.text import join
 from shapeguard.runner import Build, Unfinished
-
-
-class Exit(enum.IntEnum):
-    OK = 0
-    FOUND = 1
-    USAGE = 2
-    UNFINISHED = 3
-    SKIP = 125
-    ABORT = 128
-
 
 ModeChoice = enum.StrEnum("ModeChoice", ["train", "eval", "search"])
 KindChoice = enum.StrEnum("KindChoice", list(KINDS))  # type: ignore[misc]
 Format = enum.StrEnum("Format", ["text", "json"])
-ReportFormat = enum.StrEnum("ReportFormat", ["text", "json", "markdown"])
+ReportFormat = enum.StrEnum("ReportFormat", ["text", "json", "markdown", "junit", "github", "html"])
 
 Configs = Annotated[
     list[str] | None,
@@ -136,12 +127,18 @@ def open_session(options: Options) -> Iterator[Session]:
         yield session
 
 
+@contextlib.contextmanager
+def open_guard(options: Options) -> Iterator[Guard]:
+    with progress_display(plain=options.verbose) as progress, Guard(options, progress) as guard:
+        yield guard
+
+
 def note(message: str) -> None:
-    print(f"shapeguard: {printable(message)}", file=sys.stderr)
+    print(join([f"shapeguard: {message}"]), file=sys.stderr)
 
 
 def print_tracebacks(outcomes: Iterable[tuple[str, Build | Unfinished | None]]) -> None:
     for label, outcome in outcomes:
         if isinstance(outcome, Build) and outcome.traceback:
             note(f"{label}:")
-            print(*map(printable, outcome.traceback.splitlines()), sep="\n", file=sys.stderr)
+            print(join(outcome.traceback.splitlines()), file=sys.stderr)

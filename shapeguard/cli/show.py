@@ -1,22 +1,28 @@
+import enum
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
-from shapeguard.cli.record import finish
-from shapeguard.cli.shared import Format, FormatOption, Rev, open_session
+from shapeguard.cli import shared
 from shapeguard.jobs.record import build
 from shapeguard.jobs.session import Options
-from shapeguard.report import json, text
+from shapeguard.report import html, json, text
+
+Format = enum.StrEnum("Format", ["text", "json", "html"])
 
 
 def show(
     options: Options,
     config: Annotated[str, Argument(metavar="CONFIG", help="A config file, or builtin:PART.")],
-    rev: Rev = None,
-    form: FormatOption = Format.text,
+    rev: shared.Rev = None,
+    form: Annotated[Format, Option("--format", help="How to print the result.")] = Format.text,
 ) -> int:
-    """Print a config's layers as a table."""
-    with open_session(options) as session:
+    """Print a config's layers as a table, or draw them."""
+    with shared.open_session(options) as session:
         builds = build(session, [config], rev)
-    print(json.dump(json.show(builds)) if form == "json" else text.show(builds))
-    return finish(builds, options)
+    print(
+        json.dump(json.show(builds)) if form == "json" else html.show(builds) if form == "html" else text.show(builds)
+    )
+    if options.verbose:
+        shared.print_tracebacks((case.label, outcome) for case, outcome in builds.outcomes.items())
+    return builds.exit_code

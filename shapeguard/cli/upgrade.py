@@ -1,5 +1,6 @@
 from shapeguard.cli import shared
-from shapeguard.cli.shared import Exit, Format
+from shapeguard.cli.shared import Format
+from shapeguard.errors import Exit
 from shapeguard.jobs import upgrade as job
 from shapeguard.jobs.session import Options
 from shapeguard.report import json, text

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,6 +68,8 @@ class Goldens:
     def slot(self, case: Case) -> Slot:
         """A config's golden is named by its path from the nearest folder that holds both it and the goldens."""
         config = case.config
+        if config.golden:
+            return Slot(config.golden, case.mode)
         if config.name.startswith(BUILTIN):
             name, _, situation = config.name.removeprefix(BUILTIN).partition("@")
             return Slot(_BUILTIN + name, f"{situation}:{case.mode}" if situation else case.mode)
@@ -96,10 +98,18 @@ class Goldens:
 
     def read(self, names: Iterable[str]) -> dict[Slot, Snapshot]:
         """All that the named goldens hold. A golden that does not exist holds nothing."""
-        if not self._manifest.exists():
+        if not self._manifest.exists() and self.exists:
             raise text.DamagedError(self._manifest, "is missing")
         self.origins()
         return {Slot(name, case): item for name in set(names) for case, item in self._load(name).items()}
+
+    def salvage(self, names: Iterable[str]) -> dict[Slot, Snapshot]:
+        """As `read`, for goldens that are about to be replaced: a damaged one holds nothing."""
+        found: dict[Slot, Snapshot] = {}
+        for name in set(names):
+            with contextlib.suppress(UsageError):
+                found.update((Slot(name, case), item) for case, item in self._load(name).items())
+        return found
 
     def origins(self) -> dict[Slot, Origin]:
         """Where each snapshot was recorded. This also refuses a manifest that is damaged or from a later release."""
@@ -123,8 +133,10 @@ class Goldens:
             for case in cases.split()
         }
 
-    def write(self, snapshots: Mapping[Slot, Snapshot | None], origin: Origin, locks: Path) -> None:
-        """Put each snapshot into its slot, where None empties it. Other slots stay as they are."""
+    def write(
+        self, snapshots: Mapping[Slot, Snapshot | None], origin: Origin, locks: Path, remove: Collection[str] = ()
+    ) -> None:
+        """Put each snapshot into its slot, where None empties it, and delete the goldens in `remove`."""
         by_name: dict[str, dict[str, Snapshot | None]] = defaultdict(dict)
         for slot, snapshot in snapshots.items():
             by_name[slot.name][slot.case] = snapshot
@@ -132,17 +144,19 @@ class Goldens:
             origins = self.origins()
             if not self._manifest.exists():
                 self._write_manifest(origins)
+            held = {name: self.salvage([name]) for name in by_name}
+            origins = {slot: item for slot, item in origins.items() if slot in held.get(slot.name, (slot,))}
             for name, fresh in by_name.items():
-                try:
-                    kept = self._load(name)
-                except UsageError:
-                    kept = {}
-                    origins = {slot: item for slot, item in origins.items() if slot.name != name}
+                kept = {slot.case: snapshot for slot, snapshot in held[name].items()}
                 merged = {case: snapshot for case, snapshot in {**kept, **fresh}.items() if snapshot}
                 if merged:
                     publish(self._path(name), text.dump(merged))
-                    origins.update((Slot(name, case), origin) for case in fresh)
-                    origins = {slot: item for slot, item in origins.items() if slot.name != name or slot.case in merged}
+                    for case in fresh:
+                        origins.pop(Slot(name, case), None)
+                    origins.update((Slot(name, case), origin) for case in fresh if case in merged)
+            for name in remove:
+                self._path(name).unlink(missing_ok=True)
+            origins = {slot: item for slot, item in origins.items() if slot.name not in remove}
             self._write_manifest(origins)
 
     @contextlib.contextmanager

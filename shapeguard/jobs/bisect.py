@@ -1,145 +1,75 @@
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from shapeguard.bisect.confirm import confirm
-from shapeguard.bisect.evidence import Boundary, Evidence, Sighting
-from shapeguard.bisect.scan import scan
-from shapeguard.bisect.search import attribute
-from shapeguard.cases import Case
-from shapeguard.compare import Change, Selection
-from shapeguard.jobs.diff import Comparison, Diff, against_revision
-from shapeguard.jobs.session import Session
-from shapeguard.runner import Build
-from shapeguard.snapshot import Snapshot
-from shapeguard.sources import Revision, Span, Verdict
-
-
-@dataclass(frozen=True)
-class Culprit:
-    candidates: list[Revision]
-    """One revision, or all that may be the culprit where untestable ones hide it. Oldest first."""
-    before: Revision
-    changes: dict[Case, list[Change]]
-    on_good_branch: bool = False
-    """GOOD has this revision, and BAD lacks it."""
-    commits: dict[Revision, str | None] = field(default_factory=dict)
-    """The commit of `before` and of each candidate."""
-    verdicts: list[tuple[Verdict, Revision]] = field(default_factory=list)
-
-    @property
-    def after(self) -> Revision:
-        return self.candidates[-1]
-
-    @property
-    def is_exact(self) -> bool:
-        return len(self.candidates) == 1
+from shapeguard.bisect.reduce import Reduction
+from shapeguard.compare import Selection
+from shapeguard.errors import Exit, UsageError
+from shapeguard.files import check_writable, publish
+from shapeguard.jobs import dossier
+from shapeguard.jobs.culprits import Culprit, Trace, trace
+from shapeguard.jobs.diff import Diff, against_revision
+from shapeguard.jobs.session import Configs, Session
+from shapeguard.sources import Revision
 
 
 @dataclass(frozen=True)
 class Bisection:
     good: Revision
     ends: Diff
-    culprits: list[Culprit]
-    """Oldest first."""
-    flaky: dict[Case, Revision]
-    unconfirmed: dict[Case, str]
-    scanned: bool
-    untested: list[Revision]
-    """The revisions that a scan could not test."""
+    trace: Trace
     revisions_built: int
+    reduction: Reduction | None = None
+    reduced_file: Path | None = None
+    patches: list[dossier.Patch] = field(default_factory=list)
+    """One for each culprit."""
 
     @property
-    def is_complete(self) -> bool:
-        """Whether every change was traced to one revision, and no case was left open."""
+    def culprits(self) -> list[Culprit]:
+        return self.trace.culprits
+
+    @property
+    def exit_code(self) -> Exit:
+        """0 if every change was traced to one revision and no case was left open, and 1 if there is no change."""
         compared = self.culprits or self.ends.having("same", "changed")
-        left_open = self.flaky or self.unconfirmed or self.ends.left_open
-        return bool(compared) and not left_open and all(culprit.is_exact for culprit in self.culprits)
+        left_open = self.trace.flaky or self.trace.unconfirmed or self.ends.left_open
+        if not compared or left_open or not all(culprit.is_exact for culprit in self.culprits):
+            return Exit.UNFINISHED
+        return Exit.OK if self.culprits else Exit.FOUND
 
 
 def bisect(
     session: Session,
-    configs: Sequence[str],
-    good: Revision,
-    bad: Revision,
+    configs: Configs,
+    ends: tuple[str, str],
     selection: Selection,
     *,
-    first_parent: bool = False,
-    whole_range: bool = False,
+    first_parent: bool,
+    scan: bool,
+    reduce: Path | None,
+    log: Path | None,
 ) -> Bisection:
-    """With `whole_range`, build every revision and report each change on the way."""
+    _check_outputs({"--reduce": reduce, "--log": log}, [case.config.path for case in session.corpus(configs).cases])
+    good, bad = map(session.sources.resolve, ends)
     span = session.sources.span(good, bad, first_parent=first_parent)
-    history = span.history
-    ends = against_revision(session, configs, good, bad, selection)
-    untested: dict[Revision, None] = {}
-    unable_at_ends = {
-        item.case: {
-            name for side in (item.before, item.after) if isinstance(side, Build) for name in _unable(side.snapshot)
-        }
-        for item in ends.comparisons
-    }
-
-    def look(revision: Revision, cases: Sequence[Case]) -> dict[Case, Snapshot | None]:
-        outcomes = session.runner.build(revision, cases)
-        snapshots = {case: item.snapshot if isinstance(item, Build) else None for case, item in outcomes.items()}
-        for case, snapshot in snapshots.items():
-            # A scan compares neighbours, and would miss a change in a layer that the one between them cannot run.
-            if whole_range and snapshot and not _unable(snapshot) <= unable_at_ends.get(case, set()):
-                snapshots[case] = None
-        if None in snapshots.values():
-            untested[revision] = None
-        return snapshots
-
-    evidence = Evidence(history, look, selection.tolerance)
-    if whole_range:
-        cases = [item.case for item in ends.having("same", "changed", "partial", "unbuildable") if item.case]
-        commits = {**history.range([span.bad], span.good), **history.range([span.good], span.bad)}
-        sightings = scan(evidence, commits, cases, selection)
-    else:
-        targets = {
-            item.case: list(filter(selection.counts, item.changes))
-            for item in sorted(ends.having("changed"), key=_size)
-            if item.case
-        }
-        sightings = attribute(evidence, span.good, span.bad, targets)
-    flaky, unconfirmed = confirm(session.runner, history, sightings, selection)
-    sound = [item for item in sightings if item.case not in flaky and item.case not in unconfirmed]
-    culprits = _culprits(session, span, sound, [item.case for item in ends.comparisons])
-    unknown = list(untested) if whole_range else []
-    return Bisection(good, ends, culprits, flaky, unconfirmed, whole_range, unknown, len(session.runner.built))
+    diff = against_revision(session, configs, good, bad, selection)
+    found = trace(session, span, diff.comparisons, selection, whole_range=scan)
+    built = len(session.runner.built)
+    reduction = dossier.reduced(session, good, diff, found.culprits, selection) if reduce else None
+    if reduce and reduction and reduction.text:
+        publish(reduce, reduction.text.encode())
+    if log and (replay := dossier.replay_log(found.culprits, first_parent)):
+        publish(log, replay.encode())
+    patches = [dossier.patch(session, culprit) for culprit in found.culprits]
+    return Bisection(good, diff, found, built, reduction, reduce, patches)
 
 
-def _unable(snapshot: Snapshot) -> set[str]:
-    return {layer.name for layer in snapshot.layers if layer.not_run and layer.not_run.why in ("fails", "unable")}
-
-
-def _size(comparison: Comparison) -> int:
-    sides = (comparison.before, comparison.after)
-    return sum(len(side.snapshot.layers) for side in sides if isinstance(side, Build))
-
-
-def _culprits(session: Session, span: Span, sightings: list[Sighting], order: list[Case | None]) -> list[Culprit]:
-    history = span.history
-    groups: dict[tuple[str, ...], list[Sighting]] = defaultdict(list)
-    for sighting in sightings:
-        groups[sighting.boundary.candidates].append(sighting)
-    on_good_branch = history.range([span.bad], span.good)
-    position = {node: index for index, node in enumerate([*on_good_branch, *history.range([span.good], span.bad)])}
-    rank = {case: index for index, case in enumerate(order)}
-
-    def culprit(boundary: Boundary, group: list[Sighting]) -> Culprit:
-        changes: dict[Case, dict[Change, None]] = defaultdict(dict)
-        for sighting in sorted(group, key=lambda item: rank[item.case]):
-            changes[sighting.case].update(dict.fromkeys(sighting.changes))
-        before, *candidates = map(history.revision, (boundary.befores[0], *boundary.candidates))
-        return Culprit(
-            candidates,
-            before,
-            {case: list(found) for case, found in changes.items()},
-            boundary.after in on_good_branch,
-            {revision: session.sources.commit_of(revision) for revision in (before, *candidates)},
-            [(verdict, history.revision(node)) for verdict, node in boundary.verdicts],
-        )
-
-    ordered = sorted(groups.values(), key=lambda group: position.get(group[0].boundary.after, -1))
-    return [culprit(group[0].boundary, group) for group in ordered]
+def _check_outputs(outputs: dict[str, Path | None], configs: list[Path]) -> None:
+    """Before the search, so that its result is not lost to a mistyped name."""
+    taken = {path.resolve() for path in configs}
+    for flag, path in outputs.items():
+        if path is None:
+            continue
+        if path.is_dir() or path.resolve() in taken:
+            raise UsageError(f"{flag} {path} would overwrite a config, a folder or another output. Give a new name.")
+        check_writable(flag, path)
+        taken.add(path.resolve())

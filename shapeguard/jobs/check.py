@@ -1,11 +1,10 @@
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shapeguard import laws
 from shapeguard.cases import Case
 from shapeguard.jobs.record import Builds, build
-from shapeguard.jobs.session import Session
+from shapeguard.jobs.session import Configs, Session
 from shapeguard.runner import Build, Trial
 
 
@@ -41,7 +40,7 @@ class Check:
         return dict(sorted(table.items()))
 
 
-def check(session: Session, configs: Sequence[str], rev: str | None) -> Check:
+def check(session: Session, configs: Configs, rev: str | None) -> Check:
     tolerance = session.selection().tolerance
     builds = build(session, configs, rev, task="laws")
     verdicts = []

@@ -1,44 +1,19 @@
-import dataclasses
-import os
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from shapeguard.cases import Case
-from shapeguard.compare import Change, Gap, Selection, compare, gaps
-from shapeguard.corpus import is_part
+from shapeguard.compare import Change, Selection
 from shapeguard.discovery import Corpus
-from shapeguard.errors import UnfinishedError, UntestableError, UsageError
-from shapeguard.files import absolute
-from shapeguard.golden import Goldens, Slot
-from shapeguard.jobs.session import Session, no_network
+from shapeguard.errors import Exit, UnfinishedError, UntestableError, UsageError
+from shapeguard.golden import Origin
+from shapeguard.jobs.comparison import Comparison, Status, compared
+from shapeguard.jobs.culprits import Culprit, Trace
+from shapeguard.jobs.recorded import in_recorded_modes, missing, orphans
+from shapeguard.jobs.session import Configs, Session, no_network
 from shapeguard.runner import Build, Unfinished
 from shapeguard.sources import Revision
-
-Status = Literal["same", "changed", "new", "missing", "partial", "unbuildable", "unfinished"]
-
-
-@dataclass(frozen=True)
-class Comparison:
-    config: str
-    mode: str
-    status: Status
-    changes: list[Change] = field(default_factory=list)
-    before: Build | Unfinished | None = None
-    after: Build | Unfinished | None = None
-    case: Case | None = None
-    """None for a golden whose config is gone."""
-    gaps: list[Gap] = field(default_factory=list)
-
-    @property
-    def label(self) -> str:
-        return f"{self.config} ({self.mode})"
-
-    @property
-    def builds_on_one_side(self) -> bool:
-        return sum(isinstance(side, Build) and not side.snapshot.failure for side in (self.before, self.after)) == 1
 
 
 @dataclass(frozen=True)
@@ -49,20 +24,41 @@ class Diff:
     comparisons: list[Comparison]
     passed_over: list[str]
     strict: bool
+    environment: dict[str, str]
+    origins: dict[Case, Origin] = field(default_factory=dict)
+    """Where each case's golden was recorded."""
+    accept: str | None = None
+    """The command that makes the new side the goldens."""
+    trace: Trace | None = None
+    """If the changes were bisected."""
+
+    @property
+    def changes(self) -> list[Change]:
+        return [change for item in self.comparisons for change in item.changes]
+
+    @property
+    def culprits(self) -> list[Culprit]:
+        return self.trace.culprits if self.trace else []
+
+    @property
+    def exit_code(self) -> Exit:
+        if self.left_open:
+            return Exit.UNFINISHED
+        if self.having("changed", "new", "missing"):
+            return Exit.FOUND
+        return Exit.OK if self.having("same") else Exit.UNFINISHED
 
     def having(self, *statuses: Status) -> list[Comparison]:
         return [item for item in self.comparisons if item.status in statuses]
 
     @property
     def left_open(self) -> list[Comparison]:
-        """The cases that we or the environment kept from being compared, as against those that fail on both sides."""
-        partial = [item for item in self.having("partial") if any(gap.one_sided for gap in item.gaps)]
-        return self.having("unfinished") + partial
+        return [item for item in self.comparisons if item.is_open]
 
 
 def against_revision(
     session: Session,
-    configs: Sequence[str],
+    configs: Configs,
     base: Revision,
     revision: Revision,
     selection: Selection,
@@ -87,20 +83,20 @@ def against_revision(
     ]
     comparisons = [compared(case, *pair, selection) for case, pair in sides(cases).items()]
     _check_subject(comparisons, corpus, selection)
-    return Diff(base, revision, comparisons, corpus.without(cases), selection.strict)
+    return Diff(base, revision, comparisons, corpus.without(cases), selection.strict, session.environment.versions)
 
 
 def against_goldens(
-    session: Session, configs: Sequence[str], golden: Path | None, revision: Revision, selection: Selection
+    session: Session, configs: Configs, golden: Path | None, revision: Revision, selection: Selection
 ) -> Diff:
     goldens = session.goldens(golden)
     corpus = session.corpus(configs)
-    if not goldens.exists:
+    if not goldens.exists and corpus.named:
         raise UsageError(
             f"{goldens.folder} holds no goldens. Write them with `shapeguard record`, or compare with --base REV."
         )
     recorded = goldens.read(goldens.slot(case).name for case in corpus.cases)
-    wanted = _in_recorded_modes(corpus.cases, goldens, list(recorded))
+    wanted = in_recorded_modes(corpus.cases, goldens, list(recorded))
     cases = [
         case.insisted() if _is_passed_over(outcome) else case
         for case, outcome in session.runner.require(revision, wanted).items()
@@ -110,14 +106,28 @@ def against_goldens(
     for case, outcome in session.runner.require(revision, cases).items():
         snapshot = recorded.get(goldens.slot(case))
         comparisons.append(compared(case, Build(snapshot) if snapshot else None, outcome, selection))
-    comparisons += _missing(corpus, goldens, everywhere=not configs)
+    comparisons += missing(orphans(corpus, goldens, everywhere=not configs), goldens)
     _check_subject(comparisons, corpus, selection)
-    return Diff(goldens.folder, revision, comparisons, corpus.without(cases), selection.strict)
+    known = goldens.origins()
+    origins = {case: known[slot] for case in cases if (slot := goldens.slot(case)) in known}
+    accept = _accepting(session, configs, golden, revision, prune=any(item.status == "missing" for item in comparisons))
+    versions = session.environment.versions
+    return Diff(
+        goldens.folder, revision, comparisons, corpus.without(cases), selection.strict, versions, origins, accept
+    )
+
+
+def _accepting(session: Session, configs: Configs, golden: Path | None, revision: Revision, *, prune: bool) -> str:
+    names = [item.config.name if isinstance(item, Case) else str(item) for item in configs]
+    words = ["shapeguard", "record", *("./" * name.startswith("-") + name for name in dict.fromkeys(names))]
+    words += ["--rev", revision.label if revision.kind == "commit" else revision.spec]
+    words += ["--golden", str(golden)] * bool(golden)
+    return shlex.join([*words, *session.options.flags(), *["--prune"] * prune])
 
 
 def _check_subject(comparisons: list[Comparison], corpus: Corpus, selection: Selection) -> None:
     """Neither an empty folder nor a misspelt `--layer` may read as "no change"."""
-    if not comparisons:
+    if not comparisons and corpus.named:
         raise no_network(corpus)
     sides = (side for item in comparisons for side in (item.before, item.after) if isinstance(side, Build))
     names = {layer.name for side in sides for layer in side.snapshot.layers}
@@ -129,71 +139,3 @@ def _check_subject(comparisons: list[Comparison], corpus: Corpus, selection: Sel
 
 def _is_passed_over(outcome: Build | Unfinished) -> bool:
     return isinstance(outcome, Build) and outcome.snapshot.passed_over
-
-
-def compared(
-    case: Case, before: Build | Unfinished | None, after: Build | Unfinished, selection: Selection
-) -> Comparison:
-    changes: list[Change] = []
-    unrun: list[Gap] = []
-    status: Status
-    if isinstance(before, Unfinished) or isinstance(after, Unfinished):
-        status = "unfinished"
-    elif before is None:
-        status = "new"
-    elif before.snapshot.failure and after.snapshot.failure:
-        status = "unbuildable"
-    else:
-        found = compare(before.snapshot, after.snapshot, selection.tolerance)
-        unrun = gaps(before.snapshot, after.snapshot) if case.values else []
-        changes = selection.narrow(found)
-        if any(map(selection.counts, changes)):
-            status = "changed"
-        elif before.snapshot.failure or after.snapshot.failure:
-            status = "unbuildable"
-        else:
-            status = "same" if all(gap.harmless for gap in unrun) else "partial"
-    return Comparison(case.config.name, case.mode, status, changes, before, after, case, unrun)
-
-
-def _in_recorded_modes(cases: list[Case], goldens: Goldens, recorded: list[Slot]) -> list[Case]:
-    """Where nobody has named modes, a config that has a golden is compared in the modes that it was recorded in."""
-    modes = defaultdict(set)
-    for slot in recorded:
-        modes[slot.name].add(slot.case)
-    by_default = {case.config for case in cases if not case.asked_for}
-    wanted = []
-    for case in cases:
-        held = modes[goldens.slot(case).name]
-        if case.config not in by_default or not held or case.mode in held:
-            wanted.append(case)
-        if not case.asked_for and "eval" in held:
-            wanted.append(dataclasses.replace(case, mode="eval", asked_for=True))
-    return wanted
-
-
-def _missing(corpus: Corpus, goldens: Goldens, everywhere: bool) -> list[Comparison]:
-    """The goldens whose config is gone, or is no network any more, in the folders that were asked about."""
-    present = {goldens.slot(case).name for case in corpus.cases}
-    no_networks = {absolute(name) for name in corpus.passed_over}
-    folders = [scope for scope in corpus.scopes if isinstance(scope, Path)]
-    parts = [scope for scope in corpus.scopes if isinstance(scope, str)]
-    gone = []
-    for name in set(goldens.names()) - present:
-        config = goldens.config_of(name)
-        if isinstance(config, str):
-            is_gone = any(is_part(config, part) for part in parts)
-        else:
-            asked = any(place.is_relative_to(folder) for place in goldens.places(name) for folder in folders)
-            is_gone = (everywhere or asked) and (config in no_networks or not config.exists())
-        if is_gone:
-            gone.append(name)
-    return [
-        Comparison(_shown(goldens.config_of(name)), case.rpartition(":")[2], "missing")
-        for name, case in sorted(goldens.read(gone))
-    ]
-
-
-def _shown(config: Path | str) -> str:
-    inside = isinstance(config, Path) and config.is_relative_to(Path.cwd())
-    return os.path.relpath(config) if inside else str(config)

@@ -6,8 +6,10 @@ from shapeguard.bisect import hunks
 from shapeguard.bisect.evidence import Key
 from shapeguard.bisect.reduce import Reduction, reduce
 from shapeguard.compare import Selection
-from shapeguard.jobs.bisect import Bisection, Culprit
+from shapeguard.jobs.culprits import Culprit
+from shapeguard.jobs.diff import Diff
 from shapeguard.jobs.session import Session
+from shapeguard.sources import Revision
 
 _UPSTREAM = "https://github.com/rwth-i6/returnn"
 
@@ -21,17 +23,19 @@ class Patch:
     link: str | None
 
 
-def reduced(session: Session, result: Bisection, selection: Selection) -> Reduction | None:
+def reduced(
+    session: Session, good: Revision, ends: Diff, culprits: list[Culprit], selection: Selection
+) -> Reduction | None:
     """For the first cause of the first culprit that is known exactly, if there is one."""
-    culprit = next((item for item in result.culprits if item.is_exact), None)
+    culprit = next((item for item in culprits if item.is_exact), None)
     if culprit is None:
         return None
     found = [(case, change) for case, changes in culprit.changes.items() for change in changes if not change.caused_by]
     case, change = min(found, key=lambda item: (not selection.counts(item[1]), item[1].level == "notice"))
     stretches = [(culprit.before, culprit.after)]
-    at_ends = {Key.of(other) for item in result.ends.comparisons if item.case == case for other in item.changes}
+    at_ends = {Key.of(other) for item in ends.comparisons if item.case == case for other in item.changes}
     if Key.of(change) in at_ends:
-        stretches.append((result.good, result.ends.revision))
+        stretches.append((good, ends.revision))
     return reduce(session.runner, case, change, stretches, session.cache / "drafts", selection.tolerance)
 
 
@@ -49,9 +53,9 @@ def patch(session: Session, culprit: Culprit) -> Patch:
     return Patch(hunks.hunks(before, after, classes), hunks.changed_files(before, after), link)
 
 
-def replay_log(result: Bisection, first_parent: bool) -> str | None:
+def replay_log(culprits: list[Culprit], first_parent: bool) -> str | None:
     """The search for the first culprit that is a commit, as `git bisect log` would print it."""
-    culprit = next((item for item in result.culprits if item.after.kind == "commit"), None)
+    culprit = next((item for item in culprits if item.after.kind == "commit"), None)
     if culprit is None:
         return None
     verdicts = culprit.verdicts or [("bad", culprit.after), ("good", culprit.before)]

@@ -13,7 +13,7 @@ from shapeguard.cases import Case
 from shapeguard.compare import Change, Selection
 from shapeguard.errors import UsageError
 from shapeguard.files import check_writable, publish
-from shapeguard.jobs.diff import Comparison, compared
+from shapeguard.jobs.comparison import Comparison, compared
 from shapeguard.jobs.session import Session
 from shapeguard.runner import Build
 from shapeguard.settings import Mode

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from shapeguard.cases import Case
 from shapeguard.compare import Kind, Selection, Tolerance
 from shapeguard.discovery import Corpus, discover
 from shapeguard.errors import UsageError
@@ -18,6 +19,8 @@ from shapeguard.settings import ConfigSettings, Mode, Project
 from shapeguard.sources import Sources
 
 DEFAULT_TIMEOUT = 600.0
+Configs = Sequence[str | Path] | Sequence[Case]
+"""As on the command line, or else cases that were discovered before."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,11 +39,19 @@ class Options:
     timeout: float | None = None
     verbose: bool = False
 
+    def flags(self) -> list[str]:
+        """Those that decide what is built, as on the command line."""
+        words = [word for mode in self.modes for word in ("--mode", mode)]
+        words += [f"--set={key}={value}" for key, value in self.overrides.items()]
+        for name in ("repo", "python", "epoch"):
+            words += [f"--{name}", str(getattr(self, name))] * bool(getattr(self, name))
+        return words + ["--values"] * bool(self.values)
+
 
 class Session:
     def __init__(self, options: Options, processes: ProcessGroup, progress: Progress) -> None:
         self.options = options
-        self._corpora: dict[tuple[str, ...], Corpus] = {}
+        self._corpora: dict[tuple[str | Path | Case, ...], Corpus] = {}
         self.project = project = Project.find(Path.cwd())
         settings = project.settings
         self.cache = cache_folder()
@@ -69,13 +80,20 @@ class Session:
         with contextlib.closing(ProcessGroup()) as processes:
             yield cls(options, processes, progress or Progress())
 
-    def corpus(self, configs: Sequence[str]) -> Corpus:
+    def forget(self) -> None:
+        """Between two jobs, the user may edit configs."""
+        self._corpora.clear()
+        self.runner.forget()
+
+    def corpus(self, configs: Configs) -> Corpus:
+        if cases := [item for item in configs if isinstance(item, Case)]:
+            return Corpus(cases, named=False)
         options = self.options
         flags = ConfigSettings(
             modes=list(options.modes) or None, set=dict(options.overrides), epoch=options.epoch, values=options.values
         )
         if tuple(configs) not in self._corpora:
-            self._corpora[tuple(configs)] = discover(configs, self.project, flags, self.cache)
+            self._corpora[tuple(configs)] = discover(list(map(str, configs)), self.project, flags, self.cache)
         return self._corpora[tuple(configs)]
 
     def selection(self, strict: bool | None = None, layer: str | None = None, kind: Kind | None = None) -> Selection:

@@ -1,15 +1,14 @@
 """What each later behavior_version would do to a config."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from shapeguard.cases import Case
 from shapeguard.compare import Selection
 from shapeguard.errors import UsageError
-from shapeguard.jobs.diff import Comparison, compared
+from shapeguard.jobs.comparison import Comparison, compared
 from shapeguard.jobs.record import Builds, build
-from shapeguard.jobs.session import Session
+from shapeguard.jobs.session import Configs, Session
 from shapeguard.runner import Build, Unfinished
 
 Effect = Literal["unaffected", "changes", "rejected", "partial", "unfinished"]
@@ -48,7 +47,7 @@ class Upgrade:
     strict: bool
 
 
-def upgrade(session: Session, configs: Sequence[str], rev: str | None, selection: Selection) -> Upgrade:
+def upgrade(session: Session, configs: Configs, rev: str | None, selection: Selection) -> Upgrade:
     builds = build(session, configs, rev)
     later: dict[Case, dict[int, Case]] = {}
     own = {}

@@ -19,7 +19,7 @@ def network(loaded: LoadedConfig, net_dict: dict[str, Any]) -> dict[str, Any]:
     that cannot be written out. `definitions` must run before the expressions.
     """
     config = loaded.config
-    writer = _Writer()
+    writer = Writer()
     layers = {name: layer for name, layer in net_dict.items() if not name.startswith("#")}
     keys = ["extern_data"] if config.has("extern_data") else ["num_inputs", "num_outputs"]
     data = {key: _value(config, key) for key in keys if config.has(key)}
@@ -29,7 +29,7 @@ def network(loaded: LoadedConfig, net_dict: dict[str, Any]) -> dict[str, Any]:
 def settings(loaded: LoadedConfig) -> str:
     """The other keys that the build read."""
     keys = sorted(key for key in (loaded.keys_read | {"behavior_version"}) - _HANDLED if loaded.config.has(key))
-    return repr(_Writer().plain({key: _value(loaded.config, key) for key in keys}))
+    return repr(Writer().plain({key: _value(loaded.config, key) for key in keys}))
 
 
 def _value(config: Any, key: str) -> Any:
@@ -42,7 +42,7 @@ def _value(config: Any, key: str) -> Any:
         return text
 
 
-class _Writer:
+class Writer:
     def __init__(self) -> None:
         self.definitions: list[str] = []
         self._dims: dict[int, str] = {}

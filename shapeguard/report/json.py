@@ -2,20 +2,22 @@
 
 import json
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from shapeguard import notation
-from shapeguard.bisect.reduce import Reduction
 from shapeguard.compare import Change
-from shapeguard.jobs.bisect import Bisection, Culprit
+from shapeguard.errors import Exit
+from shapeguard.jobs.bisect import Bisection
 from shapeguard.jobs.check import Check, Verdict
-from shapeguard.jobs.diff import Comparison, Diff
+from shapeguard.jobs.comparison import Comparison
+from shapeguard.jobs.culprits import Culprit, Trace
+from shapeguard.jobs.diff import Diff
 from shapeguard.jobs.fuzz import Fuzzing
-from shapeguard.jobs.record import Builds
+from shapeguard.jobs.record import Builds, Recording
 from shapeguard.jobs.upgrade import Step, Upgrade
+from shapeguard.report import summary
 from shapeguard.runner import Build, Unfinished
 from shapeguard.sources import Revision
 
@@ -47,6 +49,15 @@ def record(builds: Builds) -> Object:
     return {"cases": cases, "passed_over": builds.passed_over}
 
 
+def recording(result: Recording) -> Object:
+    return {
+        **record(result.builds),
+        "new": [{"config": item.config, "mode": item.mode} for item in result.comparisons if item.status == "new"],
+        "changes": [_change(item.config, item.mode, change) for item in result.comparisons for change in item.changes],
+        "pruned": result.pruned,
+    }
+
+
 def show(builds: Builds) -> Object:
     document = record(builds)
     for case, outcome in zip(document["cases"], builds.outcomes.values(), strict=True):
@@ -68,10 +79,32 @@ def diff(result: Diff) -> Object:
         "cases": list(map(_case, result.comparisons)),
         "changes": [_change(item.config, item.mode, change) for item in result.comparisons for change in item.changes],
         "passed_over": result.passed_over,
+        "exit_code": result.exit_code,
+        "accept": summary.accepting(result),
+        "environment": result.environment,
+        "recorded_environments": list(
+            {repr(item.environment): item.environment for item in result.origins.values()}.values()
+        ),
+        **(_trace(result.trace) if result.trace else {}),
     }
 
 
-def bisection(result: Bisection, reduction: Reduction | None, reduced_file: Path | None) -> Object:
+def failed(message: str) -> Object:
+    return {"exit_code": Exit.UNFINISHED, "error": message}
+
+
+def _trace(trace: Trace) -> Object:
+    return {
+        "culprits": list(map(_culprit, trace.culprits)),
+        "flaky": [{"config": case.config.name, "mode": case.mode} for case in trace.flaky],
+        "unconfirmed": [
+            {"config": case.config.name, "mode": case.mode, "reason": why} for case, why in trace.unconfirmed.items()
+        ],
+    }
+
+
+def bisection(result: Bisection) -> Object:
+    reduction, reduced_file = result.reduction, result.reduced_file
     reduced = reduction and {
         "file": str(reduced_file) if reduction.text else None,
         "layers": reduction.layers,
@@ -79,12 +112,10 @@ def bisection(result: Bisection, reduction: Reduction | None, reduced_file: Path
         "error": reduction.reason or None,
     }
     return {
-        "culprits": list(map(_culprit, result.culprits)),
+        **_trace(result.trace),
         "revisions_built": result.revisions_built,
         "cases": list(map(_case, result.ends.comparisons)),
-        "flaky": [{"config": case.config.name, "mode": case.mode} for case in result.flaky],
-        "unconfirmed": [{"config": case.config.name, "mode": case.mode} for case in result.unconfirmed],
-        "untested": [revision.spec for revision in result.untested],
+        "untested": [revision.spec for revision in result.trace.untested],
         "reduced": reduced,
         "passed_over": result.ends.passed_over,
     }

@@ -2,38 +2,62 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from importlib import metadata
 
-from shapeguard.bisect.reduce import Reduction
 from shapeguard.cases import Case
-from shapeguard.compare import Change
-from shapeguard.jobs.bisect import Bisection, Culprit
-from shapeguard.jobs.diff import Diff
+from shapeguard.jobs.bisect import Bisection
+from shapeguard.jobs.culprits import Culprit
 from shapeguard.jobs.dossier import Patch
 from shapeguard.report import summary
-from shapeguard.report.stories import counted, listing, stories
+from shapeguard.report.digest import Digest, Group
+from shapeguard.report.stories import Cause, counted, listing, stories
 from shapeguard.report.text import printable
 
 _MOST = 10
+_MOST_STORIES = 50
 _MOST_PATCH_LINES = 200
+# GitHub drops a step summary of over 1 MiB whole.
+_BYTES = 900_000
 
 
-def diff(result: Diff) -> str:
-    cases = [(item.label, item.changes) for item in result.comparisons]
-    blocks = ["## shapeguard", _escape(summary.tally(result)), *_changes(cases, result.strict)]
-    return "\n\n".join(filter(None, [*blocks, _bullets([*summary.exceptions(result), *summary.caveats(result)])]))
+def diff(digest: Digest) -> str:
+    result = digest.diff
+    blocks = [f"## shapeguard: {digest.headline}", _escape(summary.tally(result))]
+    blocks += map(_escape, summary.caveats(result))
+    if accept := summary.accepting(result):
+        blocks += ["If this is intended:", _fence(accept[: _BYTES // 20], "sh")]
+    ending = ["### Not checked", _bullets([line[:1000] for line in digest.doubts])] * bool(digest.doubts)
+    room = _BYTES - _size([*blocks, *ending])
+    left_out = 0
+    for group in digest.groups:
+        first, *rest = summary.verdict(group.culprit, _MOST) if group.culprit else ["Changes"]
+        heading = [f"### {_escape(first)}", _bullets([line.strip() for line in rest])]
+        for index, story in enumerate(group.stories):
+            told = [*heading, *_story(story)]
+            if _size(told) > room or index >= _MOST_STORIES:
+                left_out += 1
+            else:
+                blocks += told
+                room -= _size(told)
+                heading = []
+    if left_out:
+        blocks.append(f"**Left out: {counted(left_out, 'more cause')}.** The HTML report and the JSON have all.")
+    return "\n\n".join(filter(None, [*blocks, *ending]))
 
 
-def bisection(
-    result: Bisection,
-    patches: Sequence[Patch],
-    reduction: Reduction | None,
-    reduced_file: Path | None,
-    versions: Mapping[str, str],
-) -> str:
+def failed(message: str) -> str:
+    return f"## shapeguard: Could not finish\n\n{_escape(message)}\n\nThis says nothing about any config or revision."
+
+
+def _size(blocks: list[str]) -> int:
+    return sum(len(block.encode()) + 2 for block in blocks)
+
+
+def bisection(result: Bisection) -> str:
+    reduction, reduced_file = result.reduction, result.reduced_file
     blocks: list[str] = []
-    for culprit, patch in zip(result.culprits, patches, strict=True):
+    for culprit, patch in zip(result.culprits, result.patches, strict=True):
         blocks += _culprit(culprit, patch, result.ends.strict)
         case, config = next(iter(culprit.changes)), None
         if reduction and reduction.culprit == culprit.after:
@@ -44,8 +68,9 @@ def bisection(
                 blocks.append(_escape(f"The config could not be reduced: {reduction.reason}."))
         blocks += ["### To reproduce", _fence(_command(culprit, case, config, result.ends.strict), "sh")]
     blocks += map(_escape, [summary.nothing_found(result) or "", *summary.caveats(result.ends)])
-    if doubts := list(summary.doubts(result, _MOST)):
+    if doubts := [*summary.exceptions(result.ends), *summary.doubts(result.trace, _MOST)]:
         blocks += ["### Not checked", _bullets(doubts)]
+    versions = {"shapeguard": metadata.version("shapeguard"), **result.ends.environment}
     environment = [f"{name} {version}" for name, version in versions.items()]
     ends = f"searched from {result.good.label} to {result.ends.revision.label}"
     return "\n\n".join(filter(None, [*blocks, "### Environment", _bullets([*environment, ends])]))
@@ -58,7 +83,8 @@ def _culprit(culprit: Culprit, patch: Patch, strict: bool) -> Iterator[str]:
     first, *rest = summary.verdict(culprit, _MOST)
     yield _escape(first) + (f" ([see the changes]({patch.link}))" if patch.link else "")
     yield _bullets([line.strip() for line in rest])
-    yield from _changes(cases, strict)
+    for story in Group(culprit, cases, strict).stories:
+        yield from _story(story)
     yield "### The patch"
     if patch.hunks:
         lines = patch.hunks.split("\n")
@@ -69,23 +95,21 @@ def _culprit(culprit: Culprit, patch: Patch, strict: bool) -> Iterator[str]:
         yield f"It does not touch the layer's own class. It changes {listing(list(map(_code, patch.files)), _MOST)}."
 
 
-def _changes(cases: Sequence[tuple[str, Sequence[Change]]], strict: bool) -> Iterator[str]:
-    told = stories(cases, strict)
-    for cause, *others in [story for story in told if strict or not story[0].is_notice] or told:
-        notice = " (a notice)" * cause.is_notice
-        yield f"In {_code(cause.case)}, {_code(cause.subject)}: {_escape(cause.headline)}{notice}."
-        yield _fence(
-            "\n".join(f"before  {printable(old)}\nafter   {printable(new)}" for old, new in cause.sides[:_MOST])
-        )
-        facts = []
-        if cause.followers:
-            facts.append(f"Effects in {counted(len(cause.followers), 'layer')}: {_codes(cause.followers)}")
-        if checkpoints := cause.checkpoints(_MOST):
-            verdict, _, variables = checkpoints.partition(": ")
-            facts.append(verdict.capitalize() + (f": {_code(variables)}" if variables else ""))
-        if others:
-            facts.append(f"The same in: {_codes(f'{other.case}: {other.subject}' for other in others)}")
-        yield "\n".join(f"- {fact}" for fact in facts)
+def _story(story: list[Cause]) -> Iterator[str]:
+    cause, *others = story
+    notice = " (a notice)" * cause.is_notice
+    yield f"In {_code(cause.case)}, {_code(cause.subject)}: {_escape(cause.headline)}{notice}."
+    yield _fence("\n".join(f"before  {printable(old)}\nafter   {printable(new)}" for old, new in cause.sides[:_MOST]))
+    facts = []
+    if cause.followers:
+        facts.append(f"Effects in {counted(len(cause.followers), 'layer')}: {_codes(cause.followers)}")
+    if checkpoints := cause.checkpoints(_MOST):
+        verdict, _, variables = checkpoints.partition(": ")
+        facts.append(verdict.capitalize() + (f": {_code(variables)}" if variables else ""))
+    if others:
+        places = _codes(f"{other.case}: {other.subject}" for other in others)
+        facts.append(f"The same in {counted(len(others), 'more place')}: {places}")
+    yield "\n".join(f"- {fact}" for fact in facts)
 
 
 def _command(culprit: Culprit, case: Case, reduced: str | None, strict: bool) -> str:
@@ -93,7 +117,7 @@ def _command(culprit: Culprit, case: Case, reduced: str | None, strict: bool) ->
     if not reduced:
         words += [f"--set={key}={value}" for key, value in case.overrides]
         words += ["--epoch", str(case.config.epoch)] if case.config.epoch else []
-    words += ["--values"] * case.values
+    words += ["--values"] * bool(case.values)
     config = reduced or case.config.name
     return shlex.join([*words, *["--strict"] * strict, "./" * config.startswith("-") + config])
 

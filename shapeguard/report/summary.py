@@ -5,13 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from shapeguard import notation
 from shapeguard.cases import Case
-from shapeguard.jobs.bisect import Bisection, Culprit
-from shapeguard.jobs.diff import Diff, Status
+from shapeguard.errors import Exit
+from shapeguard.jobs.bisect import Bisection
+from shapeguard.jobs.comparison import Comparison, Status
+from shapeguard.jobs.culprits import Culprit, Trace
+from shapeguard.jobs.diff import Diff
 from shapeguard.report.stories import counted, listing
 from shapeguard.runner import Build, Unfinished
 from shapeguard.sources import Revision
 
-_STATUSES: dict[Status, str] = {
+STATUSES: dict[Status, str] = {
     "changed": "changed",
     "same": "unchanged",
     "new": "without a golden",
@@ -35,16 +38,20 @@ def trouble(label: str, outcome: Build | Unfinished) -> str:
 def exceptions(diff: Diff) -> Iterator[str]:
     """One line for each case that was not compared."""
     for item in diff.comparisons:
-        sides = [side for side in (item.after, item.before) if side]
-        if item.status == "new":
-            yield f"{item.label} has no golden; `shapeguard record` writes it"
-        elif item.status == "missing":
-            yield f"{item.label} has a golden, but the config is gone"
-        elif item.status == "unfinished":
-            yield trouble(item.label, next(side for side in sides if isinstance(side, Unfinished)))
-        elif item.status == "unbuildable":
-            yield trouble(item.label, next(side for side in sides if isinstance(side, Build) and side.snapshot.failure))
-        yield from not_run(item.label, [(gap.layer, gap.reason) for gap in item.gaps])
+        yield from exceptions_of(item)
+
+
+def exceptions_of(item: Comparison) -> Iterator[str]:
+    sides = [side for side in (item.after, item.before) if side]
+    if item.status == "new":
+        yield f"{item.label} has no golden"
+    elif item.status == "missing":
+        yield f"{item.label} has a golden, but the config is gone"
+    elif item.status == "unfinished":
+        yield trouble(item.label, next(side for side in sides if isinstance(side, Unfinished)))
+    elif item.status == "unbuildable":
+        yield trouble(item.label, next(side for side in sides if isinstance(side, Build) and side.snapshot.failure))
+    yield from not_run(item.label, [(gap.layer, gap.reason) for gap in item.gaps])
 
 
 def not_run(label: str, layers: Sequence[tuple[str, str]]) -> Iterator[str]:
@@ -58,7 +65,7 @@ def not_run(label: str, layers: Sequence[tuple[str, str]]) -> Iterator[str]:
 
 def values_note(cases: Iterable[Case | None]) -> Iterator[str]:
     """For a result in which nothing was found."""
-    run = [case.values for case in cases if case]
+    run = [bool(case.values) for case in cases if case]
     if not all(run):
         some = f" in {counted(run.count(False), 'case')}" * any(run)
         yield f"Values and sequence lengths were not compared{some}; --values does that."
@@ -67,13 +74,25 @@ def values_note(cases: Iterable[Case | None]) -> Iterator[str]:
 def tally(diff: Diff) -> str:
     base = diff.base.label if isinstance(diff.base, Revision) else f"the goldens in {diff.base}"
     counts = Counter(item.status for item in diff.comparisons)
-    parts = ", ".join(f"{counts[status]} {words}" for status, words in _STATUSES.items() if counts[status])
+    parts = ", ".join(f"{counts[status]} {words}" for status, words in STATUSES.items() if counts[status])
     return f"From {base} to {diff.revision.label}, of {counted(len(diff.comparisons), 'case')}: {parts}."
 
 
 def caveats(diff: Diff) -> Iterator[str]:
     if not diff.having("changed"):
         yield from values_note(item.case for item in diff.having("same"))
+    others = {_named(origin.environment) for origin in diff.origins.values()} - {_named(diff.environment)}
+    if others:
+        yield f"The goldens were recorded with {' and with '.join(sorted(others))}. This is {_named(diff.environment)}."
+
+
+def _named(environment: dict[str, str]) -> str:
+    return ", ".join(f"{name} {version}" for name, version in sorted(environment.items()))
+
+
+def accepting(diff: Diff) -> str | None:
+    """The command, where there is something to accept."""
+    return diff.accept if diff.exit_code == Exit.FOUND else None
 
 
 def passed_over(files: list[str], most: int) -> Iterator[str]:
@@ -116,9 +135,8 @@ def verdict(culprit: Culprit, most: int) -> Iterator[str]:
         yield "  That is on GOOD's branch: BAD differs because it lacks this change."
 
 
-def doubts(result: Bisection, most: int) -> Iterator[str]:
-    """What a bisection leaves open."""
-    yield from exceptions(result.ends)
+def doubts(result: Trace, most: int) -> Iterator[str]:
+    """What a search leaves open."""
     for case, revision in result.flaky.items():
         yield (
             f"{case.label} is flaky: it builds to different snapshots at {revision.label}, so nothing is blamed for "
@@ -138,7 +156,7 @@ def nothing_found(result: Bisection) -> str | None:
         return "No case could be compared at both ends, so there is nothing to bisect."
     both = f"{result.good.label} and {ends.revision.label}"
     cases = counted(len(ends.having("same")), "case")
-    if result.scanned:
+    if result.trace.scanned:
         return f"No tested revision between {both} changes the {cases} compared."
     notices = any(item.changes for item in ends.comparisons)
     return (

@@ -1,18 +1,18 @@
 """Plain text. By default it fits one screen however large the network is; `verbose` leaves nothing out."""
 
 import itertools
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 from shapeguard import notation
-from shapeguard.bisect.reduce import Reduction
 from shapeguard.compare import Change
 from shapeguard.jobs.bisect import Bisection
 from shapeguard.jobs.diff import Diff
-from shapeguard.jobs.record import Builds
+from shapeguard.jobs.record import Builds, Recording
 from shapeguard.jobs.upgrade import Step, Upgrade, Walk
 from shapeguard.report import summary
+from shapeguard.report.digest import Digest, Group
 from shapeguard.report.stories import Cause, counted, listing, stories
 from shapeguard.runner import Build, Unfinished
 
@@ -22,51 +22,65 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def record(builds: Builds, folder: Path, verbose: bool) -> str:
+def record(result: Recording, verbose: bool) -> str:
+    builds, most = result.builds, most_items(verbose)
     outcomes = builds.outcomes
     troubles = [summary.trouble(case.label, item) for case, item in outcomes.items() if not is_built(item)]
     unrun = [line for case, item in outcomes.items() for line in summary.not_run(case.label, _unrun(item))]
     written = [item for item in outcomes.values() if isinstance(item, Build)]
     layers = counted(sum(len(item.snapshot.layers) for item in written), "layer")
     failures = sum(not is_built(item) for item in written)
-    total = f"Recorded {counted(len(written), 'case')} with {layers} at {builds.revision.label} in {folder}"
+    total = f"Recorded {counted(len(written), 'case')} with {layers} at {builds.revision.label} in {result.folder}"
+    new = [item.label for item in result.comparisons if item.status == "new"]
+    changed = [(item.label, item.changes) for item in result.comparisons if item.changes]
+    lists = {
+        "New": new,
+        "Changed": [label for label, _ in changed],
+        "Recorded without the values that they had": [case.label for case in result.without_values],
+        "Removed, as their config is gone": result.pruned,
+        "Goldens whose config is gone, which --prune removes": result.orphans,
+    }
     return join(
+        *changes(changed, result.strict, most),
         troubles,
-        cut(unrun, 4 * most_items(verbose)),
+        cut(unrun, 4 * most),
         [
             total + (f"; {failures} as not building (-v gives tracebacks)." if failures else "."),
-            *summary.passed_over(builds.passed_over, most_items(verbose)),
+            *(f"{what}: {listing(names, most)}." for what, names in lists.items() if names),
+            *["No layer has changed."] * (not new and not changed and bool(written)),
+            *summary.passed_over(builds.passed_over, most),
             *summary.stand_ins(written),
         ],
     )
 
 
-def diff(result: Diff, verbose: bool) -> str:
-    most = most_items(verbose)
-    told = changes([(item.label, item.changes) for item in result.comparisons], result.strict, most)
-    ending = [summary.tally(result), *_notes(result, most)]
-    return join(*told, cut(list(summary.exceptions(result)), 4 * most), ending)
+def diff(digest: Digest, verbose: bool) -> str:
+    most, result = most_items(verbose), digest.diff
+    accept = summary.accepting(result)
+    ending = [summary.tally(result), *_notes(result, most), *[f"If this is intended: {accept}"] * bool(accept)]
+    return join(*_groups(digest.groups, most), cut(digest.doubts, 4 * most), ending)
 
 
-def bisection(result: Bisection, reduction: Reduction | None, reduced_file: Path | None, verbose: bool) -> str:
-    most = most_items(verbose)
+def _groups(groups: Iterable[Group], most: int) -> list[Iterable[str]]:
     blocks: list[Iterable[str]] = []
-    for culprit in result.culprits:
+    for group in groups:
         blocks += [["-" * 72]] if blocks else []
-        blocks += changes([(case.label, found) for case, found in culprit.changes.items()], result.ends.strict, most)
-        blocks.append(summary.verdict(culprit, most))
+        blocks += changes(group.cases, group.strict, most)
+        blocks += [summary.verdict(group.culprit, most)] if group.culprit else []
+    return blocks
+
+
+def bisection(result: Bisection, verbose: bool) -> str:
+    most, reduction, reduced_file = most_items(verbose), result.reduction, result.reduced_file
+    blocks = _groups((group for group in Digest(result).groups if group.culprit), most)
     if reduction and reduction.text:
         size = f"{counted(reduction.layers, 'layer')}, in mode {reduction.case.mode}"
         blocks.append([f"{reduced_file} shows the change of {reduction.culprit.label} with {size}."])
     elif reduced_file:
         blocks.append([f"{reduced_file} is not written: {reduction.reason if reduction else 'no culprit is known'}."])
     nothing = summary.nothing_found(result)
-    return join(
-        *blocks,
-        cut(list(summary.doubts(result, most)), 4 * most),
-        [nothing] if nothing else [],
-        _notes(result.ends, most),
-    )
+    doubts = [*summary.exceptions(result.ends), *summary.doubts(result.trace, most)]
+    return join(*blocks, cut(doubts, 4 * most), [nothing] if nothing else [], _notes(result.ends, most))
 
 
 def upgrade(result: Upgrade, verbose: bool) -> str:
@@ -102,8 +116,8 @@ def _step(step: Step, strict: bool, most: int) -> Iterator[str]:
             "unaffected": "only notices" if item.changes else "unaffected",
             "partial": "not all layers were run",
         }.get(step.effect, step.effect)
-        for story in stories([("", item.changes)], strict):
-            yield from list(_story(story, most, strict))[1:]
+        for alike in stories([("", item.changes)], strict):
+            yield from list(story(alike, most, strict))[1:]
         yield from (line[1:] for line in summary.not_run("", [(gap.layer, gap.reason) for gap in item.gaps]))
 
 
@@ -114,7 +128,7 @@ def show(builds: Builds) -> str:
             blocks.append([summary.trouble(case.label, outcome)])
         else:
             stand_ins = [f"Stand-ins: {', '.join(outcome.stand_ins)}."] if outcome.stand_ins else []
-            blocks.append([f"{case.label} at {builds.revision.label}", *_layers(outcome), *stand_ins])
+            blocks.append([f"{case.label} at {builds.revision.label}", *table(layer_rows(outcome)), *stand_ins])
     return join(*blocks)
 
 
@@ -138,25 +152,27 @@ def most_items(verbose: bool) -> int:
 
 
 def join(*blocks: Iterable[str]) -> str:
-    return "\n\n".join(filter(None, ("\n".join(map(printable, block)) for block in blocks)))
+    joined = "\n\n".join(filter(None, ("\n".join(map(printable, block)) for block in blocks)))
+    # GitHub's runner would obey these in a log.
+    return re.sub(r"(?m)^( *:):", r"\1\\:", joined).replace("##[", "##\\[")
 
 
 def cut(lines: list[str], most: int) -> list[str]:
     return lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most} more, which -v lists"]
 
 
-def changes(cases: list[tuple[str, Sequence[Change]]], strict: bool, most: int) -> list[list[str]]:
+def changes(cases: Sequence[tuple[str, Sequence[Change]]], strict: bool, most: int) -> list[list[str]]:
     told = stories(cases, strict)
-    counting = [story for story in told if strict or not story[0].is_notice]
+    counting = [alike for alike in told if strict or not alike[0].is_notice]
     shown = counting or told[:most]
-    blocks = [list(_story(story, most, strict)) for story in shown]
-    if hidden := sum(len(story) for story in told if story not in shown):
+    blocks = [list(story(alike, most, strict)) for alike in shown]
+    if hidden := sum(map(len, told)) - sum(map(len, shown)):
         blocks.append([f"Not shown: {counted(hidden, 'notice')}, which --strict shows and counts."])
     return blocks
 
 
-def _story(story: list[Cause], most: int, strict: bool) -> Iterator[str]:
-    cause, *others = story
+def story(alike: list[Cause], most: int, strict: bool) -> Iterator[str]:
+    cause, *others = alike
     yield cause.case
     notice = " (a notice: it counts only with --strict)" if cause.is_notice and not strict else ""
     yield f"  {cause.subject}: {cause.headline}{notice}"
@@ -179,7 +195,7 @@ def _story(story: list[Cause], most: int, strict: bool) -> Iterator[str]:
         yield from (f"      {line}" for line in cut(lines, most))
 
 
-def _layers(build: Build) -> Iterator[str]:
+def layer_rows(build: Build) -> list[list[str]]:
     # Dynamic dims are numbered, so that one sees which axes are the same dim.
     numbers: dict[str | None, int] = {}
     rows = [["layer", "class", "shape", "dynamic dims", "signature", "type", "from", "variables", "lengths", "values"]]
@@ -200,7 +216,7 @@ def _layers(build: Build) -> Iterator[str]:
             rows[-1] += ["", f"not run: {notation.not_run(layer.not_run)}" if layer.not_run else ""]
     if not any(row[-1] for row in rows[1:]):
         rows = [row[:-2] for row in rows]
-    return table(rows)
+    return rows
 
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:

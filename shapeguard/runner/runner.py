@@ -75,6 +75,10 @@ class Runner:
                 self._progress.advance()
         return {case: self._known[content, case, task] for case in cases}
 
+    def forget(self) -> None:
+        self._known.clear()
+        self.built.clear()
+
     def require(
         self, revision: Revision, cases: Iterable[Case], *, task: Task = "snapshot"
     ) -> dict[Case, Build | Unfinished]:
@@ -101,6 +105,6 @@ def job(case: Case, task: Task) -> dict[str, Any]:
         "epoch": config.epoch,
         "if_network": not config.asked_for,
         "if_searches": not case.asked_for,
-        "values": case.values,
+        "values": bool(case.values),
         "task": task,
     }

@@ -1,0 +1,78 @@
+"""How a corpus relates to the goldens that were recorded of it."""
+
+import dataclasses
+import os
+from collections import defaultdict
+from pathlib import Path
+
+from shapeguard.cases import Case, Config
+from shapeguard.corpus import is_part
+from shapeguard.discovery import Corpus
+from shapeguard.files import absolute
+from shapeguard.golden import Goldens, Slot
+from shapeguard.jobs.comparison import Comparison
+
+
+def in_recorded_modes(cases: list[Case], goldens: Goldens, recorded: list[Slot]) -> list[Case]:
+    """Where nobody has named modes, a config that has a golden is compared in the modes that it was recorded in."""
+    modes = defaultdict(set)
+    for slot in recorded:
+        modes[slot.name].add(slot.case)
+    by_default = {case.config for case in cases if not case.asked_for}
+    wanted = []
+    for case in cases:
+        held = modes[goldens.slot(case).name]
+        if case.config not in by_default or not held or case.mode in held:
+            wanted.append(case)
+        if not case.asked_for and "eval" in held:
+            wanted.append(dataclasses.replace(case, mode="eval", asked_for=True))
+    return wanted
+
+
+def expected(corpus: Corpus, goldens: Goldens) -> tuple[dict[Case, list[Case]], list[Comparison]]:
+    """What a diff would tell of, as far as is known without a build.
+
+    These are the cases, each with those of its config that may exist too, and the goldens without a config.
+    """
+    recorded = goldens.read(goldens.slot(case).name for case in corpus.cases)
+    known = [
+        c
+        for c in in_recorded_modes(corpus.cases, goldens, list(recorded))
+        if c.asked_for or goldens.slot(c) in recorded
+    ]
+    further: dict[Config, list[Case]] = defaultdict(list)
+    for case in set(corpus.cases) - set(known):
+        further[case.config] += [case] * (not case.asked_for)
+    cases = {dataclasses.replace(case, asked_for=True): further.pop(case.config, []) for case in known}
+    return cases, missing(orphans(corpus, goldens, everywhere=True), goldens)
+
+
+def orphans(corpus: Corpus, goldens: Goldens, everywhere: bool) -> list[str]:
+    """The goldens whose config is gone, or is no network any more, in the folders that were asked about."""
+    present = {goldens.slot(case).name for case in corpus.cases}
+    no_networks = {absolute(name) for name in corpus.passed_over}
+    folders = [scope for scope in corpus.scopes if isinstance(scope, Path)]
+    parts = [scope for scope in corpus.scopes if isinstance(scope, str)]
+    gone = []
+    for name in set(goldens.names()) - present if corpus.named else ():
+        config = goldens.config_of(name)
+        if isinstance(config, str):
+            is_gone = any(is_part(config, part) for part in parts)
+        else:
+            asked = any(place.is_relative_to(folder) for place in goldens.places(name) for folder in folders)
+            is_gone = (everywhere or asked) and (config in no_networks or not config.exists())
+        if is_gone:
+            gone.append(name)
+    return sorted(gone)
+
+
+def missing(names: list[str], goldens: Goldens) -> list[Comparison]:
+    return [
+        Comparison(shown(goldens.config_of(name)), case.rpartition(":")[2], "missing")
+        for name, case in sorted(goldens.read(names))
+    ]
+
+
+def shown(config: Path | str) -> str:
+    inside = isinstance(config, Path) and config.is_relative_to(Path.cwd())
+    return os.path.relpath(config) if inside else str(config)

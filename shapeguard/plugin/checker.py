@@ -1,0 +1,55 @@
+"""Turns the API's results into pytest's outcomes."""
+
+from functools import cached_property
+from pathlib import Path
+
+import pytest
+
+from shapeguard.api import Case, Comparison, Guard, Options, ShapeguardError
+from shapeguard.report import summary, text
+
+
+class Checker:
+    def __init__(self, config: pytest.Config) -> None:
+        repo = config.getoption("--shapeguard-repo")
+        self.options = Options(repo=Path(repo) if repo else None)
+        self.updates: bool = config.getoption("--shapeguard-update")
+        self._rev: str | None = config.getoption("--shapeguard-rev")
+        self._config = config
+        self._strict = False
+
+    @cached_property
+    def _guard(self) -> Guard:
+        guard = Guard(self.options)
+        self._config.add_cleanup(guard.close)
+        return guard
+
+    def compare(self, cases: list[Case], golden: Path | None = None) -> list[Comparison]:
+        """With `--shapeguard-update`, the cases are recorded first. A file that is no network has no result."""
+        try:
+            if self.updates:
+                self._guard.record(cases, rev=self._rev, golden=golden)
+            result = self._guard.diff(cases, rev=self._rev, golden=golden)
+        except ShapeguardError as error:
+            raise pytest.fail.Exception(
+                f"shapeguard could not finish: {text.printable(str(error))}", pytrace=False
+            ) from None
+        self._strict = result.strict
+        return result.comparisons
+
+    def check_finished(self, item: Comparison) -> None:
+        if item.is_open:
+            pytest.fail(text.join(summary.exceptions_of(item)), pytrace=False)
+
+    def judge(self, item: Comparison) -> None:
+        __tracebackhide__ = True
+        told = text.changes([(item.label, item.changes)], self._strict, 10)
+        if item.status in ("changed", "new", "missing"):
+            step = (
+                "`shapeguard record --prune` removes it"
+                if item.status == "missing"
+                else "--shapeguard-update accepts this"
+            )
+            pytest.fail(text.join(*told, summary.exceptions_of(item), [f"If this is intended, {step}."]), pytrace=False)
+        if item.status != "same":
+            pytest.skip(text.join(summary.exceptions_of(item)))
