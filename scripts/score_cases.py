@@ -15,7 +15,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from shapeguard.compare import KINDS
+from shapeguard.options import KINDS
 
 Object = dict[str, Any]
 

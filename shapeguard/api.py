@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from shapeguard.cases import Case
-from shapeguard.compare import Change, Kind
+from shapeguard.compare import Change
 from shapeguard.errors import ShapeguardError, UnfinishedError, UsageError
 from shapeguard.jobs import bisect, diff, nightly, record
 from shapeguard.jobs.bisect import Bisection
@@ -14,7 +14,8 @@ from shapeguard.jobs.comparison import Comparison
 from shapeguard.jobs.culprits import Culprit
 from shapeguard.jobs.diff import Diff
 from shapeguard.jobs.record import Recording
-from shapeguard.jobs.session import Configs, Options, Session
+from shapeguard.jobs.session import Configs, Session
+from shapeguard.options import Kind, Options
 from shapeguard.runner import Progress
 
 __all__ = [

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from shapeguard.settings import Mode
+from shapeguard.options import Mode
 
 BUILTIN = "builtin:"
 
@@ -30,7 +30,7 @@ class Case:
     mode: Mode
     overrides: tuple[tuple[str, str], ...] = ()
     asked_for: bool = True
-    """False for the default `search`, which is passed over if the network cannot search."""
+    """False for a default mode that the config may not have. The case is then passed over."""
     values: bool | None = None
     """Whether the network is run too. None, if nobody has said, is no."""
     attempt: int = 0

@@ -6,24 +6,30 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from shapeguard import corpus
 from shapeguard.cases import BUILTIN, Case, Config
 from shapeguard.errors import UsageError
 from shapeguard.files import absolute
 from shapeguard.golden import MANIFEST
-from shapeguard.settings import ConfigSettings, Mode, Project
+from shapeguard.probe import backends
+from shapeguard.runner import Environment
+from shapeguard.settings import ConfigSettings, Project
 
 SIZE_LIMIT = 32 << 20
 
 # Loading a file runs it, so a folder's files are first sifted by their text.
 _SIGNS = {
-    ".config": re.compile(r"\A\s*(#!|\{)|^(network|hidden_size|include|num_outputs|extern_data)\b", re.MULTILINE),
+    ".config": re.compile(
+        r"\A\s*(#!|\{)|^(network|hidden_size|include|num_outputs|extern_data|backend)\b", re.MULTILINE
+    ),
     ".json": re.compile(r'"network"\s*:.*"(extern_data|num_outputs)"|"(extern_data|num_outputs)".*"network"', re.S),
     ".py": re.compile(
         r"\A#!.*\b(c?rnn|returnn)\.py\b"
         r"|\A(?=(?s:.*)^(extern_data|num_outputs|use_tensorflow)\b)(?s:.*)\b(network|get_network)\b"
-        r"|\A(?=(?s:.*)^from \S+ import \*)(?s:.*)^network\b",
+        r"|\A(?=(?s:.*)^from \S+ import \*)(?s:.*)^network\b"
+        r"|\A(?=(?s:.*)^(extern_data|backend)\b)(?s:.*)\bget_model\b",
         re.MULTILINE,
     ),
 }
@@ -38,13 +44,40 @@ class Corpus:
     """The folders and the parts of the built-in corpus that were taken whole."""
     named: bool = True
     """False for cases that a program has picked from a corpus, of which none need exist."""
+    skipped: list[str] = field(default_factory=list)
+    """Built-in configs whose library is absent."""
+    lacking: str = ""
+    """The command that installs it."""
+    elsewhere: list[Case] = field(default_factory=list)
+    """The cases of the other shards."""
+    tells_of_orphans: bool = True
+
+    def shard(self, number: int, count: int) -> "Corpus":
+        """The configs are dealt out in turn, by name. The first shard also has the goldens without a config."""
+        names = sorted({case.config.name for case in self.cases})
+        if not 1 <= number <= count or count > len(names):
+            raise UsageError(
+                f"--shard {number}/{count}: give I/N with 1 <= I <= N <= {len(names)}, the number of configs."
+            )
+        own = set(names[number - 1 :: count])
+        cases, elsewhere = (
+            [case for case in self.cases if (case.config.name in own) == mine] for mine in (True, False)
+        )
+        return dataclasses.replace(self, cases=cases, elsewhere=elsewhere, tells_of_orphans=number == 1)
+
+    def remarks(self) -> list[str]:
+        return [
+            f"Skipped {len(self.skipped)} built-in configs, whose library is absent. To add them: {self.lacking}"
+        ] * bool(self.skipped)
 
     def without(self, kept: Iterable[Case]) -> list[str]:
         """All files that are passed over, once building has left only the `kept` cases."""
         return sorted({*self.passed_over, *(case.config.name for case in self.cases)} - {c.config.name for c in kept})
 
 
-def discover(names: Sequence[str], project: Project, flags: ConfigSettings, cache: Path) -> Corpus:
+def discover(
+    names: Sequence[str], project: Project, flags: ConfigSettings, cache: Path, environment: Environment
+) -> Corpus:
     if not names:
         names = [
             name if name.startswith(BUILTIN) else os.path.relpath(project.path(name))
@@ -56,24 +89,26 @@ def discover(names: Sequence[str], project: Project, flags: ConfigSettings, cach
         if name.startswith(BUILTIN):
             found.scopes.append(name)
             for config, own_modes in corpus.select(name, cache):
-                configs[config.name] = (
-                    config,
-                    ConfigSettings(modes=own_modes, values=project.settings.values).then(flags),
-                )
+                backend = backends.guess(str(config.path), {}, list(backends.LIBRARIES))
+                if backend in environment.backends:
+                    settings = ConfigSettings(modes=own_modes, values=project.settings.values).then(flags)
+                    configs[config.name] = config, settings
+                else:
+                    found.skipped.append(config.name)
+                    found.lacking = f"{environment.executable} -m pip install {backends.INSTALL[backend]}"
             continue
         for config in _files(name, found):
             settings = project.for_config(config.path).then(flags)
             if config.asked_for or (not settings.exclude and config.path not in configs):
                 configs[config.path] = _configured(config, settings, project), settings
     for config, settings in configs.values():
-        modes: Sequence[Mode] = settings.modes or ("train", "search")
+        modes: dict[Any, bool] = (
+            dict.fromkeys(settings.modes, True) if settings.modes else backends.default_modes(str(config.path))
+        )
         overrides = tuple(
             (key, value if isinstance(value, str) else repr(value)) for key, value in settings.set.items()
         )
-        found.cases += [
-            Case(config, mode, overrides, bool(settings.modes) or mode == "train", settings.values)
-            for mode in dict.fromkeys(modes)
-        ]
+        found.cases += [Case(config, mode, overrides, is_sure, settings.values) for mode, is_sure in modes.items()]
     return found
 
 

@@ -18,6 +18,13 @@ class UnfinishedError(ShapeguardError):
 class UntestableError(UnfinishedError):
     """A revision that the job cannot do without cannot be imported."""
 
+    def __init__(self, package: str, label: str, reason: str) -> None:
+        super().__init__(
+            f"{package} cannot be imported at {label}: {reason}. "
+            "Choose another revision, or an environment that suits it with --python; -v gives the traceback."
+        )
+        self.label = label
+
 
 class Exit(enum.IntEnum):
     OK = 0

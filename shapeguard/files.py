@@ -1,5 +1,6 @@
 """Where the cache is, how a path is spelt, and how a file is published."""
 
+import contextlib
 import os
 import secrets
 from pathlib import Path
@@ -24,6 +25,12 @@ def absolute(path: Path | str) -> Path:
     path, here = Path(os.path.abspath(path)), Path.cwd()
     anchor = next(folder for folder in (path, *path.parents) if here.is_relative_to(folder.resolve()))
     return anchor.resolve() / path.relative_to(anchor)
+
+
+def touch(path: Path) -> None:
+    """Mark an entry of the cache as used."""
+    with contextlib.suppress(OSError):
+        os.utime(path)
 
 
 def check_writable(flag: str, path: Path) -> None:

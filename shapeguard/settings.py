@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from shapeguard.errors import UsageError
+from shapeguard.options import Mode
 
-Mode = Literal["train", "eval", "search"]
 Law = Literal["unrelated_dims", "axis_order", "declared_output", "beam", "batch", "out_type"]
 
 
@@ -52,9 +52,12 @@ class Settings(ConfigSettings, frozen=True, forbid_unknown_fields=True, kw_only=
     corpus: list[str] = []
     golden: str | None = None
     repo: str | None = None
+    package: str | None = None
+    returnn: str | None = None
     python: str | None = None
     jobs: Annotated[int, Meta(ge=1)] | None = None
     timeout: Annotated[float, Meta(gt=0)] | None = None
+    memory: Annotated[float, Meta(gt=0)] | None = None
     strict: bool = False
     rtol: Annotated[float, Meta(ge=0, le=1e6)] | None = None
     atol: Annotated[float, Meta(ge=0, le=1e6)] | None = None

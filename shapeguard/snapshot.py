@@ -74,6 +74,11 @@ class Layer(Record, frozen=True, kw_only=True):
     batch: str | None = None
     """What the batch axis is made of, such as `B*beam(3)`. None: unknown, or there is no batch axis."""
     variables: tuple[Variable, ...] = ()
+    positional: bool = False
+    """The tensor has no dim tags, so that the order of its axes is all that gives them their meaning."""
+    part_of: str | None = None
+    """For a layer's further result, or an input that its code hands to another: that layer."""
+    is_input: bool = False
     values: Values | None = None
     not_run: NotRun | None = None
     """With `--values`, a layer has one of these two."""

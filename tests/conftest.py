@@ -24,7 +24,7 @@ def shared(tmp_path_factory):
 def release(shared):
     """The folder that holds a release's package."""
     with contextlib.closing(ProcessGroup()) as processes:
-        sources = Sources(None, None, shared / "cache", processes)
+        sources = Sources(None, {}, shared / "cache", processes)
         yield lambda name: sources.folder(sources.resolve("pypi:" + name.removeprefix("pypi:")))
 
 

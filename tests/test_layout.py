@@ -12,12 +12,12 @@ STOREYS = [
     {"jobs"},
     {"bisect", "discovery", "laws", "fuzz"},
     {"runner", "compare", "golden", "corpus"},
-    {"sources", "cases", "notation", "configtext"},
+    {"sources", "cases", "notation", "configtext", "eviction", "outline"},
     {"snapshot", "settings", "processes", "files"},
-    {"errors", "probe", "verify"},
+    {"errors", "probe", "verify", "options"},
 ]
 LEVEL = {part: level for level, parts in enumerate(STOREYS) for part in parts}
-FRAMEWORK = {"returnn", "tensorflow", "numpy"}
+FRAMEWORK = {"returnn", "tensorflow", "numpy", "torch", "tree"}
 
 
 def imports():

@@ -25,19 +25,26 @@ def confirm(
         for node in (*sighting.boundary.befores, sighting.boundary.after):
             places[history.revision(node)].append(sighting.case)
     flaky, unconfirmed = {}, {}
-    for revision, cases in places.items():
-        firsts = {case: item for case, item in runner.build(revision, cases).items() if isinstance(item, Build)}
-        repeats = {
+    firsts = runner.build_all(list(places.items()))
+    repeats = [
+        {
             dataclasses.replace(case, attempt=attempt + 1): case
-            for case, first in firsts.items()
+            for case, first in outcomes.items()
+            if isinstance(first, Build)
             for attempt in range(_repeats(case, first))
         }
-        for repeat, outcome in runner.build(revision, repeats).items():
-            case = repeats[repeat]
+        for outcomes in firsts
+    ]
+    agains = runner.build_all(list(zip(places, repeats, strict=True)))
+    for revision, outcomes, originals, again in zip(places, firsts, repeats, agains, strict=True):
+        for repeat, outcome in again.items():
+            case = originals[repeat]
+            first = outcomes[case]
+            assert isinstance(first, Build)
             if not isinstance(outcome, Build):
                 unconfirmed[case] = f"could not be confirmed at {revision.label}: {outcome.reason}"
                 continue
-            changes = compare(firsts[case].snapshot, outcome.snapshot, selection.tolerance)
+            changes = compare(first.snapshot, outcome.snapshot, selection.tolerance)
             if any(selection.strict or item.level == "change" for item in changes):
                 flaky[case] = revision
     return flaky, unconfirmed

@@ -44,6 +44,8 @@ def _read(path: Path) -> str:
 
 
 def _file_hunks(name: str, old: str, new: str, layer_classes: Collection[str]) -> Iterator[str]:
+    if not any(layer_class in old or layer_class in new for layer_class in layer_classes):
+        return
     old_spans, new_spans = _spans(old, layer_classes), _spans(new, layer_classes)
     heading = [f"--- a/{name}", f"+++ b/{name}"]
     for class_name in {**old_spans, **new_spans}:
@@ -65,12 +67,12 @@ def _spans(source: str, layer_classes: Collection[str]) -> dict[str, slice]:
 
 
 def _classes(source: str) -> dict[str, ast.ClassDef]:
-    """By their `layer_class`."""
+    """By their names, and by their `layer_class`."""
     try:
-        module = ast.parse(source if "layer_class" in source else "")
+        module = ast.parse(source)
     except SyntaxError:
         return {}
-    return {
+    return {node.name: node for node in module.body if isinstance(node, ast.ClassDef)} | {
         str(item.value.value): node
         for node in module.body
         if isinstance(node, ast.ClassDef)

@@ -45,7 +45,8 @@ def reduce(
     builds = [runner.build(revision, [case], task="export")[case] for revision in stretches[0]]
     build = next((item for item in builds if isinstance(item, Build) and item.snapshot.layers), None)
     if build is None or build.export is None:
-        return Reduction(case, culprit, None, reason="the config could not be built again")
+        why = "only a net dict can be reduced" if build else "the config could not be built again"
+        return Reduction(case, culprit, None, reason=why)
     whole = Draft.of(build.export, change.layer)
     judge = _Judge(runner, case, change, stretches, folder, tolerance)
     opaque: dict[Place, str] = {}
@@ -97,7 +98,7 @@ class _Judge:
         """The indices of the drafts that show the change. Once too many have been built, no new one does."""
         cases = {index: case for index, draft in enumerate(drafts) if (case := self._case(draft))}
         for stretch in self._stretches:
-            before, after = (self._runner.build(revision, cases.values()) for revision in stretch)
+            before, after = self._runner.build_all([(revision, cases.values()) for revision in stretch])
             exact = stretch == self._stretches[0]
             cases = {
                 index: case

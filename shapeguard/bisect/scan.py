@@ -12,8 +12,6 @@ def scan(
     evidence: Evidence, commits: dict[Node, list[Node]], cases: Sequence[Case], selection: Selection
 ) -> list[Sighting]:
     """`commits` are oldest first, each with its parents."""
-    for node in commits:
-        evidence.snapshots(node, cases)
     # Whether a case builds is known at more commits than what it builds to, so each has a timeline of its own.
     return [
         sighting

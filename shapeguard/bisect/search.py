@@ -8,6 +8,7 @@ still differ from the ends, the facet changed more than once, and the stretches 
 Invariant: a commit is named alone only if it was built, all its parents were built, and it differs from each of them.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -18,11 +19,15 @@ from shapeguard.snapshot import Failure
 from shapeguard.sources import History, Node, Verdict
 
 Judge = Callable[[Node], Verdict]
+Narrow = Callable[[Case, Change, Sequence[Node], Judge], tuple[Node, Node]]
+"""Gives a shorter stretch of a line that runs from a good node to a bad one."""
 
 
-def attribute(evidence: Evidence, good: Node, bad: Node, targets: Mapping[Case, Sequence[Change]]) -> list[Sighting]:
+def attribute(
+    evidence: Evidence, good: Node, bad: Node, targets: Mapping[Case, Sequence[Change]], narrow: Narrow | None = None
+) -> list[Sighting]:
     """`targets` are the changes between the ends to look for. Cases are searched in the order given."""
-    search = _Search(evidence, targets)
+    search = _Search(evidence, targets, narrow)
     # If neither end descends from the other, a difference may stem from the branch of either.
     forked = evidence.history.merge_bases(good, bad) != [good]
     sightings: list[Sighting] = []
@@ -36,7 +41,8 @@ def attribute(evidence: Evidence, good: Node, bad: Node, targets: Mapping[Case, 
 
 
 class _Search:
-    def __init__(self, evidence: Evidence, targets: Mapping[Case, Sequence[Change]]) -> None:
+    def __init__(self, evidence: Evidence, targets: Mapping[Case, Sequence[Change]], narrow: Narrow | None) -> None:
+        self._narrow = narrow
         self._evidence = evidence
         self._history = evidence.history
         # A boundary is likely to serve the other changes of its case, and like causes in other cases.
@@ -73,6 +79,10 @@ class _Search:
             if fits and (found := _surround(known.after, inside, judge, good, known.verdicts)):
                 self._remember(case, found)
                 return found
+        line = [*goods, *inside]
+        if self._narrow and all(inside.get(node) == [parent] for parent, node in itertools.pairwise(line)):
+            start, bad = self._narrow(case, change, line, judge)
+            goods = [start]
         found = _bisect(self._history, goods, bad, inside, judge, good)
         self._remember(case, found)
         self._remember(_sort(change), found)
@@ -99,7 +109,9 @@ def _bisect(
         verdicts.append((judge(node), node))
         return verdicts[-1][0]
 
-    found = _surround(history.bisect(goods, bad, logged), inside, judge, good, tuple(verdicts))
+    found = _surround(
+        bad if inside.get(bad) == goods else history.bisect(goods, bad, logged), inside, judge, good, tuple(verdicts)
+    )
     if found:
         return found
     # git takes the ancestors of a good commit for good, and one is not: a merge has brought back what another branch

@@ -3,13 +3,12 @@
 import io
 import sys
 import traceback
-from importlib import metadata
 from typing import Annotated
 
 import typer
 
 from shapeguard.cli import bisect, cache, check, diff, fuzz, record, show, upgrade
-from shapeguard.cli.shared import note, with_shared_options
+from shapeguard.cli.shared import with_shared_options
 from shapeguard.errors import Exit, ShapeguardError, UntestableError, UsageError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -20,6 +19,8 @@ app.add_typer(cache.app, name="cache")
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib import metadata
+
         print("shapeguard", metadata.version("shapeguard"))
         raise typer.Exit
 
@@ -47,14 +48,20 @@ def _run(under_git: bool) -> int:
     except SystemExit as done:
         return done.code if isinstance(done.code, int) else Exit.UNFINISHED
     except ShapeguardError as error:
-        note(f"error: {error}")
+        _note(f"error: {error}")
         if under_git and isinstance(error, UntestableError):
             return Exit.SKIP
         return Exit.USAGE if isinstance(error, UsageError) else Exit.UNFINISHED
     except OSError as error:
-        note(f"error: could not finish: {error}. Check the path, its permissions and the free space, and run again.")
+        _note(f"error: could not finish: {error}. Check the path, its permissions and the free space, and run again.")
     except Exception:
         # Python's own status would be 1, which means that something was found.
         traceback.print_exc()
-        note("error: this is a fault in shapeguard. Please report it with the lines above.")
+        _note("error: this is a fault in shapeguard. Please report it with the lines above.")
     return Exit.UNFINISHED
+
+
+def _note(message: str) -> None:
+    from shapeguard.cli.running import note
+
+    note(message)

@@ -4,9 +4,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from shapeguard.cli import shared
-from shapeguard.cli.shared import ReportFormat, note
-from shapeguard.jobs.session import Options
-from shapeguard.report import formats
+from shapeguard.cli.shared import ReportFormat
+from shapeguard.options import Options
 
 
 def bisect(
@@ -24,7 +23,10 @@ def bisect(
     form: shared.ReportFormatOption = ReportFormat.text,
 ) -> int:
     """Find the commit or release that made each change between two revisions."""
-    with shared.open_guard(options) as guard:
+    from shapeguard.cli import running
+    from shapeguard.report import formats
+
+    with running.open_guard(options) as guard:
         result = guard.bisect(
             good,
             bad,
@@ -39,8 +41,8 @@ def bisect(
         )
     print(formats.render(form, result, options.verbose))
     if log and not any(culprit.after.kind == "commit" for culprit in result.culprits):
-        note(f"{log} is not written, as no culprit is a commit.")
+        running.note(f"{log} is not written, as no culprit is a commit.")
     if options.verbose:
         comparisons = result.ends.comparisons
-        shared.print_tracebacks((item.label, side) for item in comparisons for side in (item.before, item.after))
+        running.print_tracebacks((item.label, side) for item in comparisons for side in (item.before, item.after))
     return result.exit_code

@@ -1,22 +1,24 @@
 from shapeguard.cli import shared
 from shapeguard.cli.shared import Format
 from shapeguard.errors import Exit
-from shapeguard.jobs import check as job
-from shapeguard.jobs.session import Options
-from shapeguard.report import json, laws
-from shapeguard.runner import Unfinished
+from shapeguard.options import Options
 
 
 def check(
     options: Options, configs: shared.Configs = None, rev: shared.Rev = None, form: shared.FormatOption = Format.text
 ) -> int:
     """Test every layer against the laws, at one revision."""
-    with shared.open_session(options) as session:
+    from shapeguard.cli import running
+    from shapeguard.jobs import check as job
+    from shapeguard.report import json, laws
+    from shapeguard.runner import Unfinished
+
+    with running.open_session(options) as session:
         result = job.check(session, configs or [], rev)
     print(json.dump(json.check(result)) if form == "json" else laws.check(result, options.verbose))
     outcomes = result.builds.outcomes
     if options.verbose:
-        shared.print_tracebacks((case.label, outcome) for case, outcome in outcomes.items())
+        running.print_tracebacks((case.label, outcome) for case, outcome in outcomes.items())
     tried = any(item.trial.outcome != "not_tried" for item in result.verdicts)
     if not tried or any(isinstance(outcome, Unfinished) for outcome in outcomes.values()):
         return Exit.UNFINISHED

@@ -1,13 +1,15 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from shapeguard.api import Diff, Options
 from shapeguard.cli import shared
 from shapeguard.cli.shared import ReportFormat
 from shapeguard.errors import Exit, ShapeguardError
-from shapeguard.report import folder, formats
+from shapeguard.options import Options
+
+if TYPE_CHECKING:
+    from shapeguard.api import Diff
 
 
 def diff(
@@ -28,11 +30,14 @@ def diff(
     form: shared.ReportFormatOption = ReportFormat.text,
 ) -> int:
     """Compare a revision with the goldens, or with another revision."""
+    from shapeguard.cli import running
+    from shapeguard.report import folder, formats
+
     if report:
         folder.write_failure(report, "The run was interrupted, or has not ended yet.")
     try:
         overrides = shared.parse_overrides("--base-set", base_set)
-        with shared.open_guard(options) as guard:
+        with running.open_guard(options) as guard:
             result = guard.diff(
                 configs or [],
                 rev=rev,
@@ -54,11 +59,13 @@ def diff(
     if report:
         folder.write(report, result)
     if options.verbose:
-        shared.print_tracebacks((item.label, side) for item in result.comparisons for side in (item.before, item.after))
+        running.print_tracebacks(
+            (item.label, side) for item in result.comparisons for side in (item.before, item.after)
+        )
     return _git_verdict(result, seeks_failure=kind == "build") if git_bisect else result.exit_code
 
 
-def _git_verdict(result: Diff, seeks_failure: bool) -> int:
+def _git_verdict(result: "Diff", seeks_failure: bool) -> int:
     """A case that stops building cannot tell whether it has changed, unless that is the change sought."""
     if result.having("unfinished", "new", "missing"):
         return Exit.ABORT

@@ -6,9 +6,7 @@ from typer import Argument, Option
 from shapeguard.cli import shared
 from shapeguard.cli.shared import Format
 from shapeguard.errors import Exit, UsageError
-from shapeguard.jobs import fuzz as job
-from shapeguard.jobs.session import Options
-from shapeguard.report import json, laws
+from shapeguard.options import DEFAULT_EXAMPLES, Options
 
 
 def fuzz(
@@ -18,7 +16,7 @@ def fuzz(
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same networks.")] = 0,
     examples: Annotated[
         int | None,
-        Option(min=1, metavar="N", help=f"Networks to try. Default: {job.DEFAULT_EXAMPLES}, without --time."),
+        Option(min=1, metavar="N", help=f"Networks to try. Default: {DEFAULT_EXAMPLES}, without --time."),
     ] = None,
     seconds: Annotated[float | None, Option("--time", min=1, max=1e7, metavar="S", help="Seconds to search.")] = None,
     layer_class: Annotated[list[str] | None, Option(metavar="CLASS", help="Aim at this class; repeatable.")] = None,
@@ -27,9 +25,13 @@ def fuzz(
     form: shared.FormatOption = Format.text,
 ) -> int:
     """Generate small networks, and write a minimal config for each change between two revisions."""
+    from shapeguard.cli import running
+    from shapeguard.jobs import fuzz as job
+    from shapeguard.report import json, laws
+
     if options.modes or options.epoch:
         raise UsageError("fuzz chooses each network's mode, and they have no epochs. Leave out --mode and --epoch.")
-    with shared.open_session(options) as session:
+    with running.open_session(options) as session:
         ends = session.sources.resolve(good), session.sources.resolve(bad)
         result = job.fuzz(
             session,

@@ -2,12 +2,10 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-import rich.console
-import rich.progress
-
-from shapeguard.report.stories import counted
+from shapeguard.report.stories import counted, listing
 from shapeguard.runner import Progress
 from shapeguard.sources import Revision
 
@@ -17,6 +15,9 @@ def progress_display(plain: bool) -> Iterator[Progress]:
     if plain or not sys.stderr.isatty():
         yield _Lines()
         return
+    import rich.console
+    import rich.progress
+
     columns = (
         rich.progress.SpinnerColumn(),
         rich.progress.TextColumn("{task.description}", markup=False),
@@ -29,10 +30,14 @@ def progress_display(plain: bool) -> Iterator[Progress]:
         yield _Bar(display)
 
 
+def _labels(revisions: Sequence[Revision]) -> str:
+    return listing([revision.label for revision in revisions], 3)
+
+
 class _Lines(Progress):
-    def start(self, revision: Revision, cases: int) -> None:
+    def start(self, revisions: Sequence[Revision], cases: int) -> None:
         self._done, self._total = 0, cases
-        print(f"building {counted(cases, 'case')} at {revision.label}", file=sys.stderr, flush=True)
+        print(f"building {counted(cases, 'case')} at {_labels(revisions)}", file=sys.stderr, flush=True)
 
     def advance(self) -> None:
         self._done += 1
@@ -41,12 +46,12 @@ class _Lines(Progress):
 
 
 class _Bar(Progress):
-    def __init__(self, display: rich.progress.Progress) -> None:
+    def __init__(self, display: Any) -> None:
         self._display = display
         self._task = display.add_task("", visible=False)
 
-    def start(self, revision: Revision, cases: int) -> None:
-        self._display.reset(self._task, total=cases, description=f"building at {revision.label}", visible=True)
+    def start(self, revisions: Sequence[Revision], cases: int) -> None:
+        self._display.reset(self._task, total=cases, description=f"building at {_labels(revisions)}", visible=True)
 
     def advance(self) -> None:
         self._display.advance(self._task)

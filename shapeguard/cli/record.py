@@ -2,10 +2,9 @@ from typing import Annotated
 
 from typer import Option
 
-from shapeguard.api import Options
 from shapeguard.cli import shared
 from shapeguard.cli.shared import Format
-from shapeguard.report import json, text
+from shapeguard.options import Options
 
 
 def record(
@@ -17,9 +16,12 @@ def record(
     form: shared.FormatOption = Format.text,
 ) -> int:
     """Build every case at one revision, and write its golden."""
-    with shared.open_guard(options) as guard:
+    from shapeguard.cli import running
+    from shapeguard.report import json, text
+
+    with running.open_guard(options) as guard:
         result = guard.record(configs or [], rev=rev, golden=golden, prune=prune)
     print(json.dump(json.recording(result)) if form == "json" else text.record(result, options.verbose))
     if options.verbose:
-        shared.print_tracebacks((case.label, outcome) for case, outcome in result.builds.outcomes.items())
+        running.print_tracebacks((case.label, outcome) for case, outcome in result.builds.outcomes.items())
     return result.exit_code

@@ -1,24 +1,18 @@
-"""The options, exit codes and output that the commands have in common."""
+"""The flags that the commands have in common."""
 
-import contextlib
 import enum
 import functools
 import inspect
-import sys
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from shapeguard.api import Guard
-from shapeguard.cli.progress import progress_display
-from shapeguard.compare import KINDS, Tolerance
 from shapeguard.errors import UsageError
-from shapeguard.jobs.session import DEFAULT_TIMEOUT, Options, Session
-from shapeguard.report.text import join
-from shapeguard.runner import Build, Unfinished
+from shapeguard.options import DEFAULT_ATOL, DEFAULT_MEMORY, DEFAULT_RTOL, DEFAULT_TIMEOUT, KINDS, Options
 
 ModeChoice = enum.StrEnum("ModeChoice", ["train", "eval", "search"])
 KindChoice = enum.StrEnum("KindChoice", list(KINDS))  # type: ignore[misc]
@@ -50,6 +44,12 @@ ReportFormatOption = Annotated[ReportFormat, Option("--format", help="How to pri
 
 def _shared(
     repo: Annotated[Path | None, Option(metavar="DIR", help="A clone of RETURNN. Default: the current one.")] = None,
+    package: Annotated[
+        str | None, Option(metavar="NAME", help="The revisions are this package's, not RETURNN's.")
+    ] = None,
+    returnn: Annotated[
+        str | None, Option(metavar="REV", help="With --package: pypi:VERSION. Default: installed.")
+    ] = None,
     python: Annotated[str | None, Option(metavar="PATH", help="The interpreter that builds networks.")] = None,
     mode: Annotated[
         list[ModeChoice] | None, Option(help="Repeatable. Default: train, and search if the network can search.")
@@ -63,22 +63,35 @@ def _shared(
         Option("--values/--no-values", help="Run the networks, for their numbers and lengths.", show_default=False),
     ] = None,
     rtol: Annotated[
-        float | None, Option(min=0, max=1e6, metavar="X", help=f"Relative tolerance. Default: {Tolerance().rtol:g}.")
+        float | None, Option(min=0, max=1e6, metavar="X", help=f"Relative tolerance. Default: {DEFAULT_RTOL:g}.")
     ] = None,
     atol: Annotated[
-        float | None, Option(min=0, max=1e6, metavar="X", help=f"Absolute tolerance. Default: {Tolerance().atol:g}.")
+        float | None, Option(min=0, max=1e6, metavar="X", help=f"Absolute tolerance. Default: {DEFAULT_ATOL:g}.")
     ] = None,
     jobs: Annotated[int | None, Option("--jobs", "-j", min=1, metavar="N", help="Cases at a time.")] = None,
     timeout: Annotated[
         float | None, Option(min=0.001, max=1e6, metavar="S", help=f"Seconds a case. Default: {DEFAULT_TIMEOUT:g}.")
     ] = None,
+    memory: Annotated[
+        float | None, Option(min=0.001, max=1e6, metavar="GIB", help=f"Memory a case. Default: {DEFAULT_MEMORY:g}.")
+    ] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Build on this dask cluster.")] = None,
+    shard: Annotated[str | None, Option(metavar="I/N", help="Take the Ith of N parts of the corpus.")] = None,
     verbose: Annotated[
         bool, Option("--verbose", "-v", help="Shorten no list; show tracebacks and RETURNN's output.")
     ] = False,
 ) -> Options:
+    part = re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard or "")
+    if shard is not None and not part:
+        raise UsageError(f"--shard {shard}: write it as I/N, such as 1/4.")
     modes: Any = [choice.value for choice in mode or ()]
     return Options(
         repo=repo,
+        package=package,
+        returnn=returnn,
+        memory=memory,
+        scheduler=scheduler,
+        shard=(int(part[1]), int(part[2])) if part else None,
         python=python,
         modes=modes,
         overrides=parse_overrides("--set", overrides),
@@ -119,26 +132,3 @@ def parse_overrides(flag: str, pairs: list[str] | None) -> dict[str, str]:
             raise UsageError(f"{flag} {pair}: write it as KEY=VALUE.")
         overrides[key.strip()] = value
     return overrides
-
-
-@contextlib.contextmanager
-def open_session(options: Options) -> Iterator[Session]:
-    with progress_display(plain=options.verbose) as progress, Session.open(options, progress) as session:
-        yield session
-
-
-@contextlib.contextmanager
-def open_guard(options: Options) -> Iterator[Guard]:
-    with progress_display(plain=options.verbose) as progress, Guard(options, progress) as guard:
-        yield guard
-
-
-def note(message: str) -> None:
-    print(join([f"shapeguard: {message}"]), file=sys.stderr)
-
-
-def print_tracebacks(outcomes: Iterable[tuple[str, Build | Unfinished | None]]) -> None:
-    for label, outcome in outcomes:
-        if isinstance(outcome, Build) and outcome.traceback:
-            note(f"{label}:")
-            print(join(outcome.traceback.splitlines()), file=sys.stderr)

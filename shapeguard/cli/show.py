@@ -4,9 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from shapeguard.cli import shared
-from shapeguard.jobs.record import build
-from shapeguard.jobs.session import Options
-from shapeguard.report import html, json, text
+from shapeguard.options import Options
 
 Format = enum.StrEnum("Format", ["text", "json", "html"])
 
@@ -18,11 +16,15 @@ def show(
     form: Annotated[Format, Option("--format", help="How to print the result.")] = Format.text,
 ) -> int:
     """Print a config's layers as a table, or draw them."""
-    with shared.open_session(options) as session:
+    from shapeguard.cli import running
+    from shapeguard.jobs.record import build
+    from shapeguard.report import html, json, text
+
+    with running.open_session(options) as session:
         builds = build(session, [config], rev)
     print(
         json.dump(json.show(builds)) if form == "json" else html.show(builds) if form == "html" else text.show(builds)
     )
     if options.verbose:
-        shared.print_tracebacks((case.label, outcome) for case, outcome in builds.outcomes.items())
+        running.print_tracebacks((case.label, outcome) for case, outcome in builds.outcomes.items())
     return builds.exit_code

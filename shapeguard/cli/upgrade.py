@@ -1,10 +1,7 @@
 from shapeguard.cli import shared
 from shapeguard.cli.shared import Format
 from shapeguard.errors import Exit
-from shapeguard.jobs import upgrade as job
-from shapeguard.jobs.session import Options
-from shapeguard.report import json, text
-from shapeguard.runner import Unfinished
+from shapeguard.options import Options
 
 
 def upgrade(
@@ -15,7 +12,12 @@ def upgrade(
     form: shared.FormatOption = Format.text,
 ) -> int:
     """Tell what each later behavior_version does to a config."""
-    with shared.open_session(options) as session:
+    from shapeguard.cli import running
+    from shapeguard.jobs import upgrade as job
+    from shapeguard.report import json, text
+    from shapeguard.runner import Unfinished
+
+    with running.open_session(options) as session:
         result = job.upgrade(session, configs or [], rev, session.selection(strict))
     print(json.dump(json.upgrade(result)) if form == "json" else text.upgrade(result, options.verbose))
     effects = {step.effect for walk in result.walks for step in walk.steps}

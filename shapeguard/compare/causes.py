@@ -13,8 +13,9 @@ from typing import TypeVar
 import msgspec
 
 from shapeguard.compare.alignment import Aligned
-from shapeguard.compare.change import Change, Kind
+from shapeguard.compare.change import Change
 from shapeguard.compare.variables import VariablePair
+from shapeguard.options import Kind
 from shapeguard.snapshot import Layer
 
 T = TypeVar("T")
@@ -45,7 +46,7 @@ class Finding:
         if pair is None or self.change.kind != "dims" or len(pair.before.axes) != len(pair.after.axes):
             return False
         sizes = [pair.before.axes[old].size for old in pair.lost] + [pair.after.axes[new].size for new in pair.gained]
-        return None not in sizes and pair.lost == pair.gained
+        return bool(sizes) and None not in sizes and pair.lost == pair.gained
 
 
 def attribute(findings: list[Finding]) -> list[Change]:
@@ -115,7 +116,11 @@ def _explainers(finding: Finding, findings: list[Finding], by_layer: dict[str, l
         if _explains(findings[index], finding)
     ]
     # A layer that comes or goes takes its variables and its inner layers along.
-    holders = [name, name.rpartition("/")[0]] if finding.change.kind in ("layer", "params") else []
+    holders = (
+        [name, finding.layer.part_of or name.rpartition("/" if "/" in name else ".")[0]]
+        if finding.change.kind in ("layer", "params")
+        else []
+    )
     found += [i for holder in holders for i in by_layer.get(holder, ()) if findings[i].change.kind == "layer"]
     return found
 

@@ -1,25 +1,10 @@
-from typing import Literal, get_args
+from typing import Literal
 
 from msgspec import Struct
 
-Kind = Literal[
-    "build",
-    "layer",
-    "feature_axis",
-    "time_axis",
-    "dims",
-    "dim_identity",
-    "order",
-    "sparse",
-    "dtype",
-    "beam",
-    "batch",
-    "params",
-    "lengths",
-    "values",
-]
+from shapeguard.options import DEFAULT_ATOL, DEFAULT_RTOL, Kind
+
 Level = Literal["change", "notice"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
 class Change(Struct, frozen=True):
@@ -38,6 +23,8 @@ class Change(Struct, frozen=True):
     breaks_checkpoints: bool = False
     """Whether the network now needs a variable that a checkpoint from before does not hold."""
     note: str | None = None
+    part: str | None = None
+    """The tensor that differs, if that is not the layer's first result."""
 
     @property
     def origin(self) -> str | None:
@@ -48,8 +35,8 @@ class Change(Struct, frozen=True):
 class Tolerance(Struct, frozen=True):
     """Values agree while the root mean square of their differences is at most `atol`, plus `rtol` times their own."""
 
-    rtol: float = 1e-4
-    atol: float = 1e-6
+    rtol: float = DEFAULT_RTOL
+    atol: float = DEFAULT_ATOL
 
 
 class Selection(Struct, frozen=True):

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 
 from shapeguard import notation
 from shapeguard.compare.alignment import Aligned
-from shapeguard.compare.change import Change, Kind, Level
+from shapeguard.compare.change import Change, Level
+from shapeguard.options import Kind
 from shapeguard.snapshot import Layer
 
 
@@ -29,7 +30,7 @@ def _layout(pair: Aligned) -> Iterator[Change]:
     if pair.lost or pair.gained:
         kinds.append("dims")
     if not kinds and any(old != new for old, new in pair.kept.items()):
-        kinds.append("order")
+        kinds.append("dims" if after.positional else "order")
     return (_change(pair, kind, notation.shape) for kind in kinds)
 
 

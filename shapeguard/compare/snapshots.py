@@ -1,11 +1,13 @@
 from shapeguard import notation
+from shapeguard.compare import parts
 from shapeguard.compare.alignment import Aligned, DimPair, align
 from shapeguard.compare.causes import Finding, attribute
-from shapeguard.compare.change import KINDS, Change, Tolerance
+from shapeguard.compare.change import Change, Tolerance
 from shapeguard.compare.facets import facet_changes
 from shapeguard.compare.identity import identity_changes
 from shapeguard.compare.values import value_changes
 from shapeguard.compare.variables import VariablePair, variable_changes
+from shapeguard.options import KINDS
 from shapeguard.snapshot import Snapshot
 
 _DEFAULT = Tolerance()
@@ -17,6 +19,7 @@ def compare(before: Snapshot, after: Snapshot, tolerance: Tolerance = _DEFAULT) 
         return _build_change(before, after)
     if before == after:
         return []
+    before, after = parts.without_lone_inputs(before, after)
     old, new = ({layer.name: layer for layer in snapshot.layers} for snapshot in (before, after))
     aligned: dict[str, Aligned] = {}
     known: set[DimPair] = set()
@@ -43,7 +46,7 @@ def compare(before: Snapshot, after: Snapshot, tolerance: Tolerance = _DEFAULT) 
     findings.sort(key=lambda item: (position[item.layer.name], KINDS.index(item.change.kind)))
     changes = attribute(findings)
     changes += value_changes(before, after, changes, tolerance)
-    return sorted(changes, key=lambda change: position[change.layer or ""])
+    return parts.told_of_owners(sorted(changes, key=lambda change: position[change.layer or ""]), layers)
 
 
 def _build_change(before: Snapshot, after: Snapshot) -> list[Change]:

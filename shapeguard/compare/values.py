@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from shapeguard import notation
 from shapeguard.compare.causes import spread
-from shapeguard.compare.change import Change, Kind, Tolerance
+from shapeguard.compare.change import Change, Tolerance
+from shapeguard.options import Kind
 from shapeguard.snapshot import Layer, Snapshot, Values
 
 _INCOMPARABLE: set[Kind] = {"layer", "dims", "sparse", "dtype", "beam", "batch"}

@@ -1,4 +1,4 @@
-"""The built-in configs: small models in `models/`, and every layer class in a number of situations."""
+"""The built-in configs: small models in `models/`, every layer class in a number of situations, and modules."""
 
 import functools
 import hashlib
@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shapeguard.cases import BUILTIN, Config
+from shapeguard.corpus import frontend
 from shapeguard.corpus.layers import SAMPLES
 from shapeguard.corpus.situations import SITUATIONS
 from shapeguard.errors import UsageError
-from shapeguard.files import publish
-from shapeguard.settings import Mode
+from shapeguard.files import publish, touch
+from shapeguard.options import Mode
 
 _FOLDER = Path(__file__).parent
 
@@ -26,7 +27,7 @@ def select(part: str, cache: Path) -> Iterator[tuple[Config, list[Mode] | None]]
     chosen = {name: item for name, item in texts().items() if is_part(name, part)}
     if not chosen:
         raise UsageError(
-            f"{part} is no part of the built-in corpus. Try builtin:models, builtin:layers or builtin:layers/CLASS."
+            f"{part} is no part of the built-in corpus. Try builtin:models, builtin:frontend or builtin:layers/CLASS."
         )
     for name, (text, modes) in chosen.items():
         # Each has a folder of its own, as a build mirrors the folder of its config and the one above.
@@ -34,6 +35,7 @@ def select(part: str, cache: Path) -> Iterator[tuple[Config, list[Mode] | None]]
         path = cache / "corpus" / digest[:2] / digest[2:32] / "builtin.config"
         if not path.is_file() or path.read_bytes() != text:
             publish(path, text, durable=False)
+        touch(path.parent)
         yield Config(name, path), modes
 
 
@@ -48,4 +50,7 @@ def texts() -> dict[str, tuple[bytes, list[Mode] | None]]:
         for name in sample.situations:
             situation = SITUATIONS[name]
             configs[stem + name] = situation.config(sample.layers).encode(), [situation.mode]
+    for name, text in frontend.texts():
+        # A sample's training differs from its evaluation by the train flag alone, which --values runs off and on.
+        configs[f"{BUILTIN}frontend/{name}"] = text.encode(), ["train"]
     return configs

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shapeguard.configtext import render
-from shapeguard.settings import Mode
+from shapeguard.options import Mode
 
 Net = dict[str, dict[str, Any]]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from shapeguard.corpus.layers import SAMPLES
 from shapeguard.corpus.situations import NEWEST_BEHAVIOR_VERSION, SITUATIONS, Net, Situation
 from shapeguard.fuzz.rules import RULES, SOURCE, Form, Pick, Step
-from shapeguard.settings import Mode
+from shapeguard.options import Mode
 
 CLASSES = sorted({*RULES, *(sample.layer_class for sample in SAMPLES)})
 """A class without a rule is drawn from its samples in the built-in corpus."""

@@ -51,6 +51,7 @@ def bisect(
     _check_outputs({"--reduce": reduce, "--log": log}, [case.config.path for case in session.corpus(configs).cases])
     good, bad = map(session.sources.resolve, ends)
     span = session.sources.span(good, bad, first_parent=first_parent)
+    session.runner.start_search()
     diff = against_revision(session, configs, good, bad, selection)
     found = trace(session, span, diff.comparisons, selection, whole_range=scan)
     built = len(session.runner.built)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from shapeguard.bisect.confirm import confirm
 from shapeguard.bisect.evidence import Boundary, Evidence, Sighting
+from shapeguard.bisect.guide import Guide
 from shapeguard.bisect.scan import scan
 from shapeguard.bisect.search import attribute
 from shapeguard.cases import Case
@@ -64,7 +65,7 @@ def trace(
     }
 
     def look(revision: Revision, cases: Sequence[Case]) -> dict[Case, Snapshot | None]:
-        outcomes = session.runner.build(revision, cases)
+        (outcomes,) = session.runner.build_all([(revision, cases)], reusing=True)
         snapshots = {case: item.snapshot if isinstance(item, Build) else None for case, item in outcomes.items()}
         for case, snapshot in snapshots.items():
             # A scan compares neighbours, and would miss a change in a layer that the one between them cannot run.
@@ -78,6 +79,7 @@ def trace(
     commits = {**history.range([span.bad], span.good), **history.range([span.good], span.bad)} if whole_range else {}
     if whole_range:
         cases = [item.case for item in ends if item.case and item.status != "unfinished"]
+        session.runner.build_line(list(map(history.revision, commits)), cases)
         sightings = scan(evidence, commits, cases, selection)
     else:
         targets = {
@@ -85,7 +87,13 @@ def trace(
             for item in sorted(ends, key=_size)
             if item.case and item.status == "changed"
         }
-        sightings = attribute(evidence, span.good, span.bad, targets)
+        sightings = attribute(
+            evidence,
+            span.good,
+            span.bad,
+            targets,
+            Guide(session.runner, session.sources, history, min(session.limits.jobs, 7)),
+        )
     flaky, unconfirmed = confirm(session.runner, history, sightings, selection)
     sound = [item for item in sightings if item.case not in flaky and item.case not in unconfirmed]
     culprits = _culprits(session, span, sound, [item.case for item in ends])

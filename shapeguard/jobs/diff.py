@@ -25,6 +25,7 @@ class Diff:
     passed_over: list[str]
     strict: bool
     environment: dict[str, str]
+    remarks: list[str] = field(default_factory=list)
     origins: dict[Case, Origin] = field(default_factory=dict)
     """Where each case's golden was recorded."""
     accept: str | None = None
@@ -69,11 +70,10 @@ def against_revision(
     def sides(cases: list[Case]) -> dict[Case, tuple[Build | Unfinished, Build | Unfinished]]:
         olds = [case.overridden(base_overrides or {}) for case in cases]
         try:
-            before = session.runner.require(base, olds)
+            before, after = session.runner.require([(base, olds), (revision, cases)])
         except UntestableError as error:
             # Only the new side may be skipped by whoever is bisecting with this command.
-            raise UnfinishedError(str(error)) from None
-        after = session.runner.require(revision, cases)
+            raise UnfinishedError(str(error)) if error.label == base.label else error from None
         return {case: (before[old], after[case]) for case, old in zip(cases, olds, strict=True)}
 
     cases = [
@@ -83,7 +83,15 @@ def against_revision(
     ]
     comparisons = [compared(case, *pair, selection) for case, pair in sides(cases).items()]
     _check_subject(comparisons, corpus, selection)
-    return Diff(base, revision, comparisons, corpus.without(cases), selection.strict, session.environment.versions)
+    return Diff(
+        base,
+        revision,
+        comparisons,
+        corpus.without(cases),
+        selection.strict,
+        session.environment.versions,
+        corpus.remarks(),
+    )
 
 
 def against_goldens(
@@ -99,11 +107,11 @@ def against_goldens(
     wanted = in_recorded_modes(corpus.cases, goldens, list(recorded))
     cases = [
         case.insisted() if _is_passed_over(outcome) else case
-        for case, outcome in session.runner.require(revision, wanted).items()
+        for case, outcome in session.runner.require([(revision, wanted)])[0].items()
         if not _is_passed_over(outcome) or goldens.slot(case) in recorded
     ]
     comparisons = []
-    for case, outcome in session.runner.require(revision, cases).items():
+    for case, outcome in session.runner.require([(revision, cases)])[0].items():
         snapshot = recorded.get(goldens.slot(case))
         comparisons.append(compared(case, Build(snapshot) if snapshot else None, outcome, selection))
     comparisons += missing(orphans(corpus, goldens, everywhere=not configs), goldens)
@@ -113,7 +121,15 @@ def against_goldens(
     accept = _accepting(session, configs, golden, revision, prune=any(item.status == "missing" for item in comparisons))
     versions = session.environment.versions
     return Diff(
-        goldens.folder, revision, comparisons, corpus.without(cases), selection.strict, versions, origins, accept
+        goldens.folder,
+        revision,
+        comparisons,
+        corpus.without(cases),
+        selection.strict,
+        versions,
+        corpus.remarks(),
+        origins,
+        accept,
     )
 
 

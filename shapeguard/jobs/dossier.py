@@ -9,7 +9,7 @@ from shapeguard.compare import Selection
 from shapeguard.jobs.culprits import Culprit
 from shapeguard.jobs.diff import Diff
 from shapeguard.jobs.session import Session
-from shapeguard.sources import Revision
+from shapeguard.sources import RETURNN, Revision
 
 _UPSTREAM = "https://github.com/rwth-i6/returnn"
 
@@ -47,7 +47,7 @@ def patch(session: Session, culprit: Culprit) -> Patch:
     home = sources.repository.web_address() if sources.repository and not culprit.after.release else None
     old, new = culprit.commits[culprit.before], culprit.commits[culprit.after]
     link = None
-    if culprit.after.kind != "worktree" and old and new:
+    if culprit.after.kind != "worktree" and old and new and (home or sources.package == RETURNN):
         one_commit = culprit.is_exact and not culprit.after.release
         link = (home or _UPSTREAM) + (f"/commit/{new}" if one_commit else f"/compare/{old}...{new}")
     return Patch(hunks.hunks(before, after, classes), hunks.changed_files(before, after), link)

@@ -15,11 +15,10 @@ from shapeguard.errors import UsageError
 from shapeguard.files import check_writable, publish
 from shapeguard.jobs.comparison import Comparison, compared
 from shapeguard.jobs.session import Session
+from shapeguard.options import DEFAULT_EXAMPLES, Mode
 from shapeguard.runner import Build
-from shapeguard.settings import Mode
-from shapeguard.sources import Revision
+from shapeguard.sources import RETURNN, Revision
 
-DEFAULT_EXAMPLES = 300
 _ROUND = 50
 
 
@@ -72,6 +71,8 @@ def fuzz(
         raise UsageError(
             f"cannot generate the layer class {unknown[0]!r}. Choose from: {', '.join(generator.CLASSES)}."
         )
+    if session.sources.package != RETURNN:
+        raise UsageError("fuzz generates net dicts, and so tests RETURNN alone. Leave out --package.")
     check_writable("--out", out / "file")
     deadline = time.monotonic() + (seconds or float("inf"))
     touched = hunks.touched_classes(session.sources.folder(good), session.sources.folder(bad), generator.CLASSES)
@@ -128,7 +129,7 @@ def _case(session: Session, text: str, mode: Mode) -> Case:
 def _compare(
     session: Session, cases: list[Case], good: Revision, bad: Revision, selection: Selection
 ) -> list[Comparison]:
-    before, after = (session.runner.require(revision, cases) for revision in (good, bad))
+    before, after = session.runner.require([(good, cases), (bad, cases)])
     return [compared(case, before[case], after[case], selection) for case in cases]
 
 

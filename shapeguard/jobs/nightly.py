@@ -45,7 +45,8 @@ def _bisect(session: Session, start: str | None, bad: Revision, items: list[Comp
     if start is None:
         raise UsageError("the manifest names no commit or release for its golden. Use `shapeguard bisect GOOD BAD`.")
     good = session.sources.resolve(start)
-    befores = session.runner.require(good, [item.case for item in items if item.case])
+    session.runner.start_search()
+    (befores,) = session.runner.require([(good, [item.case for item in items if item.case])])
     ends = []
     unexplained: dict[Case, str] = {}
     for item in items:

@@ -23,6 +23,7 @@ class Builds:
     outcomes: dict[Case, Build | Unfinished]
     passed_over: list[str]
     """Files that are no network."""
+    remarks: list[str]
 
     @property
     def exit_code(self) -> Exit:
@@ -35,10 +36,10 @@ class Builds:
 def build(session: Session, configs: Configs, rev: str | None, *, task: Task = "snapshot") -> Builds:
     revision = session.sources.resolve(rev)
     corpus = session.corpus(configs)
-    real = _real(session.runner.require(revision, corpus.cases, task=task))
+    real = _real(session.runner.require([(revision, corpus.cases)], task=task)[0])
     if not real:
         raise no_network(corpus)
-    return Builds(revision, real, corpus.without(real))
+    return Builds(revision, real, corpus.without(real), corpus.remarks())
 
 
 def _real(outcomes: dict[Case, Build | Unfinished]) -> dict[Case, Build | Unfinished]:
@@ -79,7 +80,7 @@ def record(session: Session, configs: Configs, rev: str | None, golden: Path | N
         for case in dict.fromkeys([*corpus.cases, *in_recorded_modes(corpus.cases, goldens, list(old))])
     ]
     revision, selection = session.sources.resolve(rev), session.selection()
-    outcomes = session.runner.require(revision, cases)
+    (outcomes,) = session.runner.require([(revision, cases)])
     real = _real(outcomes)
     gone = orphans(corpus, goldens, everywhere=not configs)
     if not real and corpus.named and not (prune and gone):
@@ -97,7 +98,7 @@ def record(session: Session, configs: Configs, rev: str | None, golden: Path | N
     names = [shown(goldens.config_of(name)) for name in gone]
     goldens.write(snapshots, origin, session.cache / "locks", remove=gone * prune)
     lost = [case for case in real if not case.values and _has_values(old.get(goldens.slot(case)))]
-    builds = Builds(revision, real, corpus.without(real))
+    builds = Builds(revision, real, corpus.without(real), corpus.remarks())
     return Recording(builds, goldens.folder, comparisons, lost, names * prune, names * (not prune), selection.strict)
 
 

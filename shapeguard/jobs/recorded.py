@@ -19,12 +19,13 @@ def in_recorded_modes(cases: list[Case], goldens: Goldens, recorded: list[Slot])
     for slot in recorded:
         modes[slot.name].add(slot.case)
     by_default = {case.config for case in cases if not case.asked_for}
+    listed = {(case.config, case.mode) for case in cases}
     wanted = []
     for case in cases:
         held = modes[goldens.slot(case).name]
         if case.config not in by_default or not held or case.mode in held:
             wanted.append(case)
-        if not case.asked_for and "eval" in held:
+        if not case.asked_for and "eval" in held and (case.config, "eval") not in listed:
             wanted.append(dataclasses.replace(case, mode="eval", asked_for=True))
     return wanted
 
@@ -35,10 +36,12 @@ def expected(corpus: Corpus, goldens: Goldens) -> tuple[dict[Case, list[Case]], 
     These are the cases, each with those of its config that may exist too, and the goldens without a config.
     """
     recorded = goldens.read(goldens.slot(case).name for case in corpus.cases)
+    names = {slot.name for slot in recorded}
+    unrecorded = {case.config: case for case in reversed(corpus.cases) if goldens.slot(case).name not in names}
     known = [
-        c
-        for c in in_recorded_modes(corpus.cases, goldens, list(recorded))
-        if c.asked_for or goldens.slot(c) in recorded
+        case
+        for case in in_recorded_modes(corpus.cases, goldens, list(recorded))
+        if case.asked_for or goldens.slot(case) in recorded or unrecorded.get(case.config) == case
     ]
     further: dict[Config, list[Case]] = defaultdict(list)
     for case in set(corpus.cases) - set(known):
@@ -49,15 +52,17 @@ def expected(corpus: Corpus, goldens: Goldens) -> tuple[dict[Case, list[Case]], 
 
 def orphans(corpus: Corpus, goldens: Goldens, everywhere: bool) -> list[str]:
     """The goldens whose config is gone, or is no network any more, in the folders that were asked about."""
-    present = {goldens.slot(case).name for case in corpus.cases}
+    present = {goldens.slot(case).name for case in (*corpus.cases, *corpus.elsewhere)}
     no_networks = {absolute(name) for name in corpus.passed_over}
     folders = [scope for scope in corpus.scopes if isinstance(scope, Path)]
     parts = [scope for scope in corpus.scopes if isinstance(scope, str)]
     gone = []
-    for name in set(goldens.names()) - present if corpus.named else ():
+    for name in set(goldens.names()) - present if corpus.named and corpus.tells_of_orphans else ():
         config = goldens.config_of(name)
         if isinstance(config, str):
-            is_gone = any(is_part(config, part) for part in parts)
+            is_gone = any(is_part(config, part) for part in parts) and not any(
+                is_part(item, config) for item in corpus.skipped
+            )
         else:
             asked = any(place.is_relative_to(folder) for place in goldens.places(name) for folder in folders)
             is_gone = (everywhere or asked) and (config in no_networks or not config.exists())

@@ -3,53 +3,29 @@
 import contextlib
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from shapeguard import eviction
 from shapeguard.cases import Case
-from shapeguard.compare import Kind, Selection, Tolerance
+from shapeguard.compare import Selection, Tolerance
 from shapeguard.discovery import Corpus, discover
 from shapeguard.errors import UsageError
 from shapeguard.files import cache_folder
 from shapeguard.golden import Goldens
+from shapeguard.options import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Kind, Options
 from shapeguard.processes import ProcessGroup
-from shapeguard.runner import Environment, Progress, Runner
-from shapeguard.settings import ConfigSettings, Mode, Project
-from shapeguard.sources import Sources
+from shapeguard.runner import Builder, Cluster, Environment, Limits, Probes, Progress, Runner
+from shapeguard.settings import ConfigSettings, Project
+from shapeguard.sources import RETURNN, Sources
 
-DEFAULT_TIMEOUT = 600.0
 Configs = Sequence[str | Path] | Sequence[Case]
 """As on the command line, or else cases that were discovered before."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """What is left out comes from the settings."""
-
-    repo: Path | None = None
-    python: str | None = None
-    modes: Sequence[Mode] = ()
-    overrides: Mapping[str, str] = field(default_factory=dict)
-    epoch: int | None = None
-    values: bool | None = None
-    rtol: float | None = None
-    atol: float | None = None
-    jobs: int | None = None
-    timeout: float | None = None
-    verbose: bool = False
-
-    def flags(self) -> list[str]:
-        """Those that decide what is built, as on the command line."""
-        words = [word for mode in self.modes for word in ("--mode", mode)]
-        words += [f"--set={key}={value}" for key, value in self.overrides.items()]
-        for name in ("repo", "python", "epoch"):
-            words += [f"--{name}", str(getattr(self, name))] * bool(getattr(self, name))
-        return words + ["--values"] * bool(self.values)
-
-
 class Session:
-    def __init__(self, options: Options, processes: ProcessGroup, progress: Progress) -> None:
+    def __init__(self, options: Options, resources: contextlib.ExitStack, progress: Progress) -> None:
+        processes = resources.enter_context(contextlib.closing(ProcessGroup()))
         self.options = options
         self._corpora: dict[tuple[str | Path | Case, ...], Corpus] = {}
         self.project = project = Project.find(Path.cwd())
@@ -59,26 +35,35 @@ class Session:
         python = settings.python and (
             str(project.path(settings.python)) if os.sep in settings.python else settings.python
         )
-        self.environment = Environment.of(options.python or python, processes)
+        package = options.package or settings.package or RETURNN
+        self.environment = Environment.of(options.python or python, processes, [RETURNN, package])
         repo = options.repo or (project.path(settings.repo) if settings.repo else None)
-        installed = Path(self.environment.returnn) if self.environment.returnn else None
-        self.sources = Sources(repo, installed, self.cache, processes)
-        self.runner = Runner(
-            self.sources,
-            self.environment,
-            processes,
-            self.cache,
-            jobs=options.jobs or settings.jobs or _cores(),
-            timeout=options.timeout or settings.timeout or DEFAULT_TIMEOUT,
-            verbose=options.verbose,
-            progress=progress,
+        installed = {name: Path(folder) for name, folder in self.environment.installed.items() if folder}
+        self.sources = Sources(repo, installed, self.cache, processes, package, options.returnn or settings.returnn)
+        self.limits = limits = Limits(
+            options.jobs or settings.jobs or _cores(),
+            options.timeout or settings.timeout or DEFAULT_TIMEOUT,
+            options.memory or settings.memory or DEFAULT_MEMORY,
         )
+
+        def builder() -> Builder:
+            made: Probes | Cluster
+            if options.scheduler:
+                made = Cluster(options.scheduler, self.environment, self.cache, limits)
+            else:
+                made = Probes(self.environment, processes, self.cache, limits, verbose=options.verbose)
+            resources.callback(eviction.evict, self.cache, cache_limit)
+            resources.callback(made.close)
+            return made
+
+        cache_limit = eviction.limit()
+        self.runner = Runner(self.sources, self.environment, self.cache, builder, progress)
 
     @classmethod
     @contextlib.contextmanager
     def open(cls, options: Options, progress: Progress | None = None) -> Iterator["Session"]:
-        with contextlib.closing(ProcessGroup()) as processes:
-            yield cls(options, processes, progress or Progress())
+        with contextlib.ExitStack() as resources:
+            yield cls(options, resources, progress or Progress())
 
     def forget(self) -> None:
         """Between two jobs, the user may edit configs."""
@@ -93,7 +78,8 @@ class Session:
             modes=list(options.modes) or None, set=dict(options.overrides), epoch=options.epoch, values=options.values
         )
         if tuple(configs) not in self._corpora:
-            self._corpora[tuple(configs)] = discover(list(map(str, configs)), self.project, flags, self.cache)
+            found = discover(list(map(str, configs)), self.project, flags, self.cache, self.environment)
+            self._corpora[tuple(configs)] = found.shard(*options.shard) if options.shard else found
         return self._corpora[tuple(configs)]
 
     def selection(self, strict: bool | None = None, layer: str | None = None, kind: Kind | None = None) -> Selection:
@@ -116,6 +102,8 @@ class Session:
 
 
 def no_network(corpus: Corpus) -> UsageError:
+    if corpus.skipped and not corpus.cases:
+        return UsageError(f"these configs need a library that is absent. Run: {corpus.lacking}")
     places = ", ".join(map(str, corpus.scopes))
     return UsageError(f"found no RETURNN network in {places}. Name a config file to learn why it is passed over.")
 

@@ -59,7 +59,9 @@ def upgrade(session: Session, configs: Configs, rev: str | None, selection: Sele
                 )
             own[case], newest = start.behavior_versions
             later[case] = {version: _at(case, version) for version in range(own[case] + 1, newest + 1)}
-    outcomes = session.runner.require(builds.revision, [case for cases in later.values() for case in cases.values()])
+    (outcomes,) = session.runner.require(
+        [(builds.revision, [case for cases in later.values() for case in cases.values()])]
+    )
     walks = []
     for case, start in builds.outcomes.items():
         base, before, steps = own.get(case, 0), start, []

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from shapeguard.api import Case, Comparison, Guard, Options, ShapeguardError
+from shapeguard.api import Case, Comparison, Guard, ShapeguardError
+from shapeguard.options import Options
 from shapeguard.report import summary, text
 
 

@@ -11,10 +11,10 @@ from shapeguard.api import Case
 from shapeguard.bisect.draft import Draft
 from shapeguard.bisect.reduce import draft_config
 from shapeguard.files import cache_folder
+from shapeguard.options import Mode
 from shapeguard.plugin.checker import Checker
-from shapeguard.probe.export import Writer
+from shapeguard.probe.netdict.export import Writer
 from shapeguard.report import summary, text
-from shapeguard.settings import Mode
 
 FOLDER = "__shapeguard__"
 

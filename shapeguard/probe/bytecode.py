@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import _imp
 import contextlib
+import glob
 import hashlib
 import importlib.machinery
 import importlib.util
 import marshal
 import os
 from types import CodeType
-from typing import Any, cast
+from typing import Any, Sequence, cast
 
 from . import inputs
 
@@ -30,6 +31,15 @@ def install(cache: str) -> None:
         return _compiled(self.get_data(path), path, cache)
 
     loader.get_code = get_code
+
+
+def prepare(trees: Sequence[str], patterns: Sequence[str], cache: str) -> None:
+    """Compile ahead what will be imported."""
+    for tree in trees:
+        for pattern in patterns:
+            for path in glob.glob(os.path.join(glob.escape(tree), "returnn", pattern)):
+                with contextlib.suppress(SyntaxError, ValueError), open(path, "rb") as file:
+                    _compiled(file.read(), path, cache)
 
 
 def _compiled(source: bytes, path: str, cache: str) -> CodeType:

@@ -39,15 +39,14 @@ class LoadedConfig:
             except (Exception, SystemExit):
                 raise error from None
         self._loaded = True
-        if self.config.has("get_model"):
-            raise Explained("the config has get_model; shapeguard builds only net dicts (network or get_network)")
         eras.set_behavior_version(self.config)
 
     def has_network(self) -> bool:
         return any(self.config.has(key) for key in ("network", "get_network", "hidden_size"))
 
     def is_for_theano(self) -> bool:
-        return self._loaded and not self.config.bool("use_tensorflow", False) and not self.config.has("backend")
+        chooses = self.config.bool("use_tensorflow", False) or any(map(self.config.has, ("backend", "get_model")))
+        return self._loaded and not chooses
 
     def net_dict(self, epoch: int | None) -> dict[str, Any]:
         """The network of `epoch`, or the final one, chosen as RETURNN's engine does."""
@@ -83,7 +82,10 @@ class LoadedConfig:
         if isinstance(error, SyntaxError):
             return "correct the syntax"
         if isinstance(error, ModuleNotFoundError):
-            return "install the module, or name its folder under import_paths in the settings"
+            name = (error.name or "").partition(".")[0]
+            if name in sys.modules:
+                return None
+            return f"install it, as with `pip install {name}`, or name its folder under import_paths in the settings"
         if not self._path.endswith(".py") and any("=" in key + value[0] for key, value in self.config.dict.items()):
             return "RETURNN reads a config as Python only if it starts with #! or its name ends in .py"
         if self._unset and not self._has_sizes and not isinstance(error, Explained):

@@ -8,8 +8,11 @@ import os
 import platform
 import sys
 
+from .backends import LIBRARIES
 
-def main() -> None:
+
+def main(*names: str) -> None:
+    """`names` are packages whose folders are wanted."""
     packages = sorted(
         os.path.splitext(name)[0]
         for folder in sys.path
@@ -17,13 +20,15 @@ def main() -> None:
         for name in os.listdir(folder)
         if name.endswith((".dist-info", ".egg-info"))
     )
-    returnn = importlib.util.find_spec("returnn")
+    specs = {name: importlib.util.find_spec(name) for name in names}
     description = {
         "python": platform.python_version(),
         "machine": platform.machine(),
         "path": sys.path,
         "packages": packages,
-        "has_tensorflow": importlib.util.find_spec("tensorflow") is not None,
-        "returnn": os.path.dirname(returnn.origin) if returnn and returnn.origin else None,
+        "backends": [name for name, library in LIBRARIES.items() if importlib.util.find_spec(library)],
+        "installed": {
+            name: next(iter(spec.submodule_search_locations or ()), None) for name, spec in specs.items() if spec
+        },
     }
     print(json.dumps(description))

@@ -11,7 +11,7 @@ from typing import Any, Hashable, Iterator
 
 def import_returnn() -> None:
     """Import what every case needs. An error here makes the revision untestable."""
-    for name in ("config", "log", "pretrain", "tf.network", "tf.layers.basic", "tf.layers.rec", "tf.native_op"):
+    for name in ("config", "log", "util.basic"):
         importlib.import_module("returnn." + name)
     from returnn.log import log
     from returnn.util import better_exchook
@@ -19,10 +19,7 @@ def import_returnn() -> None:
     log.initialize(verbosity=[2])
     # It prints every local of every frame, also for the errors that template construction goes on to ignore.
     better_exchook.format_tb = lambda *args, **options: []
-    _select_tensorflow()
     vocabulary_module()
-    # The first look-up imports the remaining modules of layers.
-    importlib.import_module("returnn.tf.network").get_layer_class("copy")
 
 
 def make_global(config: Any) -> None:
@@ -42,7 +39,7 @@ def set_behavior_version(config: Any) -> None:
         basic.BehaviorVersion.set(config.int("behavior_version", None))
 
 
-def _select_tensorflow() -> None:
+def select_tensorflow() -> None:
     from returnn.util.basic import BackendEngine
 
     if getattr(BackendEngine, "selected_engine", None) is getattr(BackendEngine, "selectedEngine", None) is None:
@@ -59,15 +56,15 @@ def vocabulary_module() -> Any:
 def dim_keys(data: Any) -> list[Hashable | None]:
     """For each axis, a key that is equal for the same dim, or None where the revision cannot tell."""
     if hasattr(data, "dim_tags"):
-        return [_dim_key(tag) for tag in data.dim_tags]
+        return [dim_key(tag) for tag in data.dim_tags]
     # Tags were made anew on each request, and only those that hang on a size tensor lasted.
     tags = data.get_batch_shape_dim_tags()
-    return [_dim_key(tag) if tag.dimension is None and tag.dyn_size is not None else None for tag in tags]
+    return [dim_key(tag) if tag.dimension is None and tag.dyn_size is not None else None for tag in tags]
 
 
 def sparse_dim_key(data: Any) -> Hashable | None:
     tag = getattr(data, "sparse_dim", None)
-    return None if tag is None else _dim_key(tag)
+    return None if tag is None else dim_key(tag)
 
 
 def same_base(tag: Any) -> Any:
@@ -81,7 +78,7 @@ def same_base(tag: Any) -> Any:
     return chain[-1]
 
 
-def _dim_key(tag: Any) -> Hashable:
+def dim_key(tag: Any) -> Hashable:
     base = same_base(tag)
     # Until dims had arithmetic, `==` compared descriptions. Since then it tells that T/2 is T/2.
     if hasattr(base, "derived_from_op") and base.same_as is None and not getattr(base, "generic", False):
@@ -125,19 +122,27 @@ def sizes(data: Any) -> dict[int, tuple[Any, list[int | None]]]:
     return found
 
 
-def behavior_versions(config: Any) -> list[int] | None:
+def behavior_versions() -> list[int] | None:
     """The config's version and the newest, or None before RETURNN had them."""
     from returnn.util import basic
 
     known = vars(getattr(basic, "BehaviorVersion", object))
     newest = [value for name, value in known.items() if "latest" in name and isinstance(value, int)]
-    return [config.int("behavior_version", None) or 0, newest[0]] if newest else None
+    return [basic.BehaviorVersion.get(), newest[0]] if newest else None
 
 
 def batch_parts(data: Any) -> list[str] | None:
     """What the batch axis is made of, or None where the revision does not say."""
     batch = getattr(data, "batch", None)
     return None if batch is None or data.batch_dim_axis is None else parts_of_batch(batch)
+
+
+def reset_sizes(dim: Any) -> None:
+    """Make a dynamic dim, and those that are derived from it, forget the last batch."""
+    if dim.dimension is None and hasattr(dim, "reset_eager"):
+        dim.reset_eager()
+    elif dim.dimension is None and dim.dyn_size_ext is not None:
+        dim.dyn_size_ext.raw_tensor = None
 
 
 def parts_of_batch(batch: Any) -> list[str]:
@@ -210,15 +215,15 @@ def layer_under_construction(frame: FrameType) -> str | None:
 
 def placeholder_options(extern_data: Any) -> dict[str, bool]:
     """The options with which `init_from_config` makes placeholders."""
-    return _accepted(extern_data.init_from_config, auto_create_placeholders=True)
+    return accepted(extern_data.init_from_config, auto_create_placeholders=True)
 
 
 def construct_search_net(net: Any, net_dict: dict[str, Any], layers: list[str]) -> None:
     """The extra net that searches during training."""
-    options = _accepted(net.construct_extra_net, dep_layers_in_extra=True)
+    options = accepted(net.construct_extra_net, dep_layers_in_extra=True)
     net.construct_extra_net(net_dict, layer_list=layers, search_flag=True, **options)
 
 
-def _accepted(function: Any, **options: bool) -> dict[str, bool]:
+def accepted(function: Any, **options: Any) -> dict[str, Any]:
     parameters = inspect.signature(function).parameters
     return {name: value for name, value in options.items() if name in parameters}

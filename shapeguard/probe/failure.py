@@ -6,9 +6,8 @@ import errno
 import os
 import re
 import traceback
-from typing import Sequence
-
-from . import eras
+from types import FrameType
+from typing import Callable, Sequence
 
 _EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.EIO)
 _MESSAGE_LIMIT = 240
@@ -16,6 +15,10 @@ _MESSAGE_LIMIT = 240
 
 class Explained(Exception):
     """A failure whose message is ours, and complete."""
+
+
+class PassedOver(Explained):
+    """The case was tried on the chance that it exists, and does not."""
 
 
 class Lacking(Explained):
@@ -51,11 +54,11 @@ def summary(error: BaseException, folders: Sequence[str]) -> str:
     return f"{type(error).__name__}: {message}"
 
 
-def layer_of(error: BaseException) -> str | None:
-    """The innermost layer that was under construction."""
+def innermost(error: BaseException, layer_of: Callable[[FrameType], str | None]) -> str | None:
+    """The innermost layer that was at work."""
     for link in reversed(_chain(error)):
         for frame, _ in reversed(list(traceback.walk_tb(link.__traceback__))):
-            name = eras.layer_under_construction(frame)
+            name = layer_of(frame)
             if name:
                 return name
     return None

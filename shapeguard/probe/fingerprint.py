@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import zlib
 from dataclasses import dataclass, field
-from typing import Any, Sequence
+from typing import Any, Mapping, Sequence
 
 import numpy
 
@@ -23,6 +23,7 @@ _CHUNK = 1 << 20
 # No weight is near 0, so each sum feels each element.
 _WEIGHTS = numpy.concatenate([numpy.linspace(0.5, 1.5, 128), numpy.linspace(-0.5, -1.5, 128)])
 _WEIGHTS /= numpy.sqrt(numpy.mean(_WEIGHTS**2))
+NOTHING = numpy.zeros(0)
 
 
 @dataclass
@@ -55,6 +56,44 @@ class Padded:
 
 def along(vector: Any, axis: int, rank: int) -> Any:
     return numpy.reshape(vector, [-1 if index == axis else 1 for index in range(rank)])
+
+
+def placed(values: Any, axes_of: Sequence[int | None], shape: Sequence[int]) -> Any:
+    """`values` with each of its axes where `axes_of` says, or None if that does not fit the shape."""
+    axes = [axis for axis in axes_of if axis is not None]
+    if len(axes) != values.ndim or len(set(axes)) != len(axes):
+        return None
+    for own, axis in enumerate(axes):
+        # Lengths from before a search hold for each hypothesis of their sequence.
+        if not values.shape[own] or shape[axis] % values.shape[own]:
+            return None
+        values = values.repeat(shape[axis] // values.shape[own], own)
+    sizes = [size if axis in axes else 1 for axis, size in enumerate(shape)]
+    return values.transpose(numpy.argsort(axes).tolist()).reshape(sizes)
+
+
+def axis_keys(record: Mapping[str, Any], dims: list[str]) -> list[str]:
+    """What tells a layer's axes apart at any revision. `dims` lists the labels in the order of first occurrence."""
+    axes = record["axes"]
+    sizes = [size for size, label in axes if label != "B"]
+    dynamic = sorted({label for size, label in axes if size is None and label in dims}, key=dims.index)
+
+    def key(axis: int, size: int | None, label: str | None) -> str:
+        if label == "B" or sizes.count(size) == 1:
+            return "B" if label == "B" else str(size)
+        role = "T" * (axis == record.get("time_axis")) + "F" * (axis == record.get("feature_axis"))
+        return f"{size} {role or (dynamic.index(label) if label in dynamic else '')}"
+
+    return [key(axis, *item) for axis, item in enumerate(axes)]
+
+
+def dims_in_order(records: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The dynamic ones."""
+    return list(
+        dict.fromkeys(
+            label for item in records for size, label in item["axes"] if size is None and label not in (None, "B")
+        )
+    )
 
 
 def mixed(numbers: Any) -> Any:

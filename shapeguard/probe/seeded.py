@@ -22,6 +22,13 @@ QUANTILE = 0.51
 NORMAL_QUANTILE = 0.025
 
 
+def set_frames(longest: int) -> None:
+    """For a network that needs longer sequences. 0 leaves them as they are."""
+    global FRAMES
+    if longest:
+        FRAMES = (max(longest * FRAMES[0] // FRAMES[1], 1), longest, max(longest * FRAMES[2] // FRAMES[1], 1))
+
+
 def _generator(key: object) -> Any:
     """numpy keeps the streams of this class the same for ever."""
     return numpy.random.RandomState(zlib.crc32(repr(key).encode()))

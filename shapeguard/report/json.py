@@ -46,7 +46,7 @@ def record(builds: Builds) -> Object:
         }
         for case, outcome in builds.outcomes.items()
     ]
-    return {"cases": cases, "passed_over": builds.passed_over}
+    return {"cases": cases, "passed_over": builds.passed_over, "remarks": builds.remarks}
 
 
 def recording(result: Recording) -> Object:
@@ -79,6 +79,7 @@ def diff(result: Diff) -> Object:
         "cases": list(map(_case, result.comparisons)),
         "changes": [_change(item.config, item.mode, change) for item in result.comparisons for change in item.changes],
         "passed_over": result.passed_over,
+        "remarks": result.remarks,
         "exit_code": result.exit_code,
         "accept": summary.accepting(result),
         "environment": result.environment,

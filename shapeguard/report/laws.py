@@ -32,7 +32,7 @@ def check(result: Check, verbose: bool) -> str:
         _tally(result),
         _not_tried(result) if verbose else [],
         text.cut(troubles, 4 * most),
-        [*ending, *summary.passed_over(builds.passed_over, most)],
+        [*ending, *summary.passed_over(builds.passed_over, most), *builds.remarks],
     )
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from shapeguard import notation
-from shapeguard.compare import Change, Kind
+from shapeguard.compare import Change
+from shapeguard.options import Kind
 
 _PHRASES: dict[Kind, str] = {
     "feature_axis": "the feature axis moved",
@@ -40,7 +41,7 @@ class Cause:
 
     @property
     def headline(self) -> str:
-        notes = "".join(f" ({change.note})" for change in self.own if change.note)
+        notes = f" ({self.own[0].note})" if self.own[0].note else ""
         return ", ".join(dict.fromkeys(map(_phrase, self.own))) + notes
 
     @property

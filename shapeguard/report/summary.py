@@ -79,9 +79,14 @@ def tally(diff: Diff) -> str:
 
 
 def caveats(diff: Diff) -> Iterator[str]:
+    yield from diff.remarks
     if not diff.having("changed"):
         yield from values_note(item.case for item in diff.having("same"))
-    others = {_named(origin.environment) for origin in diff.origins.values()} - {_named(diff.environment)}
+    others = {
+        _named(origin.environment)
+        for origin in diff.origins.values()
+        if any(diff.environment.get(name, version) != version for name, version in origin.environment.items())
+    }
     if others:
         yield f"The goldens were recorded with {' and with '.join(sorted(others))}. This is {_named(diff.environment)}."
 
@@ -97,7 +102,7 @@ def accepting(diff: Diff) -> str | None:
 
 def passed_over(files: list[str], most: int) -> Iterator[str]:
     if files:
-        yield f"Passed over {counted(len(files), 'file')} with no TensorFlow network: {listing(files, most)}."
+        yield f"Passed over {counted(len(files), 'file')} with no network: {listing(files, most)}."
 
 
 def stand_ins(outcomes: Iterable[Build | Unfinished | None]) -> Iterator[str]:

@@ -49,6 +49,7 @@ def record(result: Recording, verbose: bool) -> str:
             *(f"{what}: {listing(names, most)}." for what, names in lists.items() if names),
             *["No layer has changed."] * (not new and not changed and bool(written)),
             *summary.passed_over(builds.passed_over, most),
+            *builds.remarks,
             *summary.stand_ins(written),
         ],
     )
@@ -86,7 +87,7 @@ def bisection(result: Bisection, verbose: bool) -> str:
 def upgrade(result: Upgrade, verbose: bool) -> str:
     most, builds = most_items(verbose), result.builds
     blocks = [_walk(walk, result.strict, most) for walk in result.walks]
-    notes = [*summary.values_note(builds.outcomes), *summary.passed_over(builds.passed_over, most)]
+    notes = [*summary.values_note(builds.outcomes), *summary.passed_over(builds.passed_over, most), *builds.remarks]
     return join(*blocks, notes)
 
 

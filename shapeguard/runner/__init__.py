@@ -1,14 +1,20 @@
 """Turns cases into snapshots, through the probe and the cache."""
 
+from shapeguard.runner.client import Limits, Probes
+from shapeguard.runner.cluster import Cluster
 from shapeguard.runner.environment import Environment
 from shapeguard.runner.outcome import Build, Export, Outcome, Trial, Unfinished, Untestable
-from shapeguard.runner.runner import Progress, Runner, Task
+from shapeguard.runner.runner import Builder, Progress, Runner, Task
 
 __all__ = [
     "Build",
+    "Builder",
+    "Cluster",
     "Environment",
     "Export",
+    "Limits",
     "Outcome",
+    "Probes",
     "Progress",
     "Runner",
     "Task",

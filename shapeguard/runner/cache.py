@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from shapeguard.files import publish
+from shapeguard.files import publish, touch
 from shapeguard.probe import inputs
 from shapeguard.runner.environment import PROBE, Environment
 from shapeguard.runner.outcome import Build
@@ -18,9 +18,10 @@ class Cache:
     def __init__(self, folder: Path, environment: Environment, variables: Mapping[str, str]) -> None:
         self._folder = folder
         self._variables = variables
-        probe = [path.read_bytes() for path in sorted(PROBE.rglob("*.py"))]
-        tensorflow = sorted(item for item in variables.items() if item[0].startswith("TF_"))
-        self._shared = hashlib.sha256(msgspec.msgpack.encode([probe, environment, tensorflow])).digest()
+        libraries = sorted(item for item in variables.items() if item[0].startswith(("TF_", "TORCH_", "PYTORCH_")))
+        self._shared = hashlib.sha256(
+            msgspec.msgpack.encode([probe_digest(), environment.identity, libraries])
+        ).digest()
 
     def key(self, content: str, job: dict[str, Any], attempt: int) -> str:
         """Which files a config reads is known only after its build, so an entry lists them and `get` checks them."""
@@ -35,6 +36,7 @@ class Cache:
             return None
         build = msgspec.json.decode(body, type=Build)
         fresh = all(inputs.state(name, self._variables) == state for name, state in build.inputs.items())
+        touch(self._path(key))
         return build if fresh else None
 
     def put(self, key: str, build: Build) -> None:
@@ -45,6 +47,10 @@ class Cache:
 
     def _path(self, key: str) -> Path:
         return self._folder / key[:2] / key[2:]
+
+
+def probe_digest() -> bytes:
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in sorted(PROBE.rglob("*.py")))).digest()
 
 
 def _checksum(key: str, body: bytes) -> bytes:

@@ -1,8 +1,10 @@
 """The interpreter that builds the networks."""
 
 import os
+import re
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -11,6 +13,7 @@ from msgspec import Struct
 
 from shapeguard import probe
 from shapeguard.errors import UsageError
+from shapeguard.probe import backends
 from shapeguard.processes import ProcessGroup
 
 PROBE = Path(probe.__file__).parent
@@ -19,6 +22,7 @@ _FIXED_VARIABLES = {
     "CUDA_VISIBLE_DEVICES": "",
     # A fork is safe only while the parent has one thread.
     "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
     "PYTHONHASHSEED": "0",
     "PYTHONUTF8": "1",
@@ -44,18 +48,20 @@ class Environment(Struct, frozen=True):
     path: list[str]
     packages: list[str]
     """Each as `name-version`."""
-    has_tensorflow: bool
-    returnn: str | None
+    backends: list[str]
+    """Those whose library it has."""
+    installed: dict[str, str | None]
+    """The folders of the packages that were asked about."""
     executable: str = ""
 
     @classmethod
-    def of(cls, python: str | None, processes: ProcessGroup) -> Self:
+    def of(cls, python: str | None, processes: ProcessGroup, packages: Sequence[str] = ()) -> Self:
         executable = shutil.which(python) if python else sys.executable
         if not executable:
             raise UsageError(f"--python {python}: no such interpreter. Give the path of one, such as venv/bin/python.")
         executable = os.path.abspath(executable)
         try:
-            done = processes.run([executable, str(PROBE / "__main__.py"), "describe"], probe_variables())
+            done = processes.run([executable, str(PROBE / "__main__.py"), "describe", *packages], probe_variables())
         except OSError as error:
             raise UsageError(
                 f"--python {python} does not start: {error.strerror}. Give a Python interpreter."
@@ -65,9 +71,15 @@ class Environment(Struct, frozen=True):
         except msgspec.DecodeError:
             said = done.stderr.strip().rpartition("\n")[2] or "it does not answer as Python does"
             raise UsageError(f"--python {python}: {said}. Give an interpreter of Python 3.8 or newer.") from None
-        if not found.has_tensorflow:
-            raise UsageError(f"{executable} has no TensorFlow. Run: {executable} -m pip install tensorflow tf-keras")
+        if not found.backends:
+            command = f"{executable} -m pip install {backends.INSTALL['netdict']}"
+            raise UsageError(f"{executable} has no TensorFlow and no PyTorch. Run: {command}")
         return msgspec.structs.replace(found, executable=executable)
+
+    @property
+    def identity(self) -> object:
+        """All of it that a snapshot can depend on."""
+        return self.python, self.machine, self.path, self.packages, self.executable
 
     @property
     def versions(self) -> dict[str, str]:
@@ -75,6 +87,7 @@ class Environment(Struct, frozen=True):
         versions = {"python": self.python}
         for package in self.packages:
             name, _, version = package.partition("-")
-            if name.lower() in ("tensorflow", "tensorflow_cpu", "tensorflow_gpu", "tensorflow_macos"):
-                versions["tensorflow"] = version
+            library = re.sub(r"_(cpu|gpu|macos)$", "", name.lower())
+            if library in backends.LIBRARIES.values():
+                versions[library] = version.partition("+")[0]
         return versions

@@ -9,7 +9,7 @@ from shapeguard.snapshot import Snapshot, Values
 
 
 class Export(Struct, frozen=True):
-    """A config's parts as Python literals: see `probe.export`."""
+    """A config's parts as Python literals: see `probe.netdict.export`."""
 
     network: str
     data: str
@@ -49,6 +49,8 @@ class Build(Struct, frozen=True):
     trials: tuple[Trial, ...] = ()
     signatures: dict[str, tuple[list[str], list[str]]] = {}
     """For each layer, the dims that it consumes and those that it produces."""
+    footprint: dict[str, list[str]] | None = None
+    """For each of the revision's files, the functions that were executed: see `probe.footprint`."""
     behavior_versions: tuple[int, int] | None = None
     """The config's, and the newest that the revision knows."""
 

@@ -2,6 +2,6 @@
 
 from shapeguard.sources.history import History, Node, Verdict
 from shapeguard.sources.resolver import Sources, Span
-from shapeguard.sources.revision import Revision
+from shapeguard.sources.revision import RETURNN, Revision
 
-__all__ = ["History", "Node", "Revision", "Sources", "Span", "Verdict"]
+__all__ = ["RETURNN", "History", "Node", "Revision", "Sources", "Span", "Verdict"]

@@ -4,7 +4,6 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 from shapeguard.errors import UnfinishedError, UsageError
 
@@ -41,14 +40,13 @@ class Git:
         self._options = ["--git-dir", str(folder)] if bare else []
 
     def raw(self, *args: str, stdin: bytes = b"") -> bytes:
-        environ = {name: value for name, value in os.environ.items() if name not in _AIMING}
-        # The private clone has no replacement refs, and must see the same history.
-        environ["GIT_NO_REPLACE_OBJECTS"] = "1"
-        with mock.patch.dict(os.environ, environ, clear=True), tempfile.TemporaryFile() as feed:
+        unset = [word for name in _AIMING if name in os.environ for word in ("-u", name)]
+        with tempfile.TemporaryFile() as feed:
             feed.write(stdin)
             feed.seek(0)
             status, out, err = self._git.execute(
-                ["git", *self._options, *args],
+                # The private clone has no replacement refs, and must see the same history.
+                [*(["env", *unset] if unset else []), "git", "--no-replace-objects", *self._options, *args],
                 istream=feed,
                 with_extended_output=True,
                 with_exceptions=False,

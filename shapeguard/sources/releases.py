@@ -1,4 +1,4 @@
-"""RETURNN's releases, from the package index that the user's own settings name."""
+"""A package's releases, from the package index that the user's own settings name."""
 
 import functools
 import json
@@ -14,15 +14,15 @@ from packaging.version import InvalidVersion, Version
 
 from shapeguard.errors import UnfinishedError, UsageError
 from shapeguard.processes import ProcessGroup
-from shapeguard.sources.revision import PACKAGE, Revision
+from shapeguard.sources.revision import RETURNN, Revision
 
 # The commits of this day moved the code into the package.
 _FIRST_WITH_PACKAGE = Version("1.20200805")
 
 
 class Releases:
-    def __init__(self, processes: ProcessGroup) -> None:
-        self._processes = processes
+    def __init__(self, processes: ProcessGroup, package: str) -> None:
+        self._processes, self._package = processes, package
 
     def resolve(self, name: str) -> Revision:
         if name == "latest":
@@ -39,16 +39,16 @@ class Releases:
 
     def _release(self, version: Version) -> Revision:
         day = re.match(r"1\.(\d{4})(\d\d)(\d\d)\.", str(version))
-        content = None if day and version < _FIRST_WITH_PACKAGE else f"pypi-{version}"
+        content = None if self._package == RETURNN and day and version < _FIRST_WITH_PACKAGE else f"pypi-{version}"
         fetch = functools.partial(self._fetch, version)
         return Revision("release", f"pypi:{version}", content, fetch, date="-".join(day.groups()) if day else "")
 
     @functools.cached_property
     def _versions(self) -> list[Version]:
-        listing = self._pip("index", "versions", "--json", "--ignore-requires-python", PACKAGE)
+        listing = self._pip("index", "versions", "--json", "--ignore-requires-python", self._package)
         if not listing:
             raise UnfinishedError(
-                f"pip cannot list the releases of {PACKAGE}. Check the network: `pip index versions {PACKAGE}`."
+                f"pip cannot list the releases of {self._package}. Check the network with `pip index versions`."
             )
         return sorted(map(Version, json.loads(listing)["versions"]))
 
@@ -70,15 +70,15 @@ class Releases:
         # pip refuses the releases of 2020, whose metadata says 1.0.0 until they are built.
         folder = tempfile.mkdtemp(dir=self._processes.scratch)
         options = ["--quiet", "--no-deps", "--link-mode=copy", "--python", sys.executable, "--target", folder]
-        command = [uv.find_uv_bin(), "pip", "install", *options, f"{PACKAGE}=={version}"]
+        command = [uv.find_uv_bin(), "pip", "install", *options, f"{self._package}=={version}"]
         done = self._processes.run(command, self._uv_environ)
         if done.returncode and version not in self._versions:
             near = [v for v in self._versions if v < version][-1:] + [v for v in self._versions if v > version][:1]
             choices = " or ".join(f"pypi:{other}" for other in near)
-            raise UsageError(f"unknown revision: {PACKAGE} has no release {version}. The nearest: {choices}.")
-        if done.returncode or not Path(folder, PACKAGE).is_dir():
-            raise UnfinishedError(f"uv cannot fetch {PACKAGE} {version}: {' '.join(done.stderr.split())[-400:]}")
-        shutil.move(Path(folder, PACKAGE), target)
+            raise UsageError(f"unknown revision: {self._package} has no release {version}. The nearest: {choices}.")
+        if done.returncode or not Path(folder, self._package).is_dir():
+            raise UnfinishedError(f"uv cannot fetch {self._package} {version}: {' '.join(done.stderr.split())[-400:]}")
+        shutil.move(Path(folder, self._package), target)
 
 
 def commit_of(package: Path) -> str | None:

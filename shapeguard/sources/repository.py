@@ -6,26 +6,28 @@ import io
 import os
 import re
 import tarfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from shapeguard.errors import UsageError
 from shapeguard.sources import trees
 from shapeguard.sources.git import Git, GitError
-from shapeguard.sources.revision import PACKAGE, Revision
+from shapeguard.sources.revision import RETURNN, Revision
 
 UNSHALLOW = "This is a shallow clone: run `git fetch --unshallow` in it (on GitHub Actions, set `fetch-depth: 0`)."
 
 
 class Repository:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, package: str = RETURNN) -> None:
+        self._places = package, f"src/{package}"
         if not folder.is_dir():
-            raise UsageError(f"--repo {folder} is no folder. Give the path of a clone of RETURNN.")
+            raise UsageError(f"--repo {folder} is no folder. Give the path of a clone of {package}.")
         self.git = Git(folder)
         try:
             common = os.fsdecode(self.git.raw("rev-parse", "--git-common-dir").rstrip(b"\n"))
         except GitError as error:
             raise UsageError(
-                f"{folder} is no git repository ({error.detail}). Give --repo a clone of RETURNN, "
+                f"{folder} is no git repository ({error.detail}). Give --repo a clone of {package}, "
                 "or name releases as pypi:VERSION."
             ) from None
         self.git_folder = (folder / common).resolve()
@@ -36,7 +38,7 @@ class Repository:
 
     @property
     def holds_package(self) -> bool:
-        return (self.top / PACKAGE / "__init__.py").is_file() or self._package_tree("HEAD") is not None
+        return self._checked_out() is not None or self._package_tree("HEAD") is not None
 
     @property
     def is_shallow(self) -> bool:
@@ -62,14 +64,14 @@ class Repository:
         if sha not in self._commits:
             _, date, subject = self.git("rev-list", "-1", "--format=%cs%n%s%x00", sha).split("\n", 2)
             tree = self._package_tree(sha)
-            export = functools.partial(self._export, sha)
+            export = functools.partial(self._export, tree or "")
             self._commits[sha] = Revision("commit", sha, tree, export, sha, date, subject.rstrip("\0"))
         return self._commits[sha]
 
     def worktree(self) -> Revision:
-        package = self.top / PACKAGE
-        if not (package / "__init__.py").is_file():
-            raise UsageError(f"{self.top} has no {PACKAGE}/ package checked out. Name a revision with --rev.")
+        package = self._checked_out()
+        if package is None:
+            raise UsageError(f"{self.top} has no {self._places[0]}/ package checked out. Name a revision with --rev.")
         content = trees.digest(package)
         export = functools.partial(trees.copy, package, content)
         return Revision("worktree", "worktree", content, export, self.find("HEAD"), subject="uncommitted edits")
@@ -91,11 +93,44 @@ class Repository:
             raise UsageError(f"HEAD of {self.top} has no commit on or before {day}. {step}")
         return sha
 
-    def _package_tree(self, commit: str) -> str | None:
-        listed = (self.git.maybe("ls-tree", commit, "--", PACKAGE) or "").split()
-        return listed[2] if listed[1:2] == ["tree"] else None
+    def edited_modules(self, one: str, other: str) -> dict[str, tuple[str, str]] | None:
+        """Between two trees of the package: the blobs before and after, by path. None if more differs than these."""
+        fields = self.git("diff-tree", "-r", "-z", "--no-renames", "--no-abbrev", one, other).split("\0")
+        edited = {}
+        for change, path in zip(fields[::2], fields[1::2], strict=False):
+            old_mode, new_mode, old, new, _ = change.lstrip(":").split()
+            if not (
+                old_mode.startswith("100") and new_mode.startswith("100") and path.endswith(".py") and path.isascii()
+            ):
+                return None
+            edited[f"{self._places[0]}/{path}"] = old, new
+        return edited
 
-    def _export(self, sha: str, target: Path) -> None:
-        archive = self.git.raw("archive", "--format=tar", f"{sha}:{PACKAGE}")
+    def blobs(self, names: Sequence[str]) -> list[bytes]:
+        """One that does not exist is empty."""
+        stream = io.BytesIO(self.git.raw("cat-file", "--batch", stdin="".join(f"{name}\n" for name in names).encode()))
+        contents = []
+        for _ in names:
+            size = stream.readline().split()[-1]
+            contents.append(stream.read(int(size) + 1)[:-1] if size.isdigit() else b"")
+        return contents
+
+    def versions(self, first: str, last: str, path: str) -> dict[str, str]:
+        """A file of the package at `first` and at each commit up to `last` that edits it, as names of blobs."""
+        for place in (path, f"src/{path}"):
+            if commits := self.git("rev-list", "--reverse", f"{first}..{last}", "--", place).split():
+                return {commit: f"{commit}:{place}" for commit in (first, *commits)}
+        return {}
+
+    def _checked_out(self) -> Path | None:
+        return next((self.top / place for place in self._places if any((self.top / place).glob("*.py"))), None)
+
+    def _package_tree(self, commit: str) -> str | None:
+        listed = map(str.split, (self.git.maybe("ls-tree", commit, "--", *self._places) or "").splitlines())
+        trees = {fields[3]: fields[2] for fields in listed if fields[1] == "tree"}
+        return next((trees[place] for place in self._places if place in trees), None)
+
+    def _export(self, tree: str, target: Path) -> None:
+        archive = self.git.raw("archive", "--format=tar", tree)
         with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
             tar.extractall(target, filter="tar")

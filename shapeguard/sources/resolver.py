@@ -1,6 +1,7 @@
 """From the names on a command line to revisions, and to the history between two of them."""
 
 import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from shapeguard.processes import ProcessGroup
 from shapeguard.sources import releases, trees
 from shapeguard.sources.history import History, Node
 from shapeguard.sources.repository import UNSHALLOW, Repository
-from shapeguard.sources.revision import PACKAGE, Revision
+from shapeguard.sources.revision import RETURNN, Revision
 
 
 @dataclass(frozen=True)
@@ -22,20 +23,43 @@ class Span:
 
 
 class Sources:
-    def __init__(self, repo: Path | None, installed: Path | None, cache: Path, processes: ProcessGroup) -> None:
-        """`installed` is the package that the building interpreter has, if any."""
-        self._given = Repository(repo) if repo else None
-        self._installed = installed
+    def __init__(
+        self,
+        repo: Path | None,
+        installed: Mapping[str, Path],
+        cache: Path,
+        processes: ProcessGroup,
+        package: str = RETURNN,
+        returnn: str | None = None,
+    ) -> None:
+        """`installed` are the building interpreter's. `returnn` is held fixed while another `package` varies."""
+        if not package.isidentifier():
+            raise UsageError(f"--package {package}: give the name under which a top-level package is imported.")
+        if returnn and (package == RETURNN or not returnn.startswith(("pypi:", "installed"))):
+            raise UsageError("--returnn goes with --package NAME, and is pypi:VERSION or installed.")
+        self.package = package
+        self.title = "RETURNN" if package == RETURNN else package
+        self._given = Repository(repo, package) if repo else None
+        self._installed = installed.get(package)
         self._processes = processes
-        self._releases = releases.Releases(processes)
-        self._trees = trees.Trees(cache / "trees")
+        self._releases = releases.Releases(processes, package)
+        self._trees = trees.Trees(cache / "trees", package)
+        self._edits: dict[tuple[str, str], dict[str, tuple[str, str]] | None] = {}
+        self._fixed: list[tuple[Sources, Revision]] = []
+        if package != RETURNN:
+            if not returnn and RETURNN not in installed:
+                raise UsageError(
+                    "--package needs one RETURNN to hold fixed. Install it, or give --returnn pypi:VERSION."
+                )
+            framework = Sources(None, installed, cache, processes)
+            self._fixed.append((framework, framework.resolve(returnn or "installed")))
 
     @functools.cached_property
     def repository(self) -> Repository | None:
         if self._given:
             return self._given
         try:
-            current = Repository(Path.cwd())
+            current = Repository(Path.cwd(), self.package)
         except UsageError:
             return None
         return current if current.holds_package else None
@@ -53,18 +77,39 @@ class Sources:
         else:
             revision = self._repository_for(name).resolve(name)
         if revision.content is None:
-            raise UsageError(
-                f"{name} has no {PACKAGE}/ package. shapeguard needs a revision of RETURNN from 2020-08-05 or later."
-            )
+            step = "Give one from 2020-08-05 or later." if self.package == RETURNN else "Check --package and --repo."
+            raise UsageError(f"{name} has no {self.package}/ package. {step}")
         return revision
 
     def folder(self, revision: Revision) -> Path:
         """A folder to import the revision from."""
         return self._trees.folder(revision)
 
+    def trees(self, revision: Revision) -> tuple[str, ...]:
+        """All folders to import from: that of RETURNN first, and that of the revision last."""
+        return tuple(str(sources.folder(item)) for sources, item in (*self._fixed, (self, revision)))
+
+    def identity(self, revision: Revision) -> str:
+        """Equal where the same code is imported."""
+        return " ".join(f"{sources.package} {item.content}" for sources, item in (*self._fixed, (self, revision)))
+
+    def edited_modules(self, one: Revision, other: Revision) -> dict[str, tuple[str, str]] | None:
+        """The Python files that differ, each with its two blobs. None if more differs, or these are no commits."""
+        if not (self.repository and one.kind == other.kind == "commit" and one.content and other.content):
+            return None
+        if (one.content, other.content) not in self._edits:
+            self._edits[one.content, other.content] = self.repository.edited_modules(one.content, other.content)
+        return self._edits[one.content, other.content]
+
+    def blobs(self, names: Sequence[str]) -> list[bytes]:
+        return self._repository_for("a file").blobs(names)
+
+    def versions(self, first: Revision, last: Revision, path: str) -> dict[str, str]:
+        return self._repository_for(path).versions(first.commit or "", last.commit or "", path)
+
     def stated_commit(self, revision: Revision) -> str | None:
         """The commit that a revision is or says that it was made from. A release states a short sha."""
-        return revision.commit or releases.commit_of(self.folder(revision) / PACKAGE)
+        return revision.commit or releases.commit_of(self.folder(revision) / self.package)
 
     def commit_of(self, revision: Revision) -> str | None:
         """As `stated_commit`, and in full if the repository has it."""
@@ -113,7 +158,7 @@ class Sources:
     def _repository_for(self, name: str) -> Repository:
         if not self.repository:
             raise UsageError(
-                f"cannot resolve {name}: {Path.cwd()} is no git repository of RETURNN. "
+                f"cannot resolve {name}: {Path.cwd()} is no git repository of {self.title}. "
                 "Give a clone with --repo DIR, or name releases as pypi:VERSION."
             )
         return self.repository
@@ -121,10 +166,17 @@ class Sources:
     def _installed_revision(self) -> Revision:
         if not self._installed:
             raise UsageError(
-                f"no revision to build: {PACKAGE} is not installed. Give --rev pypi:latest, or a clone with --repo DIR."
+                f"no revision to build: {self.package} is not installed. "
+                "Give --rev pypi:latest, or a clone with --repo DIR."
             )
         content = trees.digest(self._installed)
-        return Revision("installed", "installed", content, functools.partial(trees.copy, self._installed, content))
+        return Revision(
+            "installed",
+            "installed",
+            content,
+            functools.partial(trees.copy, self._installed, content),
+            subject=self.package,
+        )
 
 
 def _swapped(good: Revision, bad: Revision) -> UsageError:

@@ -3,7 +3,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-PACKAGE = "returnn"
+RETURNN = "returnn"
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Revision:
     def label(self) -> str:
         if self.kind == "commit":
             return self.spec[:9]
-        return {"worktree": "the working tree", "installed": "the installed returnn"}.get(self.kind, self.spec)
+        return {"worktree": "the working tree", "installed": f"the installed {self.subject}"}.get(self.kind, self.spec)
 
     @property
     def release(self) -> str | None:

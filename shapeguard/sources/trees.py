@@ -9,7 +9,8 @@ import tempfile
 from pathlib import Path
 
 from shapeguard.errors import UnfinishedError
-from shapeguard.sources.revision import PACKAGE, Revision
+from shapeguard.files import touch
+from shapeguard.sources.revision import Revision
 
 _NO_SOURCE = ("__pycache__", ".git")
 
@@ -37,29 +38,30 @@ def copy(package: Path, expected: str, target: Path) -> None:
 
 
 class Trees:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, package: str) -> None:
+        self._folder, self._package = folder, package
         self._ready: dict[str, Path] = {}
 
     def folder(self, revision: Revision) -> Path:
         """A folder that holds the revision's package."""
         assert revision.content is not None
         if revision.content not in self._ready:
-            home = self._folder / re.sub(r"[^\w.]", "-", revision.content)
+            home = self._folder / re.sub(r"[^\w.]", "-", f"{self._package}-{revision.content}")
             self._ready[revision.content] = self._intact(home) or self._export(revision, home)
+            touch(home)
         return self._ready[revision.content]
 
     def _intact(self, home: Path) -> Path | None:
         # A copy is named by its digest and is never repaired in place, as another run may be reading it.
         copies = home.glob("[0-9a-f]*")
-        return next((path.resolve() for path in copies if path.name.startswith(digest(path / PACKAGE))), None)
+        return next((path.resolve() for path in copies if path.name.startswith(digest(path / self._package))), None)
 
     def _export(self, revision: Revision, home: Path) -> Path:
         home.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=home, prefix="."))
         try:
-            revision.export(draft / PACKAGE)
-            return draft.rename(home / (digest(draft / PACKAGE) + draft.name)).resolve()
+            revision.export(draft / self._package)
+            return draft.rename(home / (digest(draft / self._package) + draft.name)).resolve()
         finally:
             with contextlib.suppress(FileNotFoundError):
                 shutil.rmtree(draft)

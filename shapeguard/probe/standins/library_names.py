@@ -15,8 +15,7 @@ from . import fallback, used
 _ArgSpec = collections.namedtuple("_ArgSpec", "args varargs keywords defaults")
 
 
-def install() -> None:
-    import numpy
+def install_for_tensorflow() -> None:
     import tensorflow as tf
     from tensorflow.python.ops import control_flow_ops
     from tensorflow.python.util import nest
@@ -28,6 +27,11 @@ def install() -> None:
         for name in ("audio", "histogram", "image", "scalar", "text"):
             setattr(tf.summary, name, lambda *args, **options: used.add("summaries"))
     _offer(nest, {"is_sequence": tf.nest.is_nested})
+
+
+def install() -> None:
+    import numpy
+
     _offer(
         numpy,
         {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..run import compiler
+from .. import compiler
 from . import used
 
 placeholders: dict[Any, str] = {}
@@ -29,7 +29,7 @@ def install(compiled_into: str | None) -> None:
             return _Op(maker.description, str(error))
 
     if compiled_into:
-        compiler.install(compiled_into)
+        compiler.install_for_tensorflow(compiled_into)
     OpMaker.make_op = make_op
 
 

@@ -44,7 +44,9 @@ def whole(layers: Sequence[Layer]) -> Drawing:
 
 def folded(layers: Sequence[Layer], changes: Sequence[Change], most: int) -> Drawing:
     """The causes, what they read and their nearest effects. Each run of other layers is one box."""
-    marks = {change.layer: "effect" for change in changes} | {c.layer: "cause" for c in changes if not c.caused_by}
+    marks = {c.part or c.layer: "effect" for c in changes} | {
+        c.part or c.layer: "cause" for c in changes if not c.caused_by
+    }
     causes = [layer for layer in layers if marks.get(layer.name) == "cause"]
     wanted = [layer.name for layer in causes] + [source for layer in causes for source in layer.sources[:3]]
     wanted += [layer.name for layer in layers if layer.name in marks]

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
-from typing import Any, Callable, Iterator
+from typing import Any, Callable
 
+from ...trial import NotTried, Trial
 from ..run import layers as running
 from ..walk import Walk
 from . import declared, rebuilt, search
-from .trial import NotTried, Trial
 from .variant import Workshop
 
 
@@ -34,7 +33,7 @@ def try_all(walk: Walk, values: bool) -> list[dict[str, Any]]:
             attempt(name, law.__name__, law, workshop)
     if values:
         _run(walk, workshops, trials)
-    return list(_records(walk, trials))
+    return [trial.record(name, walk.layers[name].layer_class, law) for (name, law), trial in trials.items()]
 
 
 def _run(walk: Walk, workshops: dict[str, Workshop], trials: dict[tuple[str, str], Trial]) -> None:
@@ -62,9 +61,3 @@ def _run(walk: Walk, workshops: dict[str, Workshop], trials: dict[tuple[str, str
         elif law == "axis_order":
             prints = [reading.fingerprint(passes) for reading in readings[name]]
             trials[name, law] = rebuilt.numbers(workshops[name], variants[name], prints, run.may_vary)
-
-
-def _records(walk: Walk, trials: dict[tuple[str, str], Trial]) -> Iterator[dict[str, Any]]:
-    for (name, law), trial in trials.items():
-        fields = {item.name: getattr(trial, item.name) for item in dataclasses.fields(trial) if item.name != "variants"}
-        yield {"layer": name, "layer_class": walk.layers[name].layer_class, "law": law, **fields}

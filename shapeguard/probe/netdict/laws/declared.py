@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import eras, failure, seeded, signature
+from ... import eras, failure, seeded
+from ...trial import NotTried, Trial, violated
+from .. import signature
 from ..run.session import NotRun
-from .trial import NotTried, Trial, described, holds_layers, violated
+from .looks import described, holds_layers
 from .variant import attempting
 
 
@@ -30,18 +32,25 @@ def output(layer: Any, holder: Any) -> Trial:
             raise NotTried("it is not built in this mode") from None
         message = "get_out_data_from_opts raises, though the layer builds"
         return violated(message, f"declared: {failure.summary(error, [])}", f"built: {described(built)}")
-    if described(declared) != described(built):
+    # A loop gives its time dim the role afterwards, in the layers that it has moved out and in their inputs.
+    moved = cell is not None and layer.name not in (getattr(cell, "layers_in_loop", None) or ())
+    facets = _without_layout if moved else described
+    if facets(declared) != facets(built):
         return violated(
             "it builds another output than it declares",
             f"declared: {described(declared)}",
             f"built: {described(built)}",
         )
-    known = {key for data in inputs for key in eras.dim_keys(data)} - {None}
+    known = {key for data in inputs for key in eras.dim_keys(data) if not moved} - {None}
     for axis, (one, other) in enumerate(zip(eras.dim_keys(declared), eras.dim_keys(built))):
         if built.batch_shape[axis] is None and axis != built.batch_dim_axis and one in known and one != other:
             message = f"axis {axis} is declared as a dim of its input, and built as another dim"
             return violated(message, f"declared: {described(declared)}", f"built: {described(built)}")
     return Trial("holds")
+
+
+def _without_layout(data: Any) -> str:
+    return str(sorted(map(str, data.batch_shape))) + described(data).partition("]")[2]
 
 
 def at_run_time(data: Any, found: list[tuple[Any, dict[int, Any]]] | NotRun | None) -> Trial:

@@ -9,8 +9,8 @@ from typing import Any, Callable, Collection, Iterable, Iterator
 import numpy
 import tensorflow as tf
 
-from .. import seeded
-from ..standins import native_ops
+from ... import seeded
+from ...standins import native_ops
 
 
 def context_of(tensor: Any) -> Any:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import eras, signature
-from .trial import NotTried, Trial, holds_layers, violated
+from ... import eras
+from ...trial import NotTried, Trial, violated
+from .. import signature
+from .looks import holds_layers
 
 _CHANGE_THE_BEAM = ("choice", "decide", "decide_keep_beam", "split_batch_beam")
 _CHANGE_THE_BATCH = ("merge_dims", "split_dims", "flatten_batch", "unflatten_batch", "split_batch_time")

@@ -12,14 +12,16 @@ from typing import Any, Callable, Hashable, Iterator
 
 import tensorflow as tf
 
-from .. import eras, failure, signature
+from ... import eras, failure
+from ...trial import NotTried
+from .. import signature
 from ..run import graph
-from .trial import NotTried, described, holds_layers, shape
+from .looks import described, holds_layers, shape
 
 # These tie a layer to the network around it, or repeat all its dims, and play no part in what it computes.
 _LEFT_OUT = {
     *("output", "name", "network", "out_shape", "loss", "register_as_extern_data", "reuse_params", "name_scope"),
-    *("custom_param_importer", "rec_previous_layer"),
+    *("custom_param_importer", "rec_previous_layer", "_src_common_search_choices"),
 }
 _serial = itertools.count()
 
@@ -44,6 +46,7 @@ class Rejected(Exception):
 @dataclass
 class Variant:
     layer: Any
+    inputs: list[Any]
     given: str
     """The shapes of its inputs."""
     dims: list[str]
@@ -90,8 +93,8 @@ class Workshop:
             return "it is not built in this mode"
         try:
             control = self.build()
-        except Rejected:
-            return "it cannot be built a second time"
+        except Rejected as error:
+            return f"it cannot be built a second time: {error}"
         same = described(control.layer.output) == described(layer.output)
         return control if same else "it builds to something else a second time"
 
@@ -126,7 +129,7 @@ class Workshop:
             finally:
                 # Only those of variants that are run get values.
                 del known[count:]
-        return Variant(layer, given, self.dims_of(layer.output))
+        return Variant(layer, [item.output for item in inputs.values()], given, self.dims_of(layer.output))
 
     def dims_of(self, data: Any) -> list[str]:
         """A static dim is told by its size, and a dynamic one by which of the inputs' it is."""
@@ -142,8 +145,6 @@ def _altered(layer: Any, index: int, alter: Callable[[int, Any], Any] | None) ->
         data = alter(index, layer.output) if alter else layer.output
     except Exception:
         raise NotTried("RETURNN cannot lay its inputs out in another way") from None
-    if data is layer.output:
-        return layer
     stand_in = copy.copy(layer)
     stand_in.output, stand_in.output_before_activation = data, None
     return stand_in

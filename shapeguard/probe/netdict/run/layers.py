@@ -8,8 +8,9 @@ from typing import Any, Hashable, Mapping, Sequence
 import numpy
 import tensorflow as tf
 
-from .. import eras, facets, fingerprint, seeded
-from ..fingerprint import Padded
+from ... import eras, fingerprint, seeded
+from ...fingerprint import Padded
+from .. import facets
 from ..walk import Walk
 from . import graph
 from .session import NotRun, Results, Run
@@ -33,7 +34,11 @@ class Reading:
         if ending and self._loop is not None and batch_axis is not None:
             for results, steps in zip(passes, tensors):
                 for step, rows in zip(steps, ending.alive(results, len(steps))):
-                    placed = _placed(rows, [batch_axis], step.array.shape) if step.array.ndim > batch_axis else None
+                    placed = (
+                        fingerprint.placed(rows, [batch_axis], step.array.shape)
+                        if step.array.ndim > batch_axis
+                        else None
+                    )
                     step.alive = True if placed is None else placed
         return fingerprint.of(tensors, in_loop=self._loop is not None)
 
@@ -49,50 +54,21 @@ class Reading:
         dynamic = [axis for axis, size in enumerate(data.batch_shape) if size is None and axis != data.batch_dim_axis]
         lengths = {axis: numpy.full([1] * array.ndim, array.shape[axis]) for axis in dynamic}
         for (axis, (_, along)), size in zip(self._sizes.items(), sizes):
-            placed = _placed(size, along, array.shape)
+            placed = fingerprint.placed(size, along, array.shape)
             if placed is not None:
                 lengths[axis] = placed
         return Padded(array, self._keys, lengths)
 
 
-def _placed(values: Any, along: Sequence[int | None], shape: Sequence[int]) -> Any:
-    """`values` with each of its axes where `along` says, or None if that does not fit the shape."""
-    axes = [axis for axis in along if axis is not None]
-    if len(axes) != values.ndim or len(set(axes)) != len(axes):
-        return None
-    for own, axis in enumerate(axes):
-        # Lengths from before a search hold for each hypothesis of their sequence.
-        if not values.shape[own] or shape[axis] % values.shape[own]:
-            return None
-        values = values.repeat(shape[axis] // values.shape[own], own)
-    sizes = [size if axis in axes else 1 for axis, size in enumerate(shape)]
-    return values.transpose(numpy.argsort(axes).tolist()).reshape(sizes)
-
-
-def axis_keys(record: Mapping[str, Any], dims: list[str]) -> list[str]:
-    """What tells a layer's axes apart at any revision. `dims` lists the labels in the order of first occurrence."""
-    axes = record["axes"]
-    sizes = [size for size, label in axes if label != "B"]
-    dynamic = sorted({label for size, label in axes if size is None and label in dims}, key=dims.index)
-
-    def key(axis: int, size: int | None, label: str | None) -> str:
-        if label == "B" or sizes.count(size) == 1:
-            return "B" if label == "B" else str(size)
-        role = "T" * (axis == record["time_axis"]) + "F" * (axis == record["feature_axis"])
-        return f"{size} {role or (dynamic.index(label) if label in dynamic else '')}"
-
-    return [key(axis, *item) for axis, item in enumerate(axes)]
-
-
 def add_values(walk: Walk, records: list[dict[str, Any]]) -> None:
     """Give each record its `values`, or else its `not_run`."""
     run = start(walk)
-    dims = list(dict.fromkeys(label for record in records for _, label in record["axes"] if label not in (None, "B")))
+    dims = fingerprint.dims_in_order(records)
     readings = {}
     for record in records:
         data = walk.data(record["name"])
         if data.placeholder is not None:
-            readings[record["name"]] = Reading(run, record["name"], data, axis_keys(record, dims))
+            readings[record["name"]] = Reading(run, record["name"], data, fingerprint.axis_keys(record, dims))
     endings = {name: _Ending(run, name, layer) for name, layer in walk.layers.items() if _loops(layer)}
 
     def measure(seed: int) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Hashable, Iterator
 
-from . import eras
+from .. import eras
 from .walk import Walk
 
 

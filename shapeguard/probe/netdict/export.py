@@ -6,8 +6,8 @@ import ast
 import math
 from typing import Any
 
-from . import eras
-from .config import LoadedConfig
+from .. import eras
+from ..config import LoadedConfig
 
 _HANDLED = {"network", "extern_data", "num_inputs", "num_outputs", "task", "train", "dev", "eval", "device", "model"}
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Collection
 
-from . import eras
+from .. import eras
 
 # The layers that `cond` and `masked_computation` hold: attribute, and the option that describes it.
 _HELD = {

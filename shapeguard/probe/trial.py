@@ -1,9 +1,9 @@
+"""One law, tried on one layer."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from typing import Any
-
-from .. import signature
 
 
 class NotTried(Exception):
@@ -23,20 +23,10 @@ class Trial:
     variants: list[Any] = field(default_factory=list)
     """The layers that were built for it. They stay in the probe."""
 
+    def record(self, layer: str, layer_class: str, law: str) -> dict[str, Any]:
+        own = {name: value for name, value in vars(self).items() if name != "variants"}
+        return {"layer": layer, "layer_class": layer_class, "law": law, **own}
+
 
 def violated(message: str, one: str, other: str, remedy: str | None = None) -> Trial:
     return Trial("violated", message, [one, other], remedy)
-
-
-def holds_layers(layer: Any) -> bool:
-    containers = ("cond", "masked_computation", "subnetwork")
-    return layer.layer_class in containers or hasattr(getattr(layer, "cell", None), "layers_in_loop")
-
-
-def shape(data: Any) -> str:
-    return f"[{', '.join(signature.names(data))}]"
-
-
-def described(data: Any) -> str:
-    beam = f", beam {data.beam.beam_size}" if data.beam else ""
-    return f"{shape(data)} {data.dtype}" + f" sparse({data.dim})" * bool(data.sparse) + beam

@@ -1,17 +1,20 @@
-"""Compiles native ops into the cache, once for each content of their source and each TensorFlow."""
+"""Compiles RETURNN's C++ into the cache, once for each content of its source and each environment."""
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import hashlib
+import importlib.util
 import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
-from typing import Any
+from typing import Any, Iterator
 
-from .. import failure, standins
+from . import failure, standins
 
 # Before 2026, RETURNN's ops expect to be linked with a BLAS, and find none in today's numpy.
 _BLAS = """
@@ -38,7 +41,7 @@ class DoesNotCompile(Exception):
     """The source is at fault, or does not suit this TensorFlow."""
 
 
-def install(cache: str) -> None:
+def install_for_tensorflow(cache: str) -> None:
     import tensorflow as tf
     from returnn.tf.util.basic import OpCodeCompiler
 
@@ -56,6 +59,48 @@ def install(cache: str) -> None:
             ) from None
 
     OpCodeCompiler.__init__, OpCodeCompiler.load_tf_module = initialize, load
+
+
+def install_for_frontend(cache: str) -> None:
+    """The frontend compiles its own extension. Its lock would outlast a run that is killed, so it works in scratch."""
+    if not importlib.util.find_spec("returnn.util.py_ext_mod_compiler"):
+        return
+    from returnn.util.py_ext_mod_compiler import PyExtModCompiler
+
+    usual = PyExtModCompiler._maybe_compile
+
+    def provide(compiler: Any) -> None:
+        # The code names the files that it includes, each with its digest.
+        stem = os.path.join(
+            cache, hashlib.sha256(repr((compiler.code, sys.version, os.uname().machine)).encode()).hexdigest()
+        )
+        with _turn(stem):
+            if not os.path.exists(stem + ".so"):
+                usual(compiler)
+                draft = shutil.copyfile(compiler._so_filename, f"{stem}.{os.urandom(8).hex()}.tmp")
+                os.replace(draft, stem + ".so")
+        os.makedirs(os.path.dirname(compiler._so_filename), exist_ok=True)
+        shutil.copyfile(stem + ".so", compiler._so_filename)
+
+    initialize = PyExtModCompiler.__init__
+
+    def in_scratch(compiler: Any, *args: Any, **options: Any) -> None:
+        initialize(compiler, *args, **{**options, "should_cleanup_old_all": False})
+        compiler.cache_dir = tempfile.mkdtemp()
+
+    PyExtModCompiler.__init__, PyExtModCompiler._maybe_compile = in_scratch, provide
+
+
+@contextlib.contextmanager
+def _turn(stem: str) -> Iterator[None]:
+    """The lock saves work. The result is right without it."""
+    os.makedirs(os.path.dirname(stem), exist_ok=True)
+    with open(stem + ".lock", "w") as lock:
+        with contextlib.suppress(OSError):
+            fcntl.lockf(lock, fcntl.LOCK_EX)
+        with contextlib.suppress(OSError):
+            os.utime(stem + ".so")
+        yield
 
 
 def _library(compiler: Any, cache: str) -> str:
@@ -76,10 +121,7 @@ def _library(compiler: Any, cache: str) -> str:
     flags += [f"-I{path}" for path in compiler.options.get("include_paths", ())]
     libraries = tf.sysconfig.get_link_flags()
     stem = os.path.join(cache, hashlib.sha256(repr((code, _BLAS, flags, tf.__version__)).encode()).hexdigest())
-    os.makedirs(cache, exist_ok=True)
-    with open(stem + ".lock", "w") as lock:
-        # The lock saves work. The result is right without it.
-        fcntl.lockf(lock, fcntl.LOCK_EX)
+    with _turn(stem):
         if not os.path.exists(stem + ".so") and not os.path.exists(stem + ".error"):
             _compile([program, *flags], code, libraries, stem)
     if os.path.exists(stem + ".so"):

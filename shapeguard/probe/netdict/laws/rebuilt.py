@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable, Sequence
 
-from .. import eras
+from ... import eras
+from ...trial import NotTried, Trial, violated
 from ..run import graph
 from ..run.session import NotRun
-from .trial import NotTried, Trial, described, violated
+from .looks import described
 from .variant import Rejected, Variant, Workshop
 
 _ORDERS: list[Callable[[int, list[int]], list[int]]] = [
@@ -79,16 +80,18 @@ def unrelated_dims(workshop: Workshop) -> Trial:
     batched = [item.output for item in workshop.inputs if item.output.batch_dim_axis is not None]
     if not batched or "B" not in control.dims:
         raise NotTried("no batch dim passes through it")
-    if not graph.reads_values(control.layer.output.placeholder, [data.placeholder for data in batched]):
-        raise NotTried("it reads only the sizes of its inputs")
     taken = {size for data in (*batched, control.layer.output) for size in data.batch_shape}
     size = next(size for size in range(11, 1 << 20) if size not in taken)
-    for kind, static in (("static", True), ("dynamic", False)):
+    # A batch that is packed or merged has no sequences for a dynamic dim to give the lengths of.
+    is_plain = all(part.startswith(("B", "beam")) for data in batched for part in eras.batch_parts(data) or ())
+    for kind, static in (("static", True), ("dynamic", False))[: 1 + is_plain]:
         further = eras.FurtherDim(size, static)
         try:
             variant = workshop.build(functools.partial(_extended, further))
         except Rejected as error:
             return violated(f"it rejects a further {kind} dim", control.result, str(error), _remedy(workshop))
+        if not graph.reads_values(variant.layer.output.placeholder, [data.placeholder for data in variant.inputs]):
+            raise NotTried("it reads only the sizes or the state of its inputs")
         extra = workshop.dims_of(further.example)[further.axis]
         if fault := _fault(control, variant, [extra]):
             message = (

@@ -10,8 +10,8 @@ from typing import Any, Dict, Hashable, List, Mapping, Sequence, Union
 import numpy
 import tensorflow as tf
 
-from .. import failure
-from ..standins import native_ops
+from ... import failure, footprint
+from ...standins import native_ops
 from . import feed, graph
 
 _MOST_FAILURES = 30
@@ -35,6 +35,9 @@ class Run:
         self._graph = tf.compat.v1.get_default_graph()
         ops = self._graph.get_operations()
         self.may_vary = graph.may_vary(ops)
+        if self.may_vary:
+            # TensorFlow runs Python code in threads of its own.
+            footprint.doubt()
         self.parameters = feed.Parameters(owners)
         self._feed = feed.inputs(extern, ops)
         self._replaced = graph.fix_draws(ops)

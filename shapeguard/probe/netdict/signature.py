@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any, Hashable, Iterator
 
-from . import eras
+from .. import eras
 
 
 def inputs_of(options: dict[str, Any]) -> list[Any]:

@@ -8,7 +8,7 @@ from typing import Any, Iterable, Mapping
 import numpy
 import tensorflow as tf
 
-from .. import eras, fingerprint, seeded
+from ... import eras, fingerprint, seeded
 
 _BYTES_AT_A_TIME = 1 << 27
 
