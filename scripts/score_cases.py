@@ -2,7 +2,7 @@
 
     python scripts/score_cases.py CLONE CASES_JSON [--builtin]
 
-CLONE is a clone of RETURNN. CASES_JSON lists objects with `config` (a file beside it), `backend`, `mode`, `good`,
+CLONE is a clone of RETURNN. CASES_JSON lists objects with `config` (a file beside it), `mode`, `good`,
 `bad`, `culprit`, `kind` and `layer`. A `kind` of null marks a refactor, which must give no change,
 not in its values either.
 With --builtin, the built-in corpus takes the place of each config, and has only to notice the culprit.
@@ -14,8 +14,6 @@ import subprocess
 import sys
 from pathlib import Path
 from typing import Any
-
-from shapeguard.options import KINDS
 
 Object = dict[str, Any]
 
@@ -65,9 +63,6 @@ def main() -> int:
     args = parser.parse_args()
     results = []
     for case in json.loads(args.cases.read_text(encoding="utf-8-sig")):
-        if case["backend"] != "net_dict" or case["kind"] not in (None, *KINDS):
-            print(f"not tried  {case['config']}: shapeguard does not check {case['kind']} in {case['backend']}")
-            continue
         subject = [] if args.builtin else [str(args.cases.parent / case["config"]), "--mode", case["mode"]]
         right, detail = score(args.clone, case, subject)
         results.append(right)

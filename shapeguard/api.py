@@ -100,7 +100,9 @@ class Guard:
         first_parent: bool = False,
         reduce: Path | str | None = None,
         log: Path | str | None = None,
+        patches: bool = False,
     ) -> Bisection:
+        """With `patches`, the result has each culprit's hunks, as `--format markdown` shows them."""
         session = self._fresh(configs)
         selection = session.selection(strict, layer, kind)
         return bisect.bisect(
@@ -112,6 +114,7 @@ class Guard:
             scan=scan,
             reduce=_path(reduce),
             log=_path(log),
+            patches=patches,
         )
 
     def _fresh(self, configs: Configs) -> Session:

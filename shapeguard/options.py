@@ -34,7 +34,7 @@ DEFAULT_EXAMPLES = 300
 class Options:
     """What is left out comes from the settings."""
 
-    repo: Path | None = None
+    repo: Path | str | None = None
     package: str | None = None
     returnn: str | None = None
     python: str | None = None

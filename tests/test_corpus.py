@@ -28,7 +28,17 @@ def test_the_corpus_builds_to_its_goldens(sg):
 def test_the_models_give_the_values_of_their_goldens(sg):
     """Those that need no native op, as compiling one takes half a minute."""
     parts = [f"builtin:models/{name}" for name in ("conformer", "conv_frontend", "transformer")]
-    result = sg.json("diff", *parts, "builtin:layers/cond", "--rev", PINNED, "--golden", ROOT / "golden", "--values")
+    result = sg.json(
+        "diff",
+        *parts,
+        "builtin:layers/cond",
+        "builtin:frontend/conformer",
+        "--rev",
+        PINNED,
+        "--golden",
+        ROOT / "golden",
+        "--values",
+    )
     assert {(case["status"], case["values"]) for case in result.json["cases"]} == {("same", True)}
 
 
@@ -47,6 +57,6 @@ def test_the_corpus_covers_the_layer_classes(sg, work):
 
 
 def test_no_sample_hides_or_repeats_another():
-    samples = [text for name, (text, _) in corpus.texts().items() if "@" in name]
+    samples = [text for name, (text, _) in corpus.texts().items() if "layers/" in name]
     assert len(samples) == sum(len(sample.situations) for sample in SAMPLES)
     assert [text for text, count in Counter(samples).items() if count > 1] == []

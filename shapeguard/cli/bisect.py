@@ -38,6 +38,7 @@ def bisect(
             first_parent=first_parent,
             reduce=reduce,
             log=log,
+            patches=form == "markdown",
         )
     print(formats.render(form, result, options.verbose))
     if log and not any(culprit.after.kind == "commit" for culprit in result.culprits):

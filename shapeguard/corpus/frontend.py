@@ -18,6 +18,10 @@ extern_data = {{
 }}
 
 
+def size(number):
+    return Dim(number, name=f"size{{number}}")
+
+
 class Model(rf.Module):
     def __init__(self):
         super().__init__()
@@ -42,9 +46,9 @@ _PLAIN = "self.layer(x)"
 _ALONG_TIME = "self.layer(x, in_spatial_dim=time)"
 _OVER_TIME = "self.layer(x, axis=time)"
 _IMAGE = "rf.expand_dim(x, out), in_spatial_dims=[time, features]"
-_HEADS = "proj_dim=out, key_dim_total=Dim(4, name='keys'), value_dim_total=Dim(8, name='values'), num_heads=2"
+_HEADS = "proj_dim=out, key_dim_total=size(8), value_dim_total=size(4), num_heads=2"
 _CONFORMER = "from returnn.frontend.encoder.conformer import ConformerEncoder, ConformerConvSubsample"
-_SUBSAMPLE = "ConformerConvSubsample(features, out_dims=[Dim(3)], filter_sizes=[(3, 3)], pool_sizes=[(2, 1)])"
+_SUBSAMPLE = "ConformerConvSubsample(features, out_dims=[size(3)], filter_sizes=[(3, 3)], pool_sizes=[(2, 1)])"
 _DECODER = "from returnn.frontend.decoder.transformer import TransformerDecoder"
 
 # By `FAMILY@VARIANT`: how the module is made, how it is called, and what that needs imported.
@@ -54,8 +58,8 @@ _SAMPLES: dict[str, tuple[str, ...]] = {
     "conv@same": ("rf.Conv1d(features, out, 3, padding='same')", _ALONG_TIME),
     "conv@strided": ("rf.Conv1d(features, out, 4, padding='same', strides=2)", _ALONG_TIME),
     "conv@grouped": ("rf.Conv1d(features, out, 2, padding='valid', groups=2, dilation_rate=2)", _ALONG_TIME),
-    "conv@image": ("rf.Conv2d(out, Dim(4), (3, 2), padding='same')", f"self.layer({_IMAGE})"),
-    "conv@transposed": ("rf.TransposedConv1d(features, out, 3, padding='same', strides=2)", _ALONG_TIME),
+    "conv@image": ("rf.Conv2d(out, size(4), (3, 2), padding='same')", f"self.layer({_IMAGE})"),
+    "conv@transposed": ("rf.TransposedConv1d(features, out, 3, padding='valid', strides=2)", _ALONG_TIME),
     "pooling@max": ("rf.Functional(rf.max_pool1d)", "self.layer(x, pool_size=2, padding='same', in_spatial_dim=time)"),
     "pooling@mean": ("rf.Functional(rf.pool1d)", "self.layer(x, mode='avg', pool_size=3, in_spatial_dim=time)"),
     "pooling@reduce": ("rf.Functional(rf.reduce_mean)", _OVER_TIME),
@@ -78,12 +82,12 @@ _SAMPLES: dict[str, tuple[str, ...]] = {
     "attention@relative": (f"rf.RelPosSelfAttention(features, {_HEADS})", _OVER_TIME),
     "attention@rotary": (f"rf.RotaryPosSelfAttention(features, {_HEADS})", _OVER_TIME),
     "conformer@encoder": (
-        f"ConformerEncoder(features, Dim(8), ff_dim=Dim(12), input_layer={_SUBSAMPLE}, num_layers=1, num_heads=2)",
+        f"ConformerEncoder(features, size(8), ff_dim=size(12), input_layer={_SUBSAMPLE}, num_layers=1, num_heads=2)",
         _ALONG_TIME,
         _CONFORMER,
     ),
     "transformer_decoder@sequence": (
-        "TransformerDecoder(features, classes, Dim(8), num_layers=1, ff_dim=Dim(12), num_heads=2)",
+        "TransformerDecoder(features, classes, size(8), num_layers=1, ff_dim=size(12), num_heads=2)",
         "self.layer(labels, spatial_dim=steps, state=self.layer.default_initial_state(batch_dims=[batch_dim]), "
         "encoder=self.layer.transform_encoder(x, axis=time))",
         _DECODER,

@@ -21,7 +21,7 @@ class Bisection:
     reduction: Reduction | None = None
     reduced_file: Path | None = None
     patches: list[dossier.Patch] = field(default_factory=list)
-    """One for each culprit."""
+    """One for each culprit, if they were asked for."""
 
     @property
     def culprits(self) -> list[Culprit]:
@@ -47,6 +47,7 @@ def bisect(
     scan: bool,
     reduce: Path | None,
     log: Path | None,
+    patches: bool,
 ) -> Bisection:
     _check_outputs({"--reduce": reduce, "--log": log}, [case.config.path for case in session.corpus(configs).cases])
     good, bad = map(session.sources.resolve, ends)
@@ -60,8 +61,8 @@ def bisect(
         publish(reduce, reduction.text.encode())
     if log and (replay := dossier.replay_log(found.culprits, first_parent)):
         publish(log, replay.encode())
-    patches = [dossier.patch(session, culprit) for culprit in found.culprits]
-    return Bisection(good, diff, found, built, reduction, reduce, patches)
+    hunks = [dossier.patch(session, culprit) for culprit in found.culprits if patches]
+    return Bisection(good, diff, found, built, reduction, reduce, hunks)
 
 
 def _check_outputs(outputs: dict[str, Path | None], configs: list[Path]) -> None:

@@ -37,7 +37,7 @@ class Session:
         )
         package = options.package or settings.package or RETURNN
         self.environment = Environment.of(options.python or python, processes, [RETURNN, package])
-        repo = options.repo or (project.path(settings.repo) if settings.repo else None)
+        repo = Path(options.repo) if options.repo else project.path(settings.repo) if settings.repo else None
         installed = {name: Path(folder) for name, folder in self.environment.installed.items() if folder}
         self.sources = Sources(repo, installed, self.cache, processes, package, options.returnn or settings.returnn)
         self.limits = limits = Limits(

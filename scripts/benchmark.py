@@ -1,0 +1,148 @@
+"""Time shapeguard against what users do by hand, in turn and with a cold cache.
+
+    python scripts/benchmark.py CLONE [--published CONFIG] [--runs N] [--only NAME...]
+
+CLONE is a clone of RETURNN, and CONFIG one that 2ff056de3 changes. Times are medians. Memory is the peak, over all
+processes, of their proportional set sizes.
+"""
+
+import argparse
+import contextlib
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import psutil
+
+from shapeguard import corpus
+from shapeguard.configtext import render
+
+GOOD_30, GOOD_900, BAD, CULPRIT = "6f7f622", "4b209e4ae", "ea3e91f", "2ff056de3"
+NEWEST = "b46ff5f0f"
+SPLIT = Path(__file__).parent.parent / "tests/configs/split_feature_axis.config"
+STEP = shlex.join([sys.executable, str(Path(__file__).with_name("baseline_step.py").absolute())])
+SHAPEGUARD = shlex.join([sys.executable, "-m", "shapeguard"])
+SAMPLED_CASES = 8
+
+Measure = tuple[float, float]
+"""Seconds and megabytes."""
+
+
+def measure(command: str, folder: Path, expected: str = "") -> Measure:
+    # The shell stays, so that all that is measured are its children.
+    command += "; exit $?"
+    environ = {**os.environ, "SHAPEGUARD_CACHE": str(folder / "cache"), "PYTHONDONTWRITEBYTECODE": ""}
+    with (folder / "output").open("w") as output:
+        started, peak = time.perf_counter(), 0
+        process = subprocess.Popen(command, shell=True, cwd=folder, env=environ, stdout=output, stderr=output)
+        while True:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(1)
+                break
+            with contextlib.suppress(psutil.Error):
+                peak = max(
+                    peak,
+                    sum(child.memory_full_info().pss for child in psutil.Process(process.pid).children(recursive=True)),
+                )
+        seconds = time.perf_counter() - started
+    said = (folder / "output").read_text()
+    if process.wait() or expected not in said:
+        sys.exit(f"{command} went wrong:\n{said[-2000:]}")
+    return seconds, peak / 1e6
+
+
+def median(measures: Sequence[Measure]) -> Measure:
+    return statistics.median(item[0] for item in measures), statistics.median(item[1] for item in measures)
+
+
+def compare(name: str, runs: int, by_hand: Callable[[Path], Measure] | None, ours: str, expected: str = "") -> None:
+    hand, cold, warm = [], [], []
+    for _ in range(runs):
+        with tempfile.TemporaryDirectory() as folder:
+            hand += [by_hand(Path(folder))] if by_hand else []
+            cold.append(measure(ours, Path(folder), expected))
+            warm.append(measure(ours, Path(folder), expected))
+    (seconds, megabytes), (again, _) = median(cold), median(warm)
+    line = f"{name}: {seconds:.2f} s, {megabytes:.0f} MB; warm {again:.2f} s, a share of {again / seconds:.2f}"
+    if hand:
+        slow, memory = median(hand)
+        line += f"; by hand {slow:.1f} s, {memory:.0f} MB; ratio {slow / seconds:.1f}"
+    print(line, flush=True)
+
+
+def checked_out(clone: Path, folder: Path, revision: str) -> None:
+    measure(f"git clone -q --shared -n {shlex.quote(str(clone))} tree && git -C tree checkout -q {revision}", folder)
+
+
+def bisection(name: str, runs: int, clone: Path, good: str, config: Path) -> None:
+    def by_hand(folder: Path) -> Measure:
+        checked_out(clone, folder, good)
+        step = f"{STEP} {shlex.quote(str(config))} ../reference"
+        return measure(f"cd tree && {step} && git bisect start {BAD} {good} && git bisect run {step}", folder, CULPRIT)
+
+    flags = shlex.join([str(config), "--repo", str(clone), "--mode", "train"])
+    compare(name, runs, by_hand, f"{SHAPEGUARD} bisect {good} {BAD} {flags}", CULPRIT)
+
+
+def recording(runs: int, clone: Path) -> None:
+    texts = [text for name, (text, _) in corpus.texts().items() if "frontend/" not in name]
+
+    def by_hand(folder: Path) -> Measure:
+        """A process for each case, on all cores. A sample of the cases stands for all."""
+        checked_out(clone, folder, NEWEST)
+        for index in range(SAMPLED_CASES + 1):
+            (folder / f"{index}.config").write_bytes(texts[index * (len(texts) - 1) // SAMPLED_CASES])
+        # The first writes the bytecode.
+        measure(f"cd tree && {STEP} ../0.config ../0.json", folder)
+        steps = f"seq {SAMPLED_CASES} | xargs -P {os.cpu_count()} -I N {STEP} ../N.config ../N.json"
+        seconds, megabytes = measure(f"cd tree && {steps}", folder)
+        return seconds * len(texts) / SAMPLED_CASES, megabytes
+
+    flags = shlex.join(["--repo", str(clone), "--rev", NEWEST])
+    compare("record", runs, by_hand, f"{SHAPEGUARD} record builtin:models builtin:layers {flags}")
+
+
+def scaling(runs: int, clone: Path) -> None:
+    """A diff in which the first layer changes, and every other one follows."""
+    for configs, layers in ((1, 600), (1, 6000), (50, 3), (500, 3)):
+        network = {"l0": {"class": "split_dims", "from": "data", "axis": "F", "dims": (-1, 1)}}
+        for index in range(1, layers):
+            network[f"l{index}"] = {"class": "activation", "activation": "tanh", "from": f"l{index - 1}"}
+        network["output"] = network.pop(f"l{layers - 1}")
+        with tempfile.TemporaryDirectory() as folder:
+            for index in range(configs):
+                Path(folder, f"{index}.config").write_text(
+                    render({"extern_data": {"data": {"dim": 2 + index}}, "network": network})
+                )
+            flags = shlex.join([folder, "--repo", str(clone), "--base", GOOD_30, "--rev", BAD, "--mode", "train"])
+            compare(f"{configs} x {layers} layers", runs, None, f"{SHAPEGUARD} diff {flags}; test $? = 1")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("clone", type=lambda text: Path(text).absolute())
+    parser.add_argument("--published", type=lambda text: Path(text).absolute())
+    parser.add_argument("--runs", type=int, default=3)
+    works: dict[str, Callable[[], None]] = {
+        "help": lambda: compare("--help", args.runs, None, f"{SHAPEGUARD} --help"),
+        "30": lambda: bisection("30 commits", args.runs, args.clone, GOOD_30, SPLIT.absolute()),
+        "900": lambda: bisection("900 commits", args.runs, args.clone, GOOD_900, SPLIT.absolute()),
+        "published": lambda: bisection("published config", args.runs, args.clone, GOOD_30, args.published),
+        "record": lambda: recording(args.runs, args.clone),
+        "scale": lambda: scaling(args.runs, args.clone),
+    }
+    parser.add_argument("--only", nargs="+", choices=works, default=list(works))
+    args = parser.parse_args()
+    for name in args.only:
+        if name != "published" or args.published:
+            works[name]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,153 @@
+"""Snapshots that are taken over from another revision, and the guesses that order a search."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import PINNED, Repo
+
+from shapeguard.bisect.guide import narrow
+from shapeguard.jobs.session import Session
+from shapeguard.options import Options
+from shapeguard.outline import may_matter
+
+LIBRARY = '''import os
+import torch
+from ourlib import helper
+
+SIZE = 2
+TEMPLATE = """
+
+def size():
+    return 1
+
+def other():
+    pass
+"""
+FACTOR = helper.on_import()
+
+
+def doubled(function):
+    return lambda self: 2 * function(self)
+
+
+def idle():
+    return 1
+
+
+class Base(torch.nn.Module):
+    def extra(self):
+        return 0
+
+    def size(self, more=0):
+        def nested():
+            return 1
+
+        scope = {}
+        exec(TEMPLATE, scope)
+        with open(os.path.dirname(__file__) + "/size.txt") as file, open(helper.__file__[:-9] + "table.py") as table:
+            read = int(file.read()) + len(table.read())
+        return SIZE * FACTOR + more + nested() + self.extra() + scope["size"]() + read
+
+    def never(self):
+        return 1
+
+
+class Model(Base):
+    def forward(self, x):
+        return x[..., :1].repeat(1, 1, self.size())
+'''
+FILES = {
+    "__init__.py": "",
+    "model.py": LIBRARY,
+    "helper.py": "def on_import():\n    return 1\n",
+    "table.py": "def unread():\n    return 1\n",
+    "aside.py": "VALUE = 1\n",
+    "size.txt": "1",
+}
+CONFIG = """#!returnn.py
+from ourlib.model import Model
+extern_data = {"data": {"dim": 6}}
+def get_model(**_):
+    return Model()
+def forward_step(*, model, extern_data, **_):
+    model(extern_data["data"].raw_tensor)
+"""
+MATTER = {
+    "a default argument": ("model.py", "more=0", "more=1"),
+    "a constant": ("model.py", "SIZE = 2", "SIZE = 3"),
+    "a decorator": ("model.py", "    def size(self, m", "    @doubled\n    def size(self, m"),
+    "an override": ("model.py", "(Base):\n", "(Base):\n    def extra(self):\n        return 1\n\n"),
+    "a file that is no Python": ("size.txt", "1", "2"),
+    "a body that runs": ("model.py", "return 0", "return 1"),
+    "a nested function": ("model.py", "nested():\n            return 1", "nested():\n            return 2"),
+    "code in a string": ("model.py", "size():\n    return 1", "size():\n    return 2"),
+    "a function that runs on import": ("helper.py", "1", "2"),
+    "a module that is read as text": ("table.py", "1", "11"),
+    "a syntax error in an idle function": ("model.py", "idle():\n    return 1", "idle():\n    nonlocal x"),
+}
+DO_NOT_MATTER = {
+    "an idle function": ("model.py", "idle():\n    return 1", "idle():\n    return 2"),
+    "an idle method": ("model.py", "never(self):\n        return 1", "never(self):\n        x = 2\n        return x"),
+    "a comment": ("model.py", "scope = {}", "scope = {}  # why"),
+    "a module that is not imported": ("aside.py", "1", "2"),
+}
+
+
+def test_a_snapshot_is_reused_only_where_a_build_gives_the_same(work, shared, monkeypatch):
+    monkeypatch.chdir(work)
+    monkeypatch.setenv("SHAPEGUARD_CACHE", str(shared / "cache"))
+    repo = Repo(work)
+    repo.git("init", "-q")
+    (work / "ourlib").mkdir()
+    (work / "net.config").write_text(CONFIG)
+    commits = {}
+    for name, (edited, old, new) in {"start": ("", "", ""), **MATTER, **DO_NOT_MATTER}.items():
+        for file, text in FILES.items():
+            (work / "ourlib" / file).write_text(text.replace(old, new) if file == edited else text)
+        commits[name] = repo.commit(name)
+    with Session.open(Options(package="ourlib", returnn=PINNED, modes=["eval"])) as session:
+        runner, (case,) = session.runner, session.corpus(["net.config"]).cases
+        revisions = {name: session.sources.resolve(sha) for name, sha in commits.items()}
+        runner.start_search()
+        start = runner.build(revisions.pop("start"), [case])[case]
+        reused = {name for name, revision in revisions.items() if runner.reuse.find(revision, case)}
+        built = runner.build_all([(revision, [case]) for revision in revisions.values()])
+    same = {
+        name
+        for name, outcomes in zip(revisions, built, strict=True)
+        if getattr(outcomes[case], "snapshot", None) == start.snapshot
+    }
+    assert reused == same == DO_NOT_MATTER.keys()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("def idle():\n    return 1\n", "def idle():\n    yield 1\n"),
+        ('def idle():\n    "one"\n', 'def idle():\n    "other"\n'),
+        ("def idle(a):\n    pass\n", "def idle(b):\n    pass\n"),
+        ("def idle():\n    pass\n", "def idle():\n    pass\nx = 1\n"),
+        ("def idle():\n    pass\n", "def idle():\n    pass\n\ndef more():\n    pass\n"),
+        ("class A:\n    x = lambda: 1\n", "class A:\n    x = lambda: 2\n"),
+        ("@a\n\ndef idle():\n    pass\n", "@b\n\ndef idle():\n    pass\n"),
+    ],
+)
+def test_what_shows_without_a_call_matters(old, new):
+    assert may_matter(old.encode(), new.encode(), [])
+
+
+@given(st.data(), st.integers(2, 200), st.integers(1, 5))
+def test_a_guess_orders_the_search_and_never_decides_it(data, length, width):
+    line = list(range(length))
+    culprit = data.draw(st.sampled_from(line[1:]))
+    suspects, skipped = (data.draw(st.sets(st.sampled_from(line), max_size=size)) for size in (12, 2))
+    rounds = []
+
+    def judge(node):
+        assert node in rounds[-1]
+        return "skip" if node in skipped else "bad" if node >= culprit else "good"
+
+    good, bad = narrow(line, suspects, judge, rounds.append, width)
+    assert good < culprit <= bad and all(len(nodes) <= width for nodes in rounds)
+    if culprit in suspects and not skipped:
+        assert (good, bad) == (culprit - 1, culprit) and len(rounds) <= 1 + len(suspects).bit_length()
