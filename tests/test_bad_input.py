@@ -25,7 +25,7 @@ def assert_refused(result, *words):
         (("bisect", EARLY, LATE, SPLIT, "--layer", "imgae"), ("no case has a layer", "shapeguard show")),
         (("bisect", EARLY, LATE, SPLIT, "--reduce", SPLIT), ("would overwrite",)),
         (("bisect", EARLY, LATE, SPLIT, "--reduce", "x", "--log", "x"), ("another output",)),
-        (("bisect", EARLY, LATE, SPLIT, "--log", SPLIT / "x"), ("cannot be written",)),
+        (("bisect", EARLY, LATE, SPLIT, "--log", SPLIT / "x"), ("cannot write",)),
         (("show", SPLIT, "--rev", "pypi:1.20210922.145803"), ("no release", f"pypi:{AFTER}")),
         (("show", SPLIT, "--rev", "pypi:new"), ("no version",)),
         (("show", SPLIT, "--rev", "pypi:1.20190927.121701"), ("no returnn/ package", "2020-08-05")),

@@ -34,7 +34,15 @@ extern "C" __attribute__((optimize("O3"), visibility("hidden"))) int sgemm_(
   return 0;
 }
 """
-_SIGNS_OF_EXHAUSTION = ("No space left", "Killed", "out of memory", "Cannot allocate", "quota exceeded", "terminated")
+# Before 8dbbd85b3, a debugging helper uses a class that TensorFlow 2.21 has dropped.
+_NOTIFICATION = """#include <future>
+struct PlainNotification {
+  std::promise<void> done;
+  void Notify() { done.set_value(); }
+  void WaitForNotification() { done.get_future().wait(); }
+};
+"""
+_SIGNS_OF_EXHAUSTION = ("No space left", "Killed", "out of memory", "Cannot allocate", "quota exceeded", "signal")
 
 
 class DoesNotCompile(Exception):
@@ -112,6 +120,7 @@ def _library(compiler: Any, cache: str) -> str:
     code = re.sub(f'#include "({re.escape(standins.tree)}/.*)"', lambda match: _read(match[1]), compiler.code)
     if not re.search(r"\bStatus OK\(\)", _read(tf.sysconfig.get_include() + "/tensorflow/core/platform/status.h")):
         code = code.replace("Status::OK()", "Status()")
+    code = _NOTIFICATION + re.sub(r"(?m)^(\s*)Notification ", r"\1PlainNotification ", code)
     version = tf.__version__.partition("-")[0].split(".")
     macros = {"NDEBUG": 1, **(compiler.options.get("c_macro_defines") or {})}
     if tuple(map(int, version[:2])) >= (2, 20):

@@ -45,8 +45,10 @@ class LoadedConfig:
         return any(self.config.has(key) for key in ("network", "get_network", "hidden_size"))
 
     def is_for_theano(self) -> bool:
-        chooses = self.config.bool("use_tensorflow", False) or any(map(self.config.has, ("backend", "get_model")))
-        return self._loaded and not chooses
+        config = self.config
+        return self._loaded and not (
+            config.bool("use_tensorflow", False) or config.has("backend") or config.has("get_model")
+        )
 
     def net_dict(self, epoch: int | None) -> dict[str, Any]:
         """The network of `epoch`, or the final one, chosen as RETURNN's engine does."""

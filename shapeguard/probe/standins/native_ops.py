@@ -30,6 +30,7 @@ def install(compiled_into: str | None) -> None:
 
     if compiled_into:
         compiler.install_for_tensorflow(compiled_into)
+        OpMaker.with_cuda = False
     OpMaker.make_op = make_op
 
 
