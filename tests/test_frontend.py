@@ -46,7 +46,7 @@ class Model(torch.nn.Module):
         self.shared, self.cell = torch.nn.Linear(6, 6), torch.nn.GRUCell(6, 3)
         self.pool, self.drop = torch.nn.MaxPool1d(2), torch.nn.Dropout(0.3)
     def forward(self, x):
-        x = self.shared(x)
+        x = self.shared(x.to("cuda"))
         x = self.shared(self.drop(x))
         state, states = None, []
         for frame in x.unbind(1):

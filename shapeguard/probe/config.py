@@ -84,10 +84,13 @@ class LoadedConfig:
         if isinstance(error, SyntaxError):
             return "correct the syntax"
         if isinstance(error, ModuleNotFoundError):
-            name = (error.name or "").partition(".")[0]
-            if name in sys.modules:
-                return None
-            return f"install it, as with `pip install {name}`, or name its folder under import_paths in the settings"
+            # A module's name need not be that of its package, and a guess could install a stranger's.
+            known = _LIBRARIES.get(error.name or "")
+            return (
+                f"run: pip install {known}"
+                if known
+                else "install the module, or name its folder under import_paths in the settings"
+            )
         if not self._path.endswith(".py") and any("=" in key + value[0] for key, value in self.config.dict.items()):
             return "RETURNN reads a config as Python only if it starts with #! or its name ends in .py"
         if self._unset and not self._has_sizes and not isinstance(error, Explained):
@@ -137,6 +140,8 @@ class LoadedConfig:
         for name in ("value", "typed_value", "opt_typed_value", "int", "float", "bool", "bool_or_other", "list"):
             setattr(cls, name, watched(getattr(cls, name)))
 
+
+_LIBRARIES = {"tree": "dm-tree", **{name: name for name in ("h5py", "librosa", "scipy", "torch", "torchaudio")}}
 
 # Past every stage of a `get_network` whose config does not say how long it trains.
 _LATE_EPOCH = 100_000

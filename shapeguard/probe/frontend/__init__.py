@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import backends, compiler, failure
 from ..config import LoadedConfig
-from ..standins import library_names
+from ..standins import gpu, library_names
 
 MODULES = ("tensor/*.py", "frontend/*.py", "torch/frontend/*.py", "util/basic.py")
 """The large ones that every case imports."""
@@ -19,6 +19,7 @@ def import_library() -> None:
 
     torch.set_num_threads(1)
     library_names.install()
+    gpu.install_for_torch()
     importlib.import_module(f"{__name__}.session")
 
 

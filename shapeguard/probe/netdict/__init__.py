@@ -49,7 +49,7 @@ class Case:
         self._job, self._loaded = job, loaded
         self._export: dict[str, Any] = {}
         checkpoints.install()
-        gpu.install()
+        gpu.install_for_tensorflow()
         native_ops.install(compiled if job["values"] else None)
 
     def lacks_mode(self) -> bool:

@@ -1,4 +1,4 @@
-"""A GPU for the layers that only assert that there is one. Code that chooses by it is told that there is none."""
+"""A GPU for code that only insists on one. Code that chooses by it is told that there is none."""
 
 from __future__ import annotations
 
@@ -9,7 +9,29 @@ from typing import Any
 from . import used
 
 
-def install() -> None:
+def install_for_torch() -> None:
+    """A tensor that is sent to a GPU stays where it is."""
+    import torch
+
+    def on_cpu(argument: Any) -> Any:
+        if isinstance(argument, (str, torch.device)) and str(argument).startswith("cuda"):
+            used.add("GPU")
+            return "cpu"
+        if isinstance(argument, type) and argument.__module__ == "torch.cuda":
+            used.add("GPU")
+            return getattr(torch, argument.__name__)
+        return argument
+
+    def staying(usual: Any) -> Any:
+        return lambda tensor, *args, **named: usual(
+            tensor, *map(on_cpu, args), **{key: on_cpu(named[key]) for key in named}
+        )
+
+    torch.Tensor.to, torch.Tensor.type = staying(torch.Tensor.to), staying(torch.Tensor.type)
+    torch.Tensor.cuda = lambda tensor, *args, **options: tensor.to("cuda")
+
+
+def install_for_tensorflow() -> None:
     from returnn.tf.util import basic
 
     def is_available(*args: Any, **options: Any) -> bool:
