@@ -56,6 +56,6 @@ class Options:
         """Those that decide what is built, as on the command line."""
         words = [word for mode in self.modes for word in ("--mode", mode)]
         words += [f"--set={key}={value}" for key, value in self.overrides.items()]
-        for name in ("repo", "package", "returnn", "python", "epoch"):
-            words += [f"--{name}", str(getattr(self, name))] * bool(getattr(self, name))
+        for name in ("repo", "package", "returnn", "python", "epoch", "rtol", "atol"):
+            words += [f"--{name}", str(getattr(self, name))] * (getattr(self, name) is not None)
         return words + ["--values"] * bool(self.values)

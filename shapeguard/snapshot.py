@@ -52,6 +52,8 @@ class Values(Record, frozen=True, kw_only=True):
     """In a loop, one sum for each of the first steps."""
     seeded: tuple[str, ...] = ()
     """The variables whose values depend on the order in which they were made, in that order."""
+    varies: bool = False
+    """It gives other numbers under another seed of Python's and numpy's generators."""
 
 
 class NotRun(Record, frozen=True):

@@ -70,7 +70,31 @@ def forward_step(*, model, extern_data, **_):
         assert torch.equal(observed, model(x))
     sys.setprofile(profile)
 """
+VIEWED = """
+class Scale(torch.nn.Module):
+    def forward(self, x):
+        return torch.cat([x[:, :1], x[:, 1:] * (1 + new)], 1)
+
+class First(torch.nn.Module):
+    def forward(self, x):
+        return x[:, 0]
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scale, self.first = Scale(), First()
+        gates = {name: torch.nn.Linear(6, 1) for name in "abcdef"[:: 1 - 2 * new]}
+        self.beside = torch.nn.ModuleDict(sorted(gates.items()))
+        self.last = torch.nn.Tanh()
+    def forward(self, x):
+        h = self.scale(x)
+        return self.first(h), self.last(h), *(gate(x) for gate in self.beside.values())
+
+def forward_step(*, model, extern_data, **_):
+    model(extern_data["data"].raw_tensor)
+"""
 MODELS = {
+    "viewed": VIEWED,
     "innermost": TAGGED.format(inner='rf.cast(x, "float64") if new else x', handed="x"),
     "free": TAGGED.format(inner="rf.relu(x)", handed='rf.cast(x, "float64") if new else x'),
     "free_values": TAGGED.format(inner="rf.relu(x)", handed="x * (1 + new)"),
@@ -105,6 +129,7 @@ def models(tmp_path_factory, shared):
         ("free", {("block", "dtype")}, "block.last(0)"),
         ("free_values", {("block", "values")}, "block.last(0)"),
         ("looping", {("(model)", "values")}, "cell(0)"),
+        ("viewed", {("scale", "values")}, None),
         ("raises", {("block.inner", "build")}, None),
     ],
 )

@@ -62,6 +62,7 @@ def test_a_quiet_night_a_regression_and_its_acceptance(sg, work, clone, night):
     assert {change["config"] for change in found["changes"]} == {"configs/one.config", "configs/two.config"}
     assert tree_state(work / "golden") == goldens
 
+    (work.parent / "returnn").symlink_to(clone.path)
     accepted = sg(*result["accept"].split()[1:])
     assert (
         "the feature axis moved" in accepted.out and "Changed: configs/one.config (train), configs/two" in accepted.out
@@ -107,6 +108,17 @@ def test_only_prune_deletes_a_golden(sg, work):
     assert result.code == 1 and result.out.endswith(f"shapeguard record . --rev pypi:{BEFORE} --prune\n")
     assert sg.json("record", *flags, "--prune").json["pruned"] == ["b.config"]
     assert sg("diff", *flags).code == 0 and "b.config" not in (work / "golden/manifest.json").read_text()
+
+
+def test_a_file_with_a_golden_is_compared_and_never_pruned_however_it_looks(sg, work):
+    flags = [".", "--rev", f"pypi:{BEFORE}"]
+    (work / "odd.py").write_text("exec(open('emptied.config').read())")
+    write_config(work / "emptied.config")
+    assert sg("record", "odd.py", *flags).code == 0
+    (work / "emptied.config").write_text("#!rnn.py\n")
+    assert [case["status"] for case in sg.json("diff", *flags).json["cases"]] == ["changed", "changed"]
+    assert sg.json("record", *flags, "--prune").json["pruned"] == []
+    assert [case["status"] for case in sg.json("diff", *flags).json["cases"]] == ["unbuildable", "unbuildable"]
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")

@@ -18,6 +18,7 @@ from support import AFTER, BEFORE, EARLY, SPLIT
 
 from shapeguard.cases import Case, Config
 from shapeguard.compare import Selection
+from shapeguard.jobs.bisect import Bisection
 from shapeguard.jobs.comparison import Comparison, compared
 from shapeguard.jobs.culprits import Culprit, Trace
 from shapeguard.jobs.diff import Diff
@@ -129,6 +130,13 @@ def test_junit_fits_the_schema_and_keeps_errors_apart_from_failures(nasty, archi
         [],
         ["failure"],
     ]
+
+
+def test_a_scan_that_could_not_confirm_is_no_pass():
+    ends = dataclasses.replace(result([comparison("a.config", *[net(layer("a"))] * 2)]), trace=None)
+    scan = Bisection(ends.base, ends, Trace(unconfirmed={ends.comparisons[0].case: "timed out"}), 0)
+    assert 'errors="1"' in formats.render("junit", scan, False)
+    assert all("Could not finish" in formats.render(form, scan, False) for form in ("html", "github"))
 
 
 def test_a_summary_of_500_configs_fits_and_says_what_it_left_out(archive):

@@ -81,6 +81,9 @@ PAIRS = {
     * 2,
     "dropout": ({"output": linear("data", dropout=0.1)}, {"output": linear("data", dropout=0.2)}),
     "python_draw": (after(PYTHON_DRAW),) * 2,
+    "behind_a_draw": (after(PYTHON_DRAW), {**after(PYTHON_DRAW), "y": linear("x", activation="relu")}),
+    "turns_random": (after("source(0)"), after(PYTHON_DRAW)),
+    "other_draw": (after(PYTHON_DRAW), after(PYTHON_DRAW.replace(".random()", ".gauss(0, 1)"))),
     "renamed": (with_variables("a", "b"), with_variables("c", "d")),
     "reordered": (with_variables("a", "b"), with_variables("b", "a")),
     "stops": (after("source(0)"), after(FAILING)),
@@ -114,6 +117,8 @@ def compared(tmp_path_factory, shared):
         ("loop", "output/middle", {"output/early", "output/output", "output"}),
         ("branch", "output/true_layer/output", {"output/true_layer", "output"}),
         ("dropout", "output", set()),
+        ("behind_a_draw", "y", {"output"}),
+        ("turns_random", "x", {"y", "output"}),
         ("deep", "output", set()),
         ("stops", "x", set()),
     ],
@@ -128,7 +133,7 @@ def test_the_cause_is_the_first_layer_that_differs_on_equal_inputs(compared, nam
 def test_padding_and_chance_raise_no_alarm(compared, name):
     assert (compared[name]["status"], compared[name]["changes"]) == ("same", [])
     unrun = {item["layer"] for item in compared[name]["not_run"]}
-    expected = {"python_draw": {"x", "y", "output"}, "idle": {"output/true_layer", "output/true_layer/output"}}
+    expected = {"idle": {"output/true_layer", "output/true_layer/output"}}
     assert unrun == expected.get(name, set())
 
 
@@ -137,7 +142,8 @@ def test_a_renamed_variable_keeps_its_value(compared):
     assert compared["renamed"]["not_run"] == []
 
 
-def test_variables_made_in_another_order_are_neither_an_alarm_nor_a_pass(compared):
+def test_other_draws_or_another_order_of_variables_are_neither_an_alarm_nor_a_pass(compared):
+    assert (compared["other_draw"]["status"], compared["other_draw"]["changes"]) == ("partial", [])
     assert (compared["reordered"]["status"], compared["reordered"]["changes"]) == ("partial", [])
     assert compared["reordered"]["run"]().code == 3
 

@@ -30,11 +30,11 @@ class Gap(Struct, frozen=True):
     one_sided: bool = False
 
 
-def gaps(before: Snapshot, after: Snapshot) -> list[Gap]:
+def gaps(before: Snapshot, after: Snapshot, tolerance: Tolerance) -> list[Gap]:
     """For a comparison in which values were asked for."""
     old = {layer.name: layer for layer in before.layers}
     pairs = [(old[layer.name], layer) for layer in after.layers if layer.name in old]
-    reseeded = _reseeded(pairs)
+    reseeded = _reseeded(pairs, tolerance)
     found = []
     for one, other in pairs:
         trouble = [side.not_run for side in (other, one) if side.not_run]
@@ -45,24 +45,30 @@ def gaps(before: Snapshot, after: Snapshot) -> list[Gap]:
             reason = notation.not_run((serious or trouble)[0])
             found.append(Gap(one.name, reason, harmless=not serious, one_sided=len(serious) == 1))
         elif one.name in reseeded:
-            reason = f"{reseeded[one.name]} makes its variables in another order, so they got other values"
-            found.append(Gap(one.name, reason, one_sided=True))
+            found.append(Gap(one.name, reseeded[one.name], one_sided=True))
     return found
 
 
-def _reseeded(pairs: Sequence[tuple[Layer, Layer]]) -> dict[str, str]:
-    """Each layer in which two variables have traded their values, and all that it feeds."""
+def _reseeded(pairs: Sequence[tuple[Layer, Layer]], tolerance: Tolerance) -> dict[str, str]:
+    """Each layer that got other numbers by no fault of its code, and all that it feeds, with the reason."""
     readers: dict[str, list[str]] = defaultdict(list)
-    roots = []
+    roots: dict[str, str] = {}
+    varying: set[str] = set()
     for one, other in pairs:
         for source in other.sources:
             readers[source].append(other.name)
-        old, new = (side.values.seeded if side.values else () for side in (one, other))
+        if not one.values or not other.values:
+            continue
+        old, new = one.values.seeded, other.values.seeded
         if [name for name in old if name in new] != [name for name in new if name in old]:
-            roots.append(other.name)
+            roots[other.name] = f"{other.name} makes its variables in another order, so they got other values"
+        if one.values.varies and other.values.varies:
+            if varying.isdisjoint(other.sources) and _differ(one, other, tolerance):
+                roots[other.name] = f"{other.name} draws random numbers in Python, and got other ones"
+            varying.add(other.name)
     reached: dict[str, str] = {}
     spread(roots, readers, reached)
-    return reached
+    return {name: roots[root] for name, root in reached.items()}
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,10 @@ def value_changes(
     for change in structural:
         if change.level == "change":
             own[change.layer or ""].append(change)
-    skipped = {*_reseeded(pairs), *(name for name in own if any(item.kind in _INCOMPARABLE for item in own[name]))}
+    skipped = {
+        *_reseeded(pairs, tolerance),
+        *(name for name in own if any(item.kind in _INCOMPARABLE for item in own[name])),
+    }
     differing = {
         one.name: found for one, other in pairs if one.name not in skipped and (found := _differ(one, other, tolerance))
     }

@@ -66,14 +66,13 @@ class Goldens:
         return self._manifest.exists() or any(self.folder.rglob("*" + _SUFFIX))
 
     def slot(self, case: Case) -> Slot:
-        """A config's golden is named by its path from the nearest folder that holds both it and the goldens."""
         config = case.config
         if config.golden:
             return Slot(config.golden, case.mode)
         if config.name.startswith(BUILTIN):
             name, _, situation = config.name.removeprefix(BUILTIN).partition("@")
             return Slot(_BUILTIN + name, f"{situation}:{case.mode}" if situation else case.mode)
-        name = config.path.relative_to(os.path.commonpath([config.path, self._absolute])).as_posix()
+        name = self.name_of(config.path)
         owner = self.config_of(name)
         if isinstance(owner, Path) and owner.exists() and not owner.samefile(config.path):
             raise UsageError(
@@ -81,6 +80,10 @@ class Goldens:
                 "Give --golden a folder beside the folders of both."
             )
         return Slot(name, case.mode)
+
+    def name_of(self, config: Path) -> str:
+        """A config's golden is named by its path from the nearest folder that holds both it and the goldens."""
+        return config.relative_to(os.path.commonpath([config, self._absolute])).as_posix()
 
     def config_of(self, name: str) -> Path | str:
         """The config that a golden belongs to, or would if it still existed."""

@@ -50,7 +50,7 @@ def compared(
         status = "unbuildable"
     else:
         found = compare(before.snapshot, after.snapshot, selection.tolerance)
-        unrun = gaps(before.snapshot, after.snapshot) if case.values else []
+        unrun = gaps(before.snapshot, after.snapshot, selection.tolerance) if case.values else []
         changes = selection.narrow(found)
         if any(map(selection.counts, changes)):
             status = "changed"

@@ -1,3 +1,4 @@
+import dataclasses
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from shapeguard.errors import Exit, UnfinishedError, UntestableError, UsageError
 from shapeguard.golden import Origin
 from shapeguard.jobs.comparison import Comparison, Status, compared
 from shapeguard.jobs.culprits import Culprit, Trace
-from shapeguard.jobs.recorded import in_recorded_modes, missing, orphans
+from shapeguard.jobs.recorded import in_recorded_modes, missing, orphans, recorded_corpus
 from shapeguard.jobs.session import Configs, Session, no_network
 from shapeguard.runner import Build, Unfinished
 from shapeguard.sources import Revision
@@ -98,7 +99,7 @@ def against_goldens(
     session: Session, configs: Configs, golden: Path | None, revision: Revision, selection: Selection
 ) -> Diff:
     goldens = session.goldens(golden)
-    corpus = session.corpus(configs)
+    corpus = recorded_corpus(session, configs, goldens)
     if not goldens.exists and corpus.named:
         raise UsageError(
             f"{goldens.folder} holds no goldens. Write them with `shapeguard record`, or compare with --base REV."
@@ -116,6 +117,11 @@ def against_goldens(
         comparisons.append(compared(case, Build(snapshot) if snapshot else None, outcome, selection))
     comparisons += missing(orphans(corpus, goldens, everywhere=not configs), goldens)
     _check_subject(comparisons, corpus, selection)
+    others = session.runner.require([(revision, set(corpus.cases) - set(wanted))])[0]
+    remarks = corpus.remarks()
+    if labels := sorted(case.label for case, outcome in others.items() if not _is_passed_over(outcome)):
+        more = f" and {len(labels) - 3} more" * (len(labels) > 3)
+        remarks.append(f"Not compared, as the golden has only other modes: {', '.join(labels[:3])}{more}.")
     known = goldens.origins()
     origins = {case: known[slot] for case in cases if (slot := goldens.slot(case)) in known}
     accept = _accepting(session, configs, golden, revision, prune=any(item.status == "missing" for item in comparisons))
@@ -127,7 +133,7 @@ def against_goldens(
         corpus.without(cases),
         selection.strict,
         versions,
-        corpus.remarks(),
+        remarks,
         origins,
         accept,
     )
@@ -138,7 +144,11 @@ def _accepting(session: Session, configs: Configs, golden: Path | None, revision
     words = ["shapeguard", "record", *("./" * name.startswith("-") + name for name in dict.fromkeys(names))]
     words += ["--rev", revision.label if revision.kind == "commit" else revision.spec]
     words += ["--golden", str(golden)] * bool(golden)
-    return shlex.join([*words, *session.options.flags(), *["--prune"] * prune])
+    options = session.options
+    if options.repo and Path(options.repo).absolute().is_relative_to(session.cache):
+        # The nightly job's own clone is not on the machine of whoever reads its report.
+        options = dataclasses.replace(options, repo="../returnn")
+    return shlex.join([*words, *options.flags(), *["--prune"] * prune])
 
 
 def _check_subject(comparisons: list[Comparison], corpus: Corpus, selection: Selection) -> None:

@@ -8,7 +8,7 @@ from shapeguard.cases import Case
 from shapeguard.errors import Exit
 from shapeguard.golden import Origin, Slot
 from shapeguard.jobs.comparison import Comparison, compared
-from shapeguard.jobs.recorded import in_recorded_modes, orphans, shown
+from shapeguard.jobs.recorded import in_recorded_modes, orphans, recorded_corpus, shown
 from shapeguard.jobs.session import Configs, Session, no_network
 from shapeguard.runner import Build, Task, Unfinished
 from shapeguard.snapshot import Snapshot
@@ -70,7 +70,7 @@ def record(session: Session, configs: Configs, rev: str | None, golden: Path | N
     """Write a golden for each case that built or failed to. One that we could not finish keeps its old golden."""
     goldens = session.goldens(golden)
     goldens.origins()
-    corpus = session.corpus(configs)
+    corpus = recorded_corpus(session, configs, goldens)
     old = goldens.salvage(goldens.slot(case).name for case in corpus.cases)
     # What a golden holds stays up to date, unless it is ruled out: its modes, and its values.
     cases = [

@@ -11,6 +11,24 @@ from shapeguard.discovery import Corpus
 from shapeguard.files import absolute
 from shapeguard.golden import Goldens, Slot
 from shapeguard.jobs.comparison import Comparison
+from shapeguard.jobs.session import Configs, Session
+
+
+def recorded_corpus(session: Session, configs: Configs, goldens: Goldens) -> Corpus:
+    """The corpus, in which a file that has a golden is never passed over, as if it had been named."""
+    corpus, names = session.corpus(configs), set(goldens.names())
+    sieved = [
+        name for name in corpus.passed_over if corpus.tells_of_orphans and goldens.name_of(absolute(name)) in names
+    ]
+    cases = [
+        dataclasses.replace(case, config=dataclasses.replace(case.config, asked_for=True))
+        if goldens.slot(case).name in names
+        else case
+        for case in (*corpus.cases, *(session.discover(sieved).cases if sieved else ()))
+    ]
+    return dataclasses.replace(
+        corpus, cases=cases, passed_over=[name for name in corpus.passed_over if name not in sieved]
+    )
 
 
 def in_recorded_modes(cases: list[Case], goldens: Goldens, recorded: list[Slot]) -> list[Case]:
@@ -51,9 +69,8 @@ def expected(corpus: Corpus, goldens: Goldens) -> tuple[dict[Case, list[Case]], 
 
 
 def orphans(corpus: Corpus, goldens: Goldens, everywhere: bool) -> list[str]:
-    """The goldens whose config is gone, or is no network any more, in the folders that were asked about."""
+    """The goldens whose config is gone, in the folders that were asked about."""
     present = {goldens.slot(case).name for case in (*corpus.cases, *corpus.elsewhere)}
-    no_networks = {absolute(name) for name in corpus.passed_over}
     folders = [scope for scope in corpus.scopes if isinstance(scope, Path)]
     parts = [scope for scope in corpus.scopes if isinstance(scope, str)]
     gone = []
@@ -65,7 +82,7 @@ def orphans(corpus: Corpus, goldens: Goldens, everywhere: bool) -> list[str]:
             )
         else:
             asked = any(place.is_relative_to(folder) for place in goldens.places(name) for folder in folders)
-            is_gone = (everywhere or asked) and (config in no_networks or not config.exists())
+            is_gone = (everywhere or asked) and not config.exists()
         if is_gone:
             gone.append(name)
     return sorted(gone)

@@ -73,14 +73,16 @@ class Session:
     def corpus(self, configs: Configs) -> Corpus:
         if cases := [item for item in configs if isinstance(item, Case)]:
             return Corpus(cases, named=False)
-        options = self.options
-        flags = ConfigSettings(
-            modes=list(options.modes) or None, set=dict(options.overrides), epoch=options.epoch, values=options.values
-        )
         if tuple(configs) not in self._corpora:
-            found = discover(list(map(str, configs)), self.project, flags, self.cache, self.environment)
-            self._corpora[tuple(configs)] = found.shard(*options.shard) if options.shard else found
+            found, shard = self.discover(list(map(str, configs))), self.options.shard
+            self._corpora[tuple(configs)] = found.shard(*shard) if shard else found
         return self._corpora[tuple(configs)]
+
+    def discover(self, names: Sequence[str]) -> Corpus:
+        options = self.options
+        modes, overrides = list(options.modes) or None, dict(options.overrides)
+        flags = ConfigSettings(modes=modes, set=overrides, epoch=options.epoch, values=options.values)
+        return discover(names, self.project, flags, self.cache, self.environment)
 
     def selection(self, strict: bool | None = None, layer: str | None = None, kind: Kind | None = None) -> Selection:
         settings = self.project.settings

@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from shapeguard.api import Case, Comparison, ShapeguardError
-from shapeguard.jobs.recorded import expected
+from shapeguard.jobs.recorded import expected, recorded_corpus
 from shapeguard.jobs.session import Session
 from shapeguard.plugin.checker import Checker
 from shapeguard.report.text import printable
@@ -23,7 +23,8 @@ class Corpus(pytest.Collector):
     def collect(self) -> Iterator["CaseItem"]:
         try:
             with Session.open(self.checker.options) as session:
-                cases, gone = expected(session.corpus([]), session.goldens(None))
+                goldens = session.goldens(None)
+                cases, gone = expected(recorded_corpus(session, [], goldens), goldens)
         except ShapeguardError as error:
             raise self.CollectError(printable(str(error))) from None
         for case, others in cases.items():

@@ -130,16 +130,18 @@ def _library(compiler: Any, cache: str) -> str:
     flags += [f"-I{path}" for path in compiler.options.get("include_paths", ())]
     libraries = tf.sysconfig.get_link_flags()
     stem = os.path.join(cache, hashlib.sha256(repr((code, _BLAS, flags, tf.__version__)).encode()).hexdigest())
+    # Any compiler's library will do, but another compiler may not share an error.
+    error = f"{stem}.{int(os.stat(program).st_mtime)}.{os.stat(program).st_size}.error"
     with _turn(stem):
-        if not os.path.exists(stem + ".so") and not os.path.exists(stem + ".error"):
-            _compile([program, *flags], code, libraries, stem)
+        if not os.path.exists(stem + ".so") and not os.path.exists(error):
+            _compile([program, *flags], code, libraries, stem + ".so", error)
     if os.path.exists(stem + ".so"):
         return stem + ".so"
-    raise DoesNotCompile(f"{compiler.base_name} does not compile: {_read(stem + '.error')}")
+    raise DoesNotCompile(f"{compiler.base_name} does not compile: {_read(error)}")
 
 
-def _compile(command: list[str], code: str, libraries: list[str], stem: str) -> None:
-    with tempfile.TemporaryDirectory(dir=os.path.dirname(stem)) as folder:
+def _compile(command: list[str], code: str, libraries: list[str], library: str, error: str) -> None:
+    with tempfile.TemporaryDirectory(dir=os.path.dirname(library)) as folder:
         for name, text in (("op.cc", code), ("blas.cc", _BLAS)):
             with open(os.path.join(folder, name), "w") as file:
                 file.write(text)
@@ -151,8 +153,9 @@ def _compile(command: list[str], code: str, libraries: list[str], stem: str) -> 
         if done.returncode:
             with open(os.path.join(folder, "op.error"), "w") as file:
                 file.write(errors[0][:160])
-        suffix = ".error" if done.returncode else ".so"
-        os.replace(os.path.join(folder, "op" + suffix), stem + suffix)
+        os.replace(
+            os.path.join(folder, "op.error" if done.returncode else "op.so"), error if done.returncode else library
+        )
 
 
 def _read(path: str) -> str:

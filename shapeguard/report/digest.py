@@ -57,6 +57,8 @@ class Digest:
             self.groups += [Group(None, rest, diff.strict)] * bool(rest)
         found = diff.exit_code == Exit.FOUND or (bool(trace.culprits) and not diff.left_open)
         self.state: State = "changed" if found else "passed" if diff.exit_code == Exit.OK else "unfinished"
+        if self.state == "passed" and result.exit_code == Exit.UNFINISHED:
+            self.state = "unfinished"
         self.doubts = [*summary.exceptions(diff), *summary.doubts(trace, 10)]
 
     @property
@@ -68,6 +70,11 @@ class Digest:
         if self.state == "unfinished":
             return "; ".join(["Could not finish", *parts])
         return "; ".join(parts) or "No change"
+
+    @property
+    def obstacle(self) -> str:
+        """Why the run could not finish, where no single case is left open."""
+        return next(summary.doubts(self.trace, 10), "No case could be compared.")
 
     def culprits_of(self, item: Comparison) -> list[Culprit]:
         return self._blamed.get(item.case, [])

@@ -19,7 +19,7 @@ def render(digest: Digest) -> str:
         ("Could not finish", list(summary.exceptions_of(item)), item.config) for item in diff.left_open
     ]
     if digest.state == "unfinished" and not errors:
-        errors.append(("Could not finish", ["No case could be compared."], None))
+        errors.append(("Could not finish", [digest.obstacle], None))
     notices: list[Annotation] = []
     for group in digest.groups:
         verdict = list(summary.verdict(group.culprit, 5)) if group.culprit else []

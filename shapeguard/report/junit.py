@@ -13,7 +13,7 @@ from shapeguard.report.text import printable
 def render(digest: Digest) -> str:
     cases = [_case(digest, item) for item in digest.diff.comparisons]
     if digest.state == "unfinished" and not digest.diff.left_open:
-        cases.append(_error("No case could be compared."))
+        cases.append(_error(digest.obstacle))
     return _document(cases)
 
 

@@ -18,7 +18,9 @@ class Cache:
     def __init__(self, folder: Path, environment: Environment, variables: Mapping[str, str]) -> None:
         self._folder = folder
         self._variables = variables
-        libraries = sorted(item for item in variables.items() if item[0].startswith(("TF_", "TORCH_", "PYTORCH_")))
+        libraries = sorted(
+            item for item in variables.items() if item[0].startswith(("TF_", "TORCH_", "PYTORCH_", "CXX"))
+        )
         self._shared = hashlib.sha256(
             msgspec.msgpack.encode([probe_digest(), environment.identity, libraries])
         ).digest()

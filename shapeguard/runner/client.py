@@ -69,6 +69,10 @@ class _Server:
             socket.send_fds(self.control, [b"."], [theirs.fileno()])
         return ours
 
+    @property
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
     def check(self) -> None:
         """Raise if it has ended. Its sockets close a moment before its status is there."""
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -141,7 +145,7 @@ class Probes:
         yield from ((index, Unfinished("no backend takes it")) for index in pending)
 
     def _start(self, backend: str, trees: list[str]) -> None:
-        if backend not in self._servers:
+        if backend not in self._servers or self._servers[backend].has_ended:
             arguments = [str(self._cache), backend, *dict.fromkeys(trees[:2])]
             self._servers[backend] = _Server(
                 self._environment.executable, self._processes, arguments, verbose=self._verbose

@@ -115,8 +115,8 @@ class Runner:
             results.append({case: item for case, item in outcomes.items() if not isinstance(item, Untestable)})
         return results
 
-    def _key(self, revision: Revision, case: Case, task: Task) -> str:
-        return self._cache.key(self._sources.identity(revision), job(case, task), case.attempt)
+    def _key(self, revision: Revision, case: Case, task: Task, mark: str = "") -> str:
+        return self._cache.key(self._sources.identity(revision) + mark, job(case, task), case.attempt)
 
     def _recall(self, revision: Revision, case: Case, task: Task, reusing: bool) -> bool:
         """Whether the outcome is known now, without a build."""
@@ -124,10 +124,13 @@ class Runner:
         if outcome is None and revision.content is None:
             outcome = Untestable(f"it has no {self._sources.package}/ package")
         elif outcome is None:
-            key = self._key(revision, case, task)
-            outcome = self._cache.get(key)
-            if outcome is None and reusing and self.reuse and (outcome := self.reuse.find(revision, case)):
-                self._cache.put(key, outcome)
+            outcome = self._cache.get(self._key(revision, case, task))
+            if outcome is None and reusing and self.reuse:
+                # It has a key of its own, so that a golden is never written from one.
+                key = self._key(revision, case, task, "reused")
+                outcome = self._cache.get(key)
+                if outcome is None and (outcome := self.reuse.find(revision, case)):
+                    self._cache.put(key, outcome)
         if outcome is not None:
             self._note(revision, case, task, outcome)
         return outcome is not None

@@ -153,6 +153,9 @@ class Recorder:
             self.flow.set_origins(raw_of(tensor), origins)
             seen = Seen(kind, None, call.name, False, in_list) if index else Seen(kind, path)
             self.note(call.name + key * bool(index), seen, tensor, call.inputs or dims)
+        # A result that is a view of an input leaves the rest of that input to its earlier origins.
+        for tensor, origins in call.inputs.values():
+            self.flow.set_origins(raw_of(tensor), origins | self.flow.origins(raw_of(tensor)))
 
 
 def _methods(kind: type) -> Iterator[tuple[CodeType, str]]:

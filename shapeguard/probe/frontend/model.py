@@ -72,10 +72,10 @@ class Model:
             if raw.is_floating_point() and raw.numel():
                 sizes = seeded.squeezed(raw.shape)
                 is_even = len(sizes) < 2 and bool(raw.min() == raw.max())
+                # A single number is even also if it was drawn.
+                is_scale = is_even and bool(raw.min() > 0 if raw.numel() > 1 else raw.min() == 1)
                 if is_even or not variable.is_state:
-                    keyed.append(
-                        (variable, is_even, (variable.path, tuple(sorted(sizes)), is_even and bool(raw.min() > 0)))
-                    )
+                    keyed.append((variable, is_even, (variable.path, tuple(sorted(sizes)), is_scale)))
         alike = Counter(key for _, _, key in keyed)
         taken: Counter[Any] = Counter()
         for variable, is_even, key in keyed:

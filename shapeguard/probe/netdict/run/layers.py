@@ -80,12 +80,10 @@ def add_values(walk: Walk, records: list[dict[str, Any]]) -> None:
     for record in records:
         name = record["name"]
         found = first.get(name, NotRun("idle", "it has no tensor in this mode"))
-        if found != second.get(name, found):
-            found = NotRun("idle", "it differs from run to run")
         if isinstance(found, NotRun):
             record["not_run"] = dataclasses.asdict(found)
         else:
-            record["values"] = {**found, "seeded": run.parameters.turns.get(name, [])}
+            record["values"] = {**found, "seeded": run.parameters.turns.get(name, []), "varies": found != second[name]}
 
 
 def start(walk: Walk, variants: Sequence[tuple[str, Any]] = ()) -> Run:
