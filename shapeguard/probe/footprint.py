@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import cProfile
 import inspect
 import os
 import sys
@@ -15,6 +17,7 @@ WHOLE = "*"
 _executed: dict[int, CodeType] = {}
 _opened: set[str] = set()
 _doubted = _listening = False
+_running: tuple[Any, Any] | None = None
 
 
 def _note(frame: FrameType, event: str, argument: Any) -> None:
@@ -27,26 +30,50 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
         frame = sys._getframe(1)
         if not (frame.f_code.co_name == "get_data" and frame.f_back and frame.f_back.f_code.co_name == "get_code"):
             _opened.add(os.path.abspath(os.fsdecode(args[0])))
-    elif (event == "os.fork" and sys.gettrace() is _note) or (
-        event == "subprocess.Popen" and "python" in repr(args[:2])
-    ):
-        doubt()
+    elif event in ("os.fork", "subprocess.Popen") and (_running or sys.gettrace() is _note):
+        if not args or "python" in repr(args[:2] if "-c" in args[1] else args[0]):
+            doubt()
 
 
 def start() -> None:
-    global _listening
+    """Python's own profiler notes the calls, several times faster than a function of ours would."""
+    global _listening, _running
     if not _listening:
         _listening = True
         sys.addaudithook(_audit)
     threading.settrace(_note)
-    sys.settrace(_note)
+    profiler = cProfile.Profile(subcalls=False, builtins=False)
+    profiler.enable()
+    _running = profiler, sys.getprofile()
 
 
 def stop() -> None:
-    if sys.gettrace() is not _note:
-        doubt()
-    threading.settrace(None)
-    sys.settrace(None)
+    global _running
+    if _running:
+        (profiler, installed), _running = _running, None
+        if sys.getprofile() is not installed:
+            doubt()
+        profiler.disable()
+        threading.settrace(None)
+        _executed.update((id(entry.code), entry.code) for entry in profiler.getstats())
+
+
+@contextlib.contextmanager
+def without_profiler() -> Iterator[None]:
+    """For code that needs `sys.setprofile` for itself. Calls are then noted through `sys.settrace`."""
+    if not _running:
+        yield
+        return
+    stop()
+    threading.settrace(_note)
+    sys.settrace(_note)
+    try:
+        yield
+    finally:
+        if sys.gettrace() is not _note:
+            doubt()
+        sys.settrace(None)
+        start()
 
 
 def doubt() -> None:

@@ -86,6 +86,8 @@ def _serve_revision(requests: TextIO, reply: Reply, backend: Any, cache: str) ->
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     trouble = _import(opening, backend)
     gc.freeze()
+    # A build makes many objects and little garbage.
+    gc.set_threshold(100_000)
     gc.enable()
 
     def build(job: Message, folder: str) -> Message:

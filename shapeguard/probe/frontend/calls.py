@@ -15,6 +15,7 @@ from typing import Any, Callable, Hashable, Iterator
 
 import torch
 
+from .. import footprint
 from .flow import Flow
 from .model import ROOT, Model, frontend
 from .tensors import Taken, is_tensor, raw_of
@@ -77,7 +78,7 @@ class Recorder:
 
     def watch(self, function: Any, **arguments: Any) -> None:
         self._stack[0].frame = sys._getframe()
-        with self.flow:
+        with footprint.without_profiler(), self.flow:
             sys.setprofile(self._event)
             try:
                 function(**arguments)

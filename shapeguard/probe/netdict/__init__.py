@@ -31,6 +31,11 @@ def import_library() -> None:
     from tensorflow.python.framework import kernels
 
     kernels.get_registered_kernels_for_op("Mul")
+    # TensorFlow keeps the Python stack of each op, and RETURNN recurses once a layer: that is quadratic in the depth.
+    from tensorflow.python.util import tf_stack
+
+    stack = tf_stack.extract_stack()
+    tf_stack.extract_stack = lambda *args, **options: stack
     library_names.install()
     library_names.install_for_tensorflow()
     tf1_names.install()
