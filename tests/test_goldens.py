@@ -42,6 +42,16 @@ def test_a_golden_cut_anywhere_is_refused(cases, data):
             text.load(path)
 
 
+def test_goldens_of_a_released_format_open_whole():
+    """These files stay as they are when the format moves on."""
+    goldens = Goldens(CONFIGS.parent / "format1")
+    snapshots = goldens.read(goldens.names())
+    assert snapshots.keys() == goldens.origins().keys() and len(goldens.names()) == 4
+    for name in goldens.names():
+        own = {slot.case: snapshot for slot, snapshot in snapshots.items() if slot.name == name}
+        assert text.dump(own) == (goldens.folder / f"{name}.golden").read_bytes()
+
+
 def test_a_write_that_fails_leaves_the_old_golden(tmp_path, monkeypatch):
     goldens, slot = Goldens(tmp_path / "golden"), Slot("a.config", "train")
     goldens.write({slot: net(layer("old"))}, ORIGIN, tmp_path)

@@ -8,7 +8,7 @@ from shapeguard.api import Guard
 from shapeguard.cli.progress import progress_display
 from shapeguard.jobs.session import Session
 from shapeguard.options import Options
-from shapeguard.report.text import join
+from shapeguard.report.plain import join
 from shapeguard.runner import Build, Unfinished
 
 

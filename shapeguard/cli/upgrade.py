@@ -14,12 +14,13 @@ def upgrade(
     """Tell what each later behavior_version does to a config."""
     from shapeguard.cli import running
     from shapeguard.jobs import upgrade as job
-    from shapeguard.report import json, text
+    from shapeguard.report import json
+    from shapeguard.report.upgrade import render
     from shapeguard.runner import Unfinished
 
     with running.open_session(options) as session:
         result = job.upgrade(session, configs or [], rev, session.selection(strict))
-    print(json.dump(json.upgrade(result)) if form == "json" else text.upgrade(result, options.verbose))
+    print(json.dump(json.upgrade(result)) if form == "json" else render(result, options.verbose))
     effects = {step.effect for walk in result.walks for step in walk.steps}
     stuck = any(isinstance(walk.start, Unfinished) for walk in result.walks)
     if stuck or "unfinished" in effects or all(walk.version is None for walk in result.walks):

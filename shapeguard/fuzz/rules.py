@@ -46,6 +46,8 @@ _ACTIVATIONS = ("relu", "tanh", "sigmoid", "softmax", "log_softmax", "exp", "abs
 
 
 def _rule(fits: Callable[[Form], bool], *layer_classes: str) -> Callable[[Rule], Rule]:
+    """The rule is for the given classes, or else for the one that it is named after."""
+
     def register(rule: Rule) -> Rule:
         RULES.update(dict.fromkeys(layer_classes or [rule.__name__[1:]], (fits, rule)))
         return rule

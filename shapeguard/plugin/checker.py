@@ -7,7 +7,7 @@ import pytest
 
 from shapeguard.api import Case, Comparison, Guard, ShapeguardError
 from shapeguard.options import Options
-from shapeguard.report import summary, text
+from shapeguard.report import plain, summary, text
 
 
 class Checker:
@@ -33,14 +33,14 @@ class Checker:
             result = self._guard.diff(cases, rev=self._rev, golden=golden)
         except ShapeguardError as error:
             raise pytest.fail.Exception(
-                f"shapeguard could not finish: {text.printable(str(error))}", pytrace=False
+                f"shapeguard could not finish: {plain.printable(str(error))}", pytrace=False
             ) from None
         self._strict = result.strict
         return result.comparisons
 
     def check_finished(self, item: Comparison) -> None:
         if item.is_open:
-            pytest.fail(text.join(summary.exceptions_of(item)), pytrace=False)
+            pytest.fail(plain.join(summary.exceptions_of(item)), pytrace=False)
 
     def judge(self, item: Comparison) -> None:
         __tracebackhide__ = True
@@ -51,6 +51,8 @@ class Checker:
                 if item.status == "missing"
                 else "--shapeguard-update accepts this"
             )
-            pytest.fail(text.join(*told, summary.exceptions_of(item), [f"If this is intended, {step}."]), pytrace=False)
+            pytest.fail(
+                plain.join(*told, summary.exceptions_of(item), [f"If this is intended, {step}."]), pytrace=False
+            )
         if item.status != "same":
-            pytest.skip(text.join(summary.exceptions_of(item)))
+            pytest.skip(plain.join(summary.exceptions_of(item)))

@@ -14,7 +14,7 @@ from shapeguard.files import cache_folder
 from shapeguard.options import Mode
 from shapeguard.plugin.checker import Checker
 from shapeguard.probe.netdict.export import Writer
-from shapeguard.report import summary, text
+from shapeguard.report import summary
 
 FOLDER = "__shapeguard__"
 
@@ -46,7 +46,7 @@ class Snapshots:
         (item,) = self._checker.compare([Case(file, mode, values=values)], self._request.path.parent / FOLDER)
         self._checker.check_finished(item)
         if item.status == "unbuildable":
-            pytest.fail(text.join(summary.exceptions_of(item)), pytrace=False)
+            pytest.fail(plain.join(summary.exceptions_of(item)), pytrace=False)
         self._checker.judge(item)
 
     def _name(self) -> str:

@@ -10,7 +10,7 @@ from shapeguard.api import Case, Comparison, ShapeguardError
 from shapeguard.jobs.recorded import expected, recorded_corpus
 from shapeguard.jobs.session import Session
 from shapeguard.plugin.checker import Checker
-from shapeguard.report.text import printable
+from shapeguard.report.plain import printable
 
 
 class Corpus(pytest.Collector):

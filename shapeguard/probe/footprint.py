@@ -30,9 +30,15 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
         frame = sys._getframe(1)
         if not (frame.f_code.co_name == "get_data" and frame.f_back and frame.f_back.f_code.co_name == "get_code"):
             _opened.add(os.path.abspath(os.fsdecode(args[0])))
-    elif event in ("os.fork", "subprocess.Popen") and (_running or sys.gettrace() is _note):
-        if not args or "python" in repr(args[:2] if "-c" in args[1] else args[0]):
-            doubt()
+    elif _starts_python(event, args) and (_running or sys.gettrace() is _note):
+        doubt()
+
+
+def _starts_python(event: str, args: tuple[Any, ...]) -> bool:
+    if event != "subprocess.Popen":
+        return event == "os.fork"
+    program, words = args[:2]
+    return "python" in repr((program, words) if "-c" in words else program)
 
 
 def start() -> None:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from shapeguard.report import summary, text
+from shapeguard.report import plain, summary, text
 from shapeguard.report.digest import Digest
 
 _SHOWN = 10
@@ -35,7 +35,7 @@ def render(digest: Digest) -> str:
     warnings: list[Annotation] = [("Not compared", digest.doubts, None)] * bool(digest.doubts)
     notices += [("shapeguard", [line], None) for line in summary.caveats(diff)]
     commands = [*_commands("error", errors), *_commands("warning", warnings), *_commands("notice", notices)]
-    return "\n".join([*commands, text.join([summary.tally(diff)])])
+    return "\n".join([*commands, plain.join([summary.tally(diff)])])
 
 
 def failed(message: str) -> str:
@@ -52,10 +52,10 @@ def _commands(level: str, annotations: list[Annotation]) -> Iterator[str]:
             **({"file": os.path.relpath(config)} if config and os.path.isfile(config) else {}),
         }
         listed = ",".join(
-            f"{key}={_data(text.printable(value)).replace(':', '%3A').replace(',', '%2C')}"
+            f"{key}={_data(plain.printable(value)).replace(':', '%3A').replace(',', '%2C')}"
             for key, value in properties.items()
         )
-        yield f"::{level} {listed}::{_data(text.join(text.cut(lines, 30)))}"
+        yield f"::{level} {listed}::{_data(plain.join(plain.cut(lines, 30)))}"
 
 
 def _data(value: str) -> str:

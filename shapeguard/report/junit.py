@@ -4,10 +4,10 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from shapeguard.jobs.comparison import Comparison
-from shapeguard.report import summary, text
+from shapeguard.report import plain, summary, text
 from shapeguard.report.digest import Digest
+from shapeguard.report.plain import printable
 from shapeguard.report.stories import listing, stories
-from shapeguard.report.text import printable
 
 
 def render(digest: Digest) -> str:
@@ -37,12 +37,12 @@ def _case(digest: Digest, item: Comparison) -> Element:
         verdicts = [list(summary.verdict(culprit, 5)) for culprit in culprits]
         message = ". ".join([listing(causes, 3, "; "), *(lines[0] for lines in verdicts)])
         told = text.changes([(item.label, changes)], digest.diff.strict, 20)
-        SubElement(case, "failure", message=printable(message)).text = text.join(*told, *verdicts, troubles)
+        SubElement(case, "failure", message=printable(message)).text = plain.join(*told, *verdicts, troubles)
     elif item.status != "same":
         tag = "error" if item.is_open else "failure" if item.status in ("new", "missing") else "skipped"
-        SubElement(case, tag, message=printable(troubles[0])).text = text.join(troubles)
+        SubElement(case, tag, message=printable(troubles[0])).text = plain.join(troubles)
     elif troubles:
-        SubElement(case, "system-out").text = text.join(troubles)
+        SubElement(case, "system-out").text = plain.join(troubles)
     return case
 
 

@@ -6,14 +6,14 @@ from typing import get_args
 
 from shapeguard.jobs.check import Check, Verdict
 from shapeguard.jobs.fuzz import Fuzzing
-from shapeguard.report import summary, text
+from shapeguard.report import plain, summary, text
 from shapeguard.report.stories import counted, listing
 from shapeguard.runner import Unfinished
 from shapeguard.settings import Law
 
 
 def check(result: Check, verbose: bool) -> str:
-    most, builds = text.most_items(verbose), result.builds
+    most, builds = plain.most_items(verbose), result.builds
     alike: dict[tuple[str, str, str], list[Verdict]] = defaultdict(list)
     for item in result.violations:
         alike[item.trial.law, item.trial.layer_class, item.trial.message].append(item)
@@ -26,12 +26,12 @@ def check(result: Check, verbose: bool) -> str:
     ending = [f"{found} at {builds.revision.label}{accepted}."]
     if not all(case.values for case in builds.outcomes):
         ending.append("The numbers were not checked; --values does that.")
-    return text.join(
+    return plain.join(
         *(_violation(group, most) for group in alike.values()),
-        text.table([["class", "a wrong n_out", "a wrong out_type"], *handling]) if handling else [],
+        plain.table([["class", "a wrong n_out", "a wrong out_type"], *handling]) if handling else [],
         _tally(result),
         _not_tried(result) if verbose else [],
-        text.cut(troubles, 4 * most),
+        plain.cut(troubles, 4 * most),
         [*ending, *summary.passed_over(builds.passed_over, most), *builds.remarks],
     )
 
@@ -55,7 +55,7 @@ def _tally(result: Check) -> Iterator[str]:
     )
     outcomes = ["holds", "violated", "accepted", "not_tried"]
     rows = [[law, *(str(counts[law, outcome]) for outcome in outcomes)] for law in get_args(Law)]
-    return text.table([["law", *(outcome.replace("_", " ") for outcome in outcomes)], *rows])
+    return plain.table([["law", *(outcome.replace("_", " ") for outcome in outcomes)], *rows])
 
 
 def _not_tried(result: Check) -> Iterator[str]:
@@ -67,7 +67,7 @@ def _not_tried(result: Check) -> Iterator[str]:
 
 
 def fuzz(result: Fuzzing, verbose: bool) -> str:
-    most = text.most_items(verbose)
+    most = plain.most_items(verbose)
     blocks = []
     for find in result.finds:
         first, *others = text.changes([(f"{find.file} ({find.mode})", find.changes)], result.strict, most)
@@ -87,4 +87,4 @@ def fuzz(result: Fuzzing, verbose: bool) -> str:
         ending.append(f"Favoured, as their code differs: {listing(result.favoured, 2 * most)}.")
     if not result.finds:
         ending += summary.values_note(item.case for item in tried)
-    return text.join(*blocks, text.cut(troubles, most), ending)
+    return plain.join(*blocks, plain.cut(troubles, most), ending)

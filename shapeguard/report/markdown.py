@@ -11,8 +11,8 @@ from shapeguard.jobs.culprits import Culprit
 from shapeguard.jobs.dossier import Patch
 from shapeguard.report import summary
 from shapeguard.report.digest import Digest, Group
+from shapeguard.report.plain import printable
 from shapeguard.report.stories import Cause, counted, listing, stories
-from shapeguard.report.text import printable
 
 _MOST = 10
 _MOST_STORIES = 50

@@ -1,8 +1,5 @@
 """Plain text. By default it fits one screen however large the network is; `verbose` leaves nothing out."""
 
-import itertools
-import re
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 from shapeguard import notation
@@ -10,16 +7,11 @@ from shapeguard.compare import Change
 from shapeguard.jobs.bisect import Bisection
 from shapeguard.jobs.diff import Diff
 from shapeguard.jobs.record import Builds, Recording
-from shapeguard.jobs.upgrade import Step, Upgrade, Walk
 from shapeguard.report import summary
 from shapeguard.report.digest import Digest, Group
+from shapeguard.report.plain import cut, join, most_items, table
 from shapeguard.report.stories import Cause, counted, listing, stories
 from shapeguard.runner import Build, Unfinished
-
-
-def printable(text: str) -> str:
-    """Users' text stays text: no escape code or line break in it reaches the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def record(result: Recording, verbose: bool) -> str:
@@ -84,44 +76,6 @@ def bisection(result: Bisection, verbose: bool) -> str:
     return join(*blocks, cut(doubts, 4 * most), [nothing] if nothing else [], _notes(result.ends, most))
 
 
-def upgrade(result: Upgrade, verbose: bool) -> str:
-    most, builds = most_items(verbose), result.builds
-    blocks = [_walk(walk, result.strict, most) for walk in result.walks]
-    notes = [*summary.values_note(builds.outcomes), *summary.passed_over(builds.passed_over, most), *builds.remarks]
-    return join(*blocks, notes)
-
-
-def _walk(walk: Walk, strict: bool, most: int) -> Iterator[str]:
-    if walk.version is None:
-        yield summary.trouble(walk.case.label, walk.start)
-        return
-    yield f"{walk.case.label} has behavior_version {walk.version}" + ", the newest" * (not walk.steps)
-    told = [(step, list(_step(step, strict, most))) for step in walk.steps]
-    # Steps that change nothing, or fail alike, are told together.
-    for _, group in itertools.groupby(told, lambda item: (item[1], item[0].comparison.changes and item[0].base)):
-        (first, (effect, *details)), *others = group
-        last = others[-1][0] if others else first
-        start = first.version - 1 if first.effect == "rejected" else first.base
-        yield f"  {start} to {last.version}: {effect}"
-        yield from (f"  {line}" for line in details)
-
-
-def _step(step: Step, strict: bool, most: int) -> Iterator[str]:
-    item = step.comparison
-    if isinstance(item.after, Unfinished):
-        yield f"not checked: {item.after.reason}"
-    elif item.after and item.after.snapshot.failure:
-        yield f"rejected: {notation.failure(item.after.snapshot.failure)}"
-    else:
-        yield {
-            "unaffected": "only notices" if item.changes else "unaffected",
-            "partial": "not all layers were run",
-        }.get(step.effect, step.effect)
-        for alike in stories([("", item.changes)], strict):
-            yield from list(story(alike, most, strict))[1:]
-        yield from (line[1:] for line in summary.not_run("", [(gap.layer, gap.reason) for gap in item.gaps]))
-
-
 def show(builds: Builds) -> str:
     blocks: list[Iterable[str]] = []
     for case, outcome in builds.outcomes.items():
@@ -146,20 +100,6 @@ def _unrun(outcome: Build | Unfinished) -> list[tuple[str, str]]:
 
 def is_built(outcome: Build | Unfinished) -> bool:
     return isinstance(outcome, Build) and not outcome.snapshot.failure
-
-
-def most_items(verbose: bool) -> int:
-    return sys.maxsize >> 4 if verbose else 5
-
-
-def join(*blocks: Iterable[str]) -> str:
-    joined = "\n\n".join(filter(None, ("\n".join(map(printable, block)) for block in blocks)))
-    # GitHub's runner would obey these in a log.
-    return re.sub(r"(?m)^( *:):", r"\1\\:", joined).replace("##[", "##\\[")
-
-
-def cut(lines: list[str], most: int) -> list[str]:
-    return lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most} more, which -v lists"]
 
 
 def changes(cases: Sequence[tuple[str, Sequence[Change]]], strict: bool, most: int) -> list[list[str]]:
@@ -218,9 +158,3 @@ def layer_rows(build: Build) -> list[list[str]]:
     if not any(row[-1] for row in rows[1:]):
         rows = [row[:-2] for row in rows]
     return rows
-
-
-def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()

@@ -13,7 +13,7 @@ from shapeguard import notation
 from shapeguard.compare import Change
 from shapeguard.jobs.comparison import Comparison
 from shapeguard.jobs.record import Builds
-from shapeguard.report import summary, text
+from shapeguard.report import plain, summary, text
 from shapeguard.report.digest import Digest
 from shapeguard.report.html import graph
 from shapeguard.report.stories import counted, listing
@@ -99,7 +99,7 @@ def _page(name: str, **values: Any) -> str:
     import markupsafe
 
     def as_text(value: Any) -> Any:
-        return text.printable(value) if type(value) is str else value
+        return plain.printable(value) if type(value) is str else value
 
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_FOLDER),
