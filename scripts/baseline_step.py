@@ -17,7 +17,7 @@ from shapeguard.runner.runner import job
 
 
 def main() -> int:
-    config, reference = (Path(argument).absolute() for argument in sys.argv[1:])
+    config, reference = (Path(argument).resolve() for argument in sys.argv[1:])
     os.environ.update(probe_variables())
     from shapeguard.probe import case, eras, netdict, standins
 

@@ -13,7 +13,7 @@ backend = "torch"
 time, steps = Dim(None, name="time"), Dim(None, name="steps")
 features, out, classes = Dim(8, name="features"), Dim(6, name="out"), Dim(5, name="classes")
 extern_data = {{
-    "data": {{"dims": (batch_dim, time, features), "dtype": "float32", "feature_dim": features}},
+    "data": {{"dims": (batch_dim, time, features), "dtype": "float32", "feature_dim_axis": 2}},
     "classes": {{"dims": (batch_dim, steps), "dtype": "int32", "sparse_dim": classes}},
 }}
 

@@ -148,6 +148,7 @@ def _inputs(templates: Any, frames: Sequence[int]) -> Any:
             array.astype(str) if data.dtype == "string" else torch.tensor(array, dtype=getattr(torch, data.dtype))
         )
     if "seq_tag" not in inputs.data:
-        tags = numpy.array([f"seq-{index}" for index in range(len(frames))])
-        inputs.data["seq_tag"] = Tensor("seq_tag", dims=[batch], dtype="string", raw_tensor=tags)
+        tags = inputs.data["seq_tag"] = Tensor("seq_tag", dims=[batch], dtype="string")
+        # Until mid 2023 the public setter rejects strings.
+        tags._raw_tensor = numpy.array([f"seq-{index}" for index in range(len(frames))])
     return inputs

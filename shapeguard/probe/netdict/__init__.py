@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import importlib.util
 import os
+import sys
 from typing import Any
 
 from .. import backends, eras, failure
@@ -31,14 +32,29 @@ def import_library() -> None:
     from tensorflow.python.framework import kernels
 
     kernels.get_registered_kernels_for_op("Mul")
-    # TensorFlow keeps the Python stack of each op, and RETURNN recurses once a layer: that is quadratic in the depth.
-    from tensorflow.python.util import tf_stack
-
-    stack = tf_stack.extract_stack()
-    tf_stack.extract_stack = lambda *args, **options: stack
+    _spare_deep_stacks()
     library_names.install()
     library_names.install_for_tensorflow()
     tf1_names.install()
+
+
+def _spare_deep_stacks() -> None:
+    """TensorFlow keeps the Python stack of each op, and RETURNN recurses once a layer: quadratic in the depth."""
+    from tensorflow.python.framework import error_interpolation, ops
+
+    usual = ops._create_c_op
+    none = eras.accepted(usual, extract_traceback=False)
+
+    def create(*args: Any, **options: Any) -> Any:
+        try:
+            sys._getframe(1000)
+        except ValueError:
+            return usual(*args, **options)
+        return usual(*args, **{**options, **none})
+
+    ops._create_c_op = create
+    # This would quote the stack of an op that fails.
+    error_interpolation.interpolate_graph = lambda message, graph: message
 
 
 def import_returnn() -> None:
