@@ -17,72 +17,88 @@ from typing import Any
 
 from shapeguard.corpus.layers import SAMPLES
 from shapeguard.corpus.sample import Sample
-from shapeguard.corpus.situations import SITUATIONS, Situation
+from shapeguard.corpus.situations import SITUATIONS, Net, Situation
 from shapeguard.jobs.session import Session
 from shapeguard.options import Options
 from shapeguard.runner import Build
-from shapeguard.snapshot import Layer
 
 FURTHER, WRONG_SIZE = 11, 23
+AGREES = (
+    "source(0) if (lambda layer: layer.output.get_time_dim_tag() == layer.get_out_data_from_opts("
+    "**{key: item for key, item in layer.kwargs.items() if key != 'output'}).get_time_dim_tag())(self.sources[0]) "
+    "else 1/0"
+)
 
 
-def laid_out(situation: Situation, axes: list[str]) -> Situation:
-    sizes = {"T": None, "?": None, "F": 8, "further": FURTHER}
-    roles = {
-        f"{role}_dim_axis": axes.index(role[0].upper())
-        for role in ("batch", "time", "feature")
-        if role[0].upper() in axes
-    }
-    shape = tuple(sizes[axis] for axis in axes if axis != "B")
-    return dataclasses.replace(situation, data={**situation.data, "shape": shape, **roles})
+def laid_out(situation: Situation, layers: Net, axes: list[str], roles: tuple[str, ...]) -> str:
+    sizes = {"B": None, "T": None, "?": None, "F": 8, "further": FURTHER}
+    data = {**situation.data, "shape": tuple(sizes[axis] for axis in axes if axis != "B")}
+    data.update({f"{role}_dim_axis": axes.index(role[0].upper()) for role in roles if role[0].upper() in axes})
+    if "fixed" in layers:
+        shape = [{"B": 3, "T": 17}.get(axis, sizes[axis]) for axis in axes]
+        layers = {**layers, "fixed": {**layers["fixed"], "eval": f"tf.ensure_shape(source(0), {shape})"}}
+    return dataclasses.replace(situation, data=data).config(layers)
 
 
-def trials(law: str, sample: Sample, name: str) -> Iterator[str]:
+def behind(layers: Net, name: str, options: dict[str, Any], own: bool) -> Net:
+    """The layer reads its source, or else each of its other inputs, through one more layer."""
+    layer, more = dict(layers[name]), {}
+    for key, value in layers[name].items():
+        if isinstance(value, str) and (key == "from" if own else key not in ("class", "from") and value in layers):
+            layer[key], more[f"altered_{key}"] = f"altered_{key}", {**options, "from": value}
+    return {**layers, **more, name: layer}
+
+
+def trials(law: str, sample: Sample, place: str, name: str) -> Iterator[str]:
     """Configs, of which one should show the violation."""
-    situation, layers = SITUATIONS[name], sample.layers
-    axes = {"two_dynamic": ["B", "T", "?", "F"], "feature_major": ["B", "F", "T"]}.get(name, ["B", "T", "F"])
-    if law == "axis_order" and name == "loop":
-        swapped = {"class": "swap_axes", "from": "data:source", "axis1": "B", "axis2": "F"}
-        yield situation.config({**layers, "x": swapped})
-    elif law == "axis_order" and "image" in layers:
-        swapped = {"class": "swap_axes", "from": "split", "axis1": "T", "axis2": "dim:4"}
-        yield situation.config({**layers, "split": layers["image"], "image": swapped})
-    elif law == "axis_order":
-        for order in (axes[::-1], ["B", "F", *axes[1:-1]], ["T", "B", *axes[2:]]):
-            yield laid_out(situation, order).config(layers) if len(set(order)) == len(axes) else ""
+    situation, layers = SITUATIONS[place], sample.layers
+    axes = {"two_dynamic": ["B", "T", "?", "F"], "feature_major": ["B", "F", "T"], "sparse": ["B", "T"]}.get(
+        place, ["B", "T", "F"]
+    )
+    roles = ("batch", "time", "feature")
+    if law == "axis_order":
+        for first, second in (("B", "F"), ("B", "T"), ("T", "dim:4")):
+            yield situation.config(behind(layers, name, {"class": "swap_axes", "axis1": first, "axis2": second}, True))
+        for order in (axes[::-1], ["B", axes[-1], *axes[1:-1]]):
+            yield from (laid_out(situation, layers, order, named) for named in (roles, roles[:2]))
     elif law == "unrelated_dims":
+        at = len(axes) - (axes[-1] == "F")
         for further in ("further", "?"):
-            place = len(axes) - (axes[-1] == "F")
-            yield laid_out(situation, [*axes[:place], further, *axes[place:]]).config(layers)
+            yield laid_out(situation, layers, [*axes[:at], further, *axes[at:]], roles)
+        wider = behind(layers, name, {"class": "expand_dims", "axis": "spatial", "dim": FURTHER}, False)
+        yield laid_out(situation, wider, [*axes[:at], "further", *axes[at:]], roles)
     elif law == "out_type":
         for option in ({"n_out": WRONG_SIZE}, {"out_type": {"dim": WRONG_SIZE}}):
-            yield situation.config({**layers, "layer": {**layers["layer"], **option}})
+            yield situation.config({**layers, name: {**layers[name], **option}})
     elif law == "declared_output":
+        yield situation.config({**layers, name: {key: item for key, item in layers[name].items() if key != "output"}})
         yield situation.config(
-            {**layers, "layer": {key: item for key, item in layers["layer"].items() if key != "output"}}
+            {**layers, "agrees": {"class": "eval", "from": name, "eval": AGREES, "is_output_layer": True}}
         )
     else:
         yield situation.config(layers)
 
 
-def shows(law: str, name: str, usual: Layer, trial: Build) -> bool:
-    def facets(layer: Layer) -> tuple[list[str], ...]:
-        dims = ["B" if axis.is_batch else str(axis.size) for axis in layer.axes]
-        return sorted(dims), [
-            str(None if axis is None else dims[axis]) for axis in (layer.time_axis, layer.feature_axis)
-        ]
+def facets(build: Build, name: str) -> tuple[list[str], list[str | None]]:
+    """A layer's dims, and those that have the roles."""
+    layers = {layer.name: layer for layer in build.snapshot.layers}
+    layer, data = layers[name], layers["data:data"]
+    time = data.axes[data.time_axis or 0]
+    dims = ["B" if axis.is_batch else "T" if axis == time else str(axis.size) for axis in layer.axes]
+    return sorted(dims), [None if axis is None else dims[axis] for axis in (layer.time_axis, layer.feature_axis)]
 
-    if trial.snapshot.failure:
-        return law != "out_type" and trial.snapshot.failure.layer == name
-    layers = {layer.name: layer for layer in trial.snapshot.layers}
-    layer = layers[name]
-    if law == "out_type":
-        return facets(layer) == facets(usual)
+
+def shows(law: str, name: str, usual: Build, trial: Build) -> bool:
+    if failure := trial.snapshot.failure:
+        return law != "out_type" and failure.layer in (name, "agrees" * ("ZeroDivision" in failure.error))
+    before, after = facets(usual, name), facets(trial, name)
     if law == "unrelated_dims":
-        return facets(layer)[0] not in (sorted([*facets(usual)[0], str(size)]) for size in (FURTHER, None))
+        has_further = any(axis.size == FURTHER for layer in trial.snapshot.layers for axis in layer.axes)
+        return has_further and after[0] != sorted([*before[0], str(FURTHER)])
     if law in ("beam", "batch"):
-        return bool(getattr(layer, law) != getattr(layers[layer.sources[0]], law))
-    return law == "axis_order" and facets(layer) != facets(usual)
+        layers = {layer.name: layer for layer in trial.snapshot.layers}
+        return bool(getattr(layers[name], law) != getattr(layers[layers[name].sources[0]], law))
+    return before == after if law == "out_type" else law == "axis_order" and before != after
 
 
 def main() -> None:
@@ -98,8 +114,9 @@ def main() -> None:
     }
     findings: dict[tuple[str, str], list[Any]] = defaultdict(list)
     for item in json.loads(args.found.read_text())["violations"]:
-        # The other layers of a sample only set its scene, and have samples of their own.
-        if item["config"] in samples and item["layer"] in ("layer", "output/layer"):
+        # What an `eval` layer does is up to its string, and not to RETURNN.
+        own = samples[item["config"]][0].layers if item["config"] in samples else {}
+        if item["layer"].removeprefix("output/") in own and item["layer_class"] != "eval":
             findings[item["law"], item["layer_class"]].append(item)
     args.out.mkdir(parents=True, exist_ok=True)
     lists: dict[tuple[str, bool], list[str]] = defaultdict(list)
@@ -110,13 +127,12 @@ def main() -> None:
             (case,) = session.corpus([item["config"]]).cases
             usual = session.runner.build(revision, [case])[case]
             assert isinstance(usual, Build)
-            own = next(layer for layer in usual.snapshot.layers if layer.name == item["layer"])
-            for text in filter(None, trials(law, *samples[item["config"]])):
+            for text in trials(law, *samples[item["config"]], item["layer"].removeprefix("output/")):
                 path.write_text(text)
                 session.forget()
                 trial = dataclasses.replace(case, config=dataclasses.replace(case.config, path=path.absolute()))
                 outcome = session.runner.build(revision, [trial])[trial]
-                if isinstance(outcome, Build) and shows(law, item["layer"], own, outcome):
+                if isinstance(outcome, Build) and shows(law, item["layer"], usual, outcome):
                     return True
             path.unlink()
             return False

@@ -129,6 +129,8 @@ class Workshop:
             finally:
                 # Only those of variants that are run get values.
                 del known[count:]
+        if layer.output.placeholder is None:
+            raise NotTried("on other inputs it gives no tensor")
         return Variant(layer, [item.output for item in inputs.values()], given, self.dims_of(layer.output))
 
     def dims_of(self, data: Any) -> list[str]:
