@@ -218,4 +218,4 @@ def test_show_prints_a_table(sg):
     out = sg("show", CONFIGS / "attention.config", "--rev", PINNED, "--mode", "search").out
     rows = {line.split()[0]: " ".join(line.split()) for line in out.splitlines()}
     assert rows["conv"] == "conv conv [B, T, F=8] d2 {F=6} -> {F=8} float32 data:data W [3,6,8], bias [8]"
-    assert "[B] int32, sparse(5), beam 3 of dec/output dec/prob" in rows["dec/output"]
+    assert "[B] {} -> {} int32, sparse(5), beam 3 of dec/output dec/prob" in rows["dec/output"]
