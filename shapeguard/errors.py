@@ -11,6 +11,10 @@ class UsageError(ShapeguardError):
     """Bad usage or input."""
 
 
+class SwappedError(UsageError):
+    """The old end of a range is the newer one."""
+
+
 class UnfinishedError(ShapeguardError):
     """shapeguard or its environment failed. This says nothing about any config or revision."""
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from shapeguard.bisect.evidence import Key
 from shapeguard.cases import Case
 from shapeguard.compare import Selection
-from shapeguard.errors import ShapeguardError, UsageError
+from shapeguard.errors import ShapeguardError, SwappedError, UsageError
 from shapeguard.jobs.comparison import Comparison, compared
 from shapeguard.jobs.culprits import Culprit, Trace, trace
 from shapeguard.jobs.diff import Diff
@@ -24,7 +24,8 @@ def traced(session: Session, diff: Diff, selection: Selection) -> Diff:
         try:
             part = _bisect(session, start, diff.revision, items, selection)
         except ShapeguardError as error:
-            part = Trace(unconfirmed={item.case: f"could not be bisected: {error}" for item in items if item.case})
+            why = f"its golden is from {start}, a later revision" if isinstance(error, SwappedError) else error
+            part = Trace(unconfirmed={item.case: f"could not be bisected: {why}" for item in items if item.case})
         found = Trace(
             _merged(found.culprits, part.culprits), found.flaky | part.flaky, found.unconfirmed | part.unconfirmed
         )

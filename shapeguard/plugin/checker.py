@@ -1,5 +1,6 @@
 """Turns the API's results into pytest's outcomes."""
 
+import re
 from functools import cached_property
 from pathlib import Path
 
@@ -32,8 +33,9 @@ class Checker:
                 self._guard.record(cases, rev=self._rev, golden=golden)
             result = self._guard.diff(cases, rev=self._rev, golden=golden)
         except ShapeguardError as error:
+            said = re.sub(r"--(rev|repo) ", r"--shapeguard-\1=", str(error))
             raise pytest.fail.Exception(
-                f"shapeguard could not finish: {plain.printable(str(error))}", pytrace=False
+                f"shapeguard could not finish: {plain.printable(said)}", pytrace=False
             ) from None
         self._strict = result.strict
         return result.comparisons

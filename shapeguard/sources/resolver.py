@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from shapeguard.errors import UsageError
+from shapeguard.errors import SwappedError, UsageError
 from shapeguard.processes import ProcessGroup
 from shapeguard.sources import releases, trees
 from shapeguard.sources.history import History, Node
@@ -179,8 +179,8 @@ class Sources:
         )
 
 
-def _swapped(good: Revision, bad: Revision) -> UsageError:
-    return UsageError(
+def _swapped(good: Revision, bad: Revision) -> SwappedError:
+    return SwappedError(
         f"the ends are swapped: {bad.label} is older than {good.label}. "
         "Give the older revision first, also to find a fix."
     )
