@@ -11,8 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from shapeguard.cases import Case, Config
-from shapeguard.runner.environment import probe_variables
+from shapeguard.core.case import Case, Config
+from shapeguard.revisions.environment import probe_variables
 from shapeguard.runner.runner import job
 
 

@@ -20,8 +20,8 @@ from pathlib import Path
 
 import psutil
 
-from shapeguard import corpus
-from shapeguard.configtext import render
+from shapeguard.returnn import corpus
+from shapeguard.returnn.configtext import render
 
 GOOD_30, GOOD_900, BAD, CULPRIT = "6f7f622", "4b209e4ae", "ea3e91f", "2ff056de3"
 NEWEST = "b46ff5f0f"

@@ -15,12 +15,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from shapeguard.corpus.layers import SAMPLES
-from shapeguard.corpus.sample import Sample
-from shapeguard.corpus.situations import SITUATIONS, Net, Situation
-from shapeguard.jobs.session import Session
-from shapeguard.options import Options
+from shapeguard.commands.session import Session
+from shapeguard.returnn.corpus.layers import SAMPLES
+from shapeguard.returnn.corpus.sample import Sample
+from shapeguard.returnn.corpus.situations import SITUATIONS, Net, Situation
 from shapeguard.runner import Build
+from shapeguard.settings.options import Options
 
 FURTHER, WRONG_SIZE = 11, 23
 AGREES = (

@@ -13,9 +13,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from shapeguard.errors import Exit, ShapeguardError
-from shapeguard.files import cache_folder
+from shapeguard.core.errors import Exit, ShapeguardError
 from shapeguard.report import folder, formats
+from shapeguard.system.files import cache_folder
 
 UPSTREAM = "https://github.com/rwth-i6/returnn"
 

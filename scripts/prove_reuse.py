@@ -13,9 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from shapeguard.jobs.session import Session
-from shapeguard.options import Options
+from shapeguard.commands.session import Session
 from shapeguard.runner import Build
+from shapeguard.settings.options import Options
 
 
 def snapshots(clone: Path, commits: list[str], configs: list[str], *, reusing: bool) -> list[object]:

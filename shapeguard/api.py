@@ -5,18 +5,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
-from shapeguard.cases import Case
+from shapeguard.commands import bisect, diff, record
+from shapeguard.commands import diff_bisect as nightly
+from shapeguard.commands.bisect import Bisection
+from shapeguard.commands.culprits import Culprit
+from shapeguard.commands.diff import Diff
+from shapeguard.commands.record import Recording
+from shapeguard.commands.session import Configs, Session
 from shapeguard.compare import Change
-from shapeguard.errors import ShapeguardError, UnfinishedError, UsageError
-from shapeguard.jobs import bisect, diff, nightly, record
-from shapeguard.jobs.bisect import Bisection
-from shapeguard.jobs.comparison import Comparison
-from shapeguard.jobs.culprits import Culprit
-from shapeguard.jobs.diff import Diff
-from shapeguard.jobs.record import Recording
-from shapeguard.jobs.session import Configs, Session
-from shapeguard.options import Kind, Options
+from shapeguard.compare.cases import Comparison
+from shapeguard.core.case import Case
+from shapeguard.core.errors import ShapeguardError, UnfinishedError, UsageError
 from shapeguard.runner import Progress
+from shapeguard.settings.options import Kind, Options
 
 __all__ = [
     "Bisection",

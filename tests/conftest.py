@@ -6,8 +6,8 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 from support import AFTER, BEFORE, EARLY, LATE, Repo, Shell
 
-from shapeguard.processes import ProcessGroup
-from shapeguard.sources import Sources
+from shapeguard.revisions import Sources
+from shapeguard.system.processes import ProcessGroup
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")

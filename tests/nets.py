@@ -3,7 +3,7 @@
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from shapeguard.snapshot import Axis, Beam, Layer, Snapshot, Variable
+from shapeguard.probe.protocol.snapshot import Axis, Beam, Layer, Snapshot, Variable
 
 B, T = Axis(None, "B"), Axis(None, "time")
 

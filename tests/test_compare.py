@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from nets import B, T, edited, layer, linear, net, snapshots, static, variable
 
 from shapeguard.compare import compare
-from shapeguard.snapshot import Axis, Beam, Failure, Snapshot
+from shapeguard.probe.protocol.snapshot import Axis, Beam, Failure, Snapshot
 
 DATA = layer("data")
 U, V = Axis(None, "u"), Axis(None, "v")

@@ -3,9 +3,9 @@ from collections import Counter
 
 from support import PINNED, ROOT, write_config
 
-from shapeguard import corpus
-from shapeguard.corpus.layers import SAMPLES
 from shapeguard.golden import Goldens
+from shapeguard.returnn import corpus
+from shapeguard.returnn.corpus.layers import SAMPLES
 
 NOT_COVERED = {
     "kenlm": "it compiles KenLM, which is in a submodule that releases lack, and reads a language model",

@@ -10,7 +10,7 @@ from nets import layer, net
 from shapeguard.compare import Tolerance, compare
 from shapeguard.probe import fingerprint, seeded
 from shapeguard.probe.fingerprint import Padded, along
-from shapeguard.snapshot import Values
+from shapeguard.probe.protocol.snapshot import Values
 
 KEYS = ["B", "None", "5"]
 LENGTHS = numpy.array([4, 9, 2])

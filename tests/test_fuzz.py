@@ -1,7 +1,7 @@
 from support import AFTER, BEFORE, PINNED
 
-from shapeguard.fuzz import CLASSES, generate
-from shapeguard.fuzz.rules import RULES
+from shapeguard.returnn.fuzz import CLASSES, generate
+from shapeguard.returnn.fuzz.rules import RULES
 
 
 def test_a_find_is_shrunk_to_a_config_that_bisects(sg, work, history):

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from nets import layer, net, snapshots
 from support import AFTER, BEFORE, CONFIGS, SPLIT, causes, tree_state, write_config
 
-from shapeguard.errors import UsageError
+from shapeguard.core.errors import UsageError
 from shapeguard.golden import Goldens, Origin, Slot, text
-from shapeguard.snapshot import Failure, Snapshot
+from shapeguard.probe.protocol.snapshot import Failure, Snapshot
 
 ORIGIN = Origin("pypi:1", None, {"python": "3"})
 failures = st.builds(Snapshot, failure=st.builds(Failure, st.text(), st.none() | st.text()))

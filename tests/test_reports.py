@@ -16,16 +16,16 @@ from markdown_it import MarkdownIt
 from nets import B, T, edited, layer, linear, net
 from support import AFTER, BEFORE, EARLY, SPLIT
 
-from shapeguard.cases import Case, Config
+from shapeguard.commands.bisect import Bisection
+from shapeguard.commands.culprits import Culprit, Trace
+from shapeguard.commands.diff import Diff
 from shapeguard.compare import Selection
-from shapeguard.jobs.bisect import Bisection
-from shapeguard.jobs.comparison import Comparison, compared
-from shapeguard.jobs.culprits import Culprit, Trace
-from shapeguard.jobs.diff import Diff
+from shapeguard.compare.cases import Comparison, compared
+from shapeguard.core.case import Case, Config
+from shapeguard.probe.protocol.snapshot import Failure, Snapshot
 from shapeguard.report import formats
+from shapeguard.revisions import Revision
 from shapeguard.runner import Build, Unfinished
-from shapeguard.snapshot import Failure, Snapshot
-from shapeguard.sources import Revision
 
 NASTY = "::error::<script>alert(1)</script>[bold]|`a`\x1b[31m\n::warning::##[error]%0A\"'&amp;\x00"
 SHOWN = "<script>alert(1)</script>[bold]|`a`\\x1b[31m\\n::warning::"

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from support import PINNED, Repo
 
 from shapeguard.bisect.guide import narrow
-from shapeguard.jobs.session import Session
-from shapeguard.options import Options
-from shapeguard.outline import may_matter
+from shapeguard.commands.session import Session
+from shapeguard.runner.outline import may_matter
+from shapeguard.settings.options import Options
 
 LIBRARY = '''import os
 import torch

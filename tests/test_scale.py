@@ -8,7 +8,7 @@ import pytest
 from distributed import LocalCluster
 from support import BEFORE, tree_state, write_config
 
-from shapeguard import eviction
+from shapeguard.runner import eviction
 
 REV = ("--rev", f"pypi:{BEFORE}")
 

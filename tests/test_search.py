@@ -13,11 +13,11 @@ from support import Repo
 from shapeguard.bisect.evidence import Evidence
 from shapeguard.bisect.scan import scan
 from shapeguard.bisect.search import attribute
-from shapeguard.cases import Case, Config
 from shapeguard.compare import Selection, Tolerance, compare
-from shapeguard.snapshot import Failure, Snapshot
-from shapeguard.sources import History
-from shapeguard.sources.repository import Repository
+from shapeguard.core.case import Case, Config
+from shapeguard.probe.protocol.snapshot import Failure, Snapshot
+from shapeguard.revisions import History
+from shapeguard.revisions.repository import Repository
 
 CASE = Case(Config("net", Path("net")), "train")
 

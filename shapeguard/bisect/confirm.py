@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from shapeguard.bisect.evidence import Sighting
-from shapeguard.cases import BUILTIN, Case
 from shapeguard.compare import Selection, compare
+from shapeguard.core.case import BUILTIN, Case
+from shapeguard.revisions import History, Revision
 from shapeguard.runner import Build, Runner
-from shapeguard.sources import History, Revision
 
 # A config that tosses a coin passes with a chance of 1 in 4**repeats, so a quick one is built more often.
 _MOST_REPEATS = 5

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from shapeguard import notation
-from shapeguard.cases import Case
 from shapeguard.compare import Change, Tolerance, compare
-from shapeguard.snapshot import Snapshot
-from shapeguard.sources import History, Node, Revision, Verdict
+from shapeguard.core import notation
+from shapeguard.core.case import Case
+from shapeguard.probe.protocol.snapshot import Snapshot
+from shapeguard.revisions import History, Node, Revision, Verdict
 
 Look = Callable[[Revision, Sequence[Case]], dict[Case, Snapshot | None]]
 """The snapshots of cases at a revision. None: it cannot be tested there."""

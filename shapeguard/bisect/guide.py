@@ -7,11 +7,10 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from shapeguard import outline
-from shapeguard.cases import Case
 from shapeguard.compare import Change
-from shapeguard.runner import Runner
-from shapeguard.sources import History, Node, Sources, Verdict
+from shapeguard.core.case import Case
+from shapeguard.revisions import History, Node, Sources, Verdict
+from shapeguard.runner import Runner, outline
 
 
 def narrow(

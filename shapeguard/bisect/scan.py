@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from shapeguard.bisect.evidence import Boundary, Evidence, Sighting
-from shapeguard.cases import Case
 from shapeguard.compare import Selection
-from shapeguard.sources import Node
+from shapeguard.core.case import Case
+from shapeguard.revisions import Node
 
 
 def scan(

@@ -13,10 +13,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from shapeguard.bisect.evidence import Boundary, Evidence, Key, Sighting
-from shapeguard.cases import Case
 from shapeguard.compare import Change
-from shapeguard.snapshot import Failure
-from shapeguard.sources import History, Node, Verdict
+from shapeguard.core.case import Case
+from shapeguard.probe.protocol.snapshot import Failure
+from shapeguard.revisions import History, Node, Verdict
 
 Judge = Callable[[Node], Verdict]
 Narrow = Callable[[Case, Change, Sequence[Node], Judge], tuple[Node, Node]]

@@ -9,7 +9,7 @@ import typer
 
 from shapeguard.cli import bisect, cache, check, diff, fuzz, record, show, upgrade
 from shapeguard.cli.shared import with_shared_options
-from shapeguard.errors import Exit, ShapeguardError, UntestableError, UsageError
+from shapeguard.core.errors import Exit, ShapeguardError, UntestableError, UsageError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (record.record, diff.diff, bisect.bisect, upgrade.upgrade, show.show, check.check, fuzz.fuzz):

@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from shapeguard.cli import shared
 from shapeguard.cli.shared import ReportFormat
-from shapeguard.options import Options
+from shapeguard.settings.options import Options
 
 
 def bisect(

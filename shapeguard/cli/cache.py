@@ -2,7 +2,7 @@ import shutil
 
 import typer
 
-from shapeguard.files import CACHE_PARTS, cache_folder
+from shapeguard.system.files import CACHE_PARTS, cache_folder
 
 app = typer.Typer(help="Look at the cache, or empty it. SHAPEGUARD_CACHE moves it.", no_args_is_help=True)
 

@@ -1,7 +1,7 @@
 from shapeguard.cli import shared
 from shapeguard.cli.shared import Format
-from shapeguard.errors import Exit
-from shapeguard.options import Options
+from shapeguard.core.errors import Exit
+from shapeguard.settings.options import Options
 
 
 def check(
@@ -9,8 +9,9 @@ def check(
 ) -> int:
     """Test every layer against the laws, at one revision."""
     from shapeguard.cli import running
-    from shapeguard.jobs import check as job
-    from shapeguard.report import json, laws
+    from shapeguard.commands import check as job
+    from shapeguard.report.formats import json
+    from shapeguard.report.formats.text import laws
     from shapeguard.runner import Unfinished
 
     with running.open_session(options) as session:

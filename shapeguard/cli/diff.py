@@ -5,8 +5,8 @@ from typer import Option
 
 from shapeguard.cli import shared
 from shapeguard.cli.shared import ReportFormat
-from shapeguard.errors import Exit, ShapeguardError
-from shapeguard.options import Options
+from shapeguard.core.errors import Exit, ShapeguardError
+from shapeguard.settings.options import Options
 
 if TYPE_CHECKING:
     from shapeguard.api import Diff

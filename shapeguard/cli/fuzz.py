@@ -5,8 +5,8 @@ from typer import Argument, Option
 
 from shapeguard.cli import shared
 from shapeguard.cli.shared import Format
-from shapeguard.errors import Exit, UsageError
-from shapeguard.options import DEFAULT_EXAMPLES, Options
+from shapeguard.core.errors import Exit, UsageError
+from shapeguard.settings.options import DEFAULT_EXAMPLES, Options
 
 
 def fuzz(
@@ -26,8 +26,9 @@ def fuzz(
 ) -> int:
     """Generate small networks, and write a minimal config for each change between two revisions."""
     from shapeguard.cli import running
-    from shapeguard.jobs import fuzz as job
-    from shapeguard.report import json, laws
+    from shapeguard.commands import fuzz as job
+    from shapeguard.report.formats import json
+    from shapeguard.report.formats.text import laws
 
     if options.modes or options.epoch:
         raise UsageError("fuzz chooses each network's mode, and they have no epochs. Leave out --mode and --epoch.")

@@ -4,7 +4,7 @@ from typer import Option
 
 from shapeguard.cli import shared
 from shapeguard.cli.shared import Format
-from shapeguard.options import Options
+from shapeguard.settings.options import Options
 
 
 def record(
@@ -17,7 +17,7 @@ def record(
 ) -> int:
     """Build every case at one revision, and write its golden."""
     from shapeguard.cli import running
-    from shapeguard.report import json, text
+    from shapeguard.report.formats import json, text
 
     with running.open_guard(options) as guard:
         result = guard.record(configs or [], rev=rev, golden=golden, prune=prune)

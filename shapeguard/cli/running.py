@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 
 from shapeguard.api import Guard
 from shapeguard.cli.progress import progress_display
-from shapeguard.jobs.session import Session
-from shapeguard.options import Options
+from shapeguard.commands.session import Session
 from shapeguard.report.plain import join
 from shapeguard.runner import Build, Unfinished
+from shapeguard.settings.options import Options
 
 
 @contextlib.contextmanager

@@ -11,8 +11,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from shapeguard.errors import UsageError
-from shapeguard.options import DEFAULT_ATOL, DEFAULT_MEMORY, DEFAULT_RTOL, DEFAULT_TIMEOUT, KINDS, Options
+from shapeguard.core.errors import UsageError
+from shapeguard.settings.options import DEFAULT_ATOL, DEFAULT_MEMORY, DEFAULT_RTOL, DEFAULT_TIMEOUT, KINDS, Options
 
 ModeChoice = enum.StrEnum("ModeChoice", ["train", "eval", "search"])
 KindChoice = enum.StrEnum("KindChoice", list(KINDS))  # type: ignore[misc]

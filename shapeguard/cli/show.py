@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from shapeguard.cli import shared
-from shapeguard.options import Options
+from shapeguard.settings.options import Options
 
 Format = enum.StrEnum("Format", ["text", "json", "html"])
 
@@ -17,8 +17,8 @@ def show(
 ) -> int:
     """Print a config's layers as a table, or draw them."""
     from shapeguard.cli import running
-    from shapeguard.jobs.record import build
-    from shapeguard.report import html, json, text
+    from shapeguard.commands.record import build
+    from shapeguard.report.formats import html, json, text
 
     with running.open_session(options) as session:
         builds = build(session, [config], rev)

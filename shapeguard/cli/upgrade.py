@@ -1,7 +1,7 @@
 from shapeguard.cli import shared
 from shapeguard.cli.shared import Format
-from shapeguard.errors import Exit
-from shapeguard.options import Options
+from shapeguard.core.errors import Exit
+from shapeguard.settings.options import Options
 
 
 def upgrade(
@@ -13,9 +13,9 @@ def upgrade(
 ) -> int:
     """Tell what each later behavior_version does to a config."""
     from shapeguard.cli import running
-    from shapeguard.jobs import upgrade as job
-    from shapeguard.report import json
-    from shapeguard.report.upgrade import render
+    from shapeguard.commands import upgrade as job
+    from shapeguard.report.formats import json
+    from shapeguard.report.formats.text.versions import render
     from shapeguard.runner import Unfinished
 
     with running.open_session(options) as session:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container
 from dataclasses import dataclass
 
-from shapeguard.snapshot import Layer
+from shapeguard.probe.protocol.snapshot import Layer
 
 DimPair = tuple[str, str]
 """A dim's label before, and the label of the dim that has its place after."""

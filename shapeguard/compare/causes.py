@@ -13,10 +13,10 @@ from typing import TypeVar
 import msgspec
 
 from shapeguard.compare.alignment import Aligned
-from shapeguard.compare.change import Change
-from shapeguard.compare.variables import VariablePair
-from shapeguard.options import Kind
-from shapeguard.snapshot import Layer
+from shapeguard.compare.kinds.variables import VariablePair
+from shapeguard.core.change import Change
+from shapeguard.probe.protocol.snapshot import Layer
+from shapeguard.settings.options import Kind
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from shapeguard.compare.change import Change
-from shapeguard.snapshot import Layer, Snapshot
+from shapeguard.core.change import Change
+from shapeguard.probe.protocol.snapshot import Layer, Snapshot
 
 
 def without_lone_inputs(before: Snapshot, after: Snapshot) -> tuple[Snapshot, Snapshot]:

@@ -1,14 +1,14 @@
-from shapeguard import notation
 from shapeguard.compare import parts
 from shapeguard.compare.alignment import Aligned, DimPair, align
 from shapeguard.compare.causes import Finding, attribute
-from shapeguard.compare.change import Change, Tolerance
-from shapeguard.compare.facets import facet_changes
-from shapeguard.compare.identity import identity_changes
+from shapeguard.compare.kinds.dim_identity import identity_changes
+from shapeguard.compare.kinds.facets import facet_changes
+from shapeguard.compare.kinds.variables import VariablePair, variable_changes
 from shapeguard.compare.values import value_changes
-from shapeguard.compare.variables import VariablePair, variable_changes
-from shapeguard.options import KINDS
-from shapeguard.snapshot import Snapshot
+from shapeguard.core import notation
+from shapeguard.core.change import Change, Tolerance
+from shapeguard.probe.protocol.snapshot import Snapshot
+from shapeguard.settings.options import KINDS
 
 _DEFAULT = Tolerance()
 

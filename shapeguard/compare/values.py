@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from msgspec import Struct
 from msgspec.structs import replace
 
-from shapeguard import notation
 from shapeguard.compare.causes import spread
-from shapeguard.compare.change import Change, Tolerance
-from shapeguard.options import Kind
-from shapeguard.snapshot import Layer, Snapshot, Values
+from shapeguard.core import notation
+from shapeguard.core.change import Change, Tolerance
+from shapeguard.probe.protocol.snapshot import Layer, Snapshot, Values
+from shapeguard.settings.options import Kind
 
 _INCOMPARABLE: set[Kind] = {"layer", "dims", "sparse", "dtype", "beam", "batch"}
 # Types that round more coarsely than the tolerance.

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import msgspec
 from filelock import FileLock
 
-from shapeguard.cases import BUILTIN, Case
-from shapeguard.errors import UsageError
-from shapeguard.files import absolute, publish
+from shapeguard.core.case import BUILTIN, Case
+from shapeguard.core.errors import UsageError
 from shapeguard.golden import text
-from shapeguard.snapshot import Record, Snapshot
+from shapeguard.probe.protocol.snapshot import Record, Snapshot
+from shapeguard.system.files import absolute, publish
 
 FORMAT = 1
 MANIFEST = "manifest.json"

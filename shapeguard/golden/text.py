@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import msgspec
 
-from shapeguard.errors import UsageError
-from shapeguard.snapshot import Failure, Layer, Record, Snapshot
+from shapeguard.core.errors import UsageError
+from shapeguard.probe.protocol.snapshot import Failure, Layer, Record, Snapshot
 
 T = TypeVar("T")
 _SUMS = 8

@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from shapeguard.api import Case, Comparison, Guard, ShapeguardError
-from shapeguard.options import Options
-from shapeguard.report import plain, summary, text
+from shapeguard.report import plain
+from shapeguard.report import sentences as summary
+from shapeguard.report.formats import text
+from shapeguard.settings.options import Options
 
 
 class Checker:

@@ -8,13 +8,13 @@ from typing import Any
 import pytest
 
 from shapeguard.api import Case
-from shapeguard.bisect.draft import Draft
-from shapeguard.bisect.reduce import draft_config
-from shapeguard.files import cache_folder
-from shapeguard.options import Mode
 from shapeguard.plugin.checker import Checker
 from shapeguard.probe.netdict.export import Writer
-from shapeguard.report import summary
+from shapeguard.report import sentences as summary
+from shapeguard.returnn.reducer.draft import Draft
+from shapeguard.returnn.reducer.reduce import draft_config
+from shapeguard.settings.options import Mode
+from shapeguard.system.files import cache_folder
 
 FOLDER = "__shapeguard__"
 

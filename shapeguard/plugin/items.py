@@ -7,8 +7,8 @@ from typing import Any
 import pytest
 
 from shapeguard.api import Case, Comparison, ShapeguardError
-from shapeguard.jobs.recorded import expected, recorded_corpus
-from shapeguard.jobs.session import Session
+from shapeguard.commands.recorded import expected, recorded_corpus
+from shapeguard.commands.session import Session
 from shapeguard.plugin.checker import Checker
 from shapeguard.report.plain import printable
 

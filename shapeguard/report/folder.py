@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from shapeguard.files import check_writable, publish
-from shapeguard.jobs.diff import Diff
-from shapeguard.report import html, json, junit, markdown
-from shapeguard.report.digest import Digest
+from shapeguard.commands.diff import Diff
+from shapeguard.report.formats import html, json, junit, markdown
+from shapeguard.report.overview import Digest
+from shapeguard.system.files import check_writable, publish
 
 _NAMES = ("report.html", "summary.md", "junit.xml", "result.json")
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from shapeguard.files import publish, touch
 from shapeguard.probe import inputs
-from shapeguard.runner.environment import PROBE, Environment
-from shapeguard.runner.outcome import Build
+from shapeguard.probe.protocol.messages import Build
+from shapeguard.revisions.environment import PROBE, Environment
+from shapeguard.system.files import publish, touch
 
 
 class Cache:

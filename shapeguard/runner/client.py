@@ -15,11 +15,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.json import decode
 
-from shapeguard.errors import UnfinishedError
+from shapeguard.core.errors import UnfinishedError
 from shapeguard.probe import backends
-from shapeguard.processes import ProcessGroup
-from shapeguard.runner.environment import PROBE, Environment, probe_variables
-from shapeguard.runner.outcome import Build, Outcome, Unfinished, Untestable
+from shapeguard.probe.protocol.messages import Build, Outcome, Unfinished, Untestable
+from shapeguard.revisions.environment import PROBE, Environment, probe_variables
+from shapeguard.system.processes import ProcessGroup
 
 # Revisions that stay imported, for the next request.
 _KEPT = 4

@@ -5,12 +5,12 @@ import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from shapeguard.errors import ShapeguardError, UnfinishedError, UsageError
-from shapeguard.processes import ProcessGroup
+from shapeguard.core.errors import ShapeguardError, UnfinishedError, UsageError
+from shapeguard.probe.protocol.messages import Outcome, Unfinished
+from shapeguard.revisions.environment import Environment
 from shapeguard.runner.cache import probe_digest
 from shapeguard.runner.client import Limits, Order, Probes
-from shapeguard.runner.environment import Environment
-from shapeguard.runner.outcome import Outcome, Unfinished
+from shapeguard.system.processes import ProcessGroup
 
 _on_worker = threading.local()
 

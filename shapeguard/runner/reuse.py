@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from shapeguard import outline
-from shapeguard.cases import Case
+from shapeguard.core.case import Case
 from shapeguard.probe.footprint import WHOLE
-from shapeguard.runner.outcome import Build
-from shapeguard.sources import Revision, Sources
+from shapeguard.probe.protocol.messages import Build
+from shapeguard.revisions import Revision, Sources
+from shapeguard.runner import outline
 
 Footprint = Mapping[str, list[str]]
 _TRIED = 2

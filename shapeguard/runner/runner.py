@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from shapeguard.cases import Case
-from shapeguard.errors import UntestableError
+from shapeguard.core.case import Case
+from shapeguard.core.errors import UntestableError
+from shapeguard.probe.protocol.messages import Build, Outcome, Unfinished, Untestable
+from shapeguard.revisions import Revision, Sources
+from shapeguard.revisions.environment import Environment, probe_variables
 from shapeguard.runner.cache import Cache
 from shapeguard.runner.client import Order
-from shapeguard.runner.environment import Environment, probe_variables
-from shapeguard.runner.outcome import Build, Outcome, Unfinished, Untestable
 from shapeguard.runner.reuse import Reuse
-from shapeguard.sources import Revision, Sources
 
 Task = Literal["snapshot", "export", "laws"]
 Wanted = Sequence[tuple[Revision, Iterable[Case]]]

@@ -1,0 +1,1 @@
+"""Plain data that all other parts share: cases, revisions, changes, results with their exit codes, and errors."""

@@ -1,0 +1,1 @@
+"""The typed jobs and records that the host and the probe exchange."""

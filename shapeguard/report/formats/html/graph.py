@@ -1,0 +1,130 @@
+"""Lays a network out as boxes and lines, from its inputs at the top to its outputs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from shapeguard.compare import Change
+from shapeguard.compare.causes import spread
+from shapeguard.core import notation
+from shapeguard.probe.protocol.snapshot import Layer
+from shapeguard.report.causes import counted, listing
+
+WIDTH, HEIGHT = 168, 42
+_COLUMN, _ROW, _MARGIN = WIDTH + 20, HEIGHT + 24, 24
+_CHARACTERS = 21
+
+
+@dataclass(frozen=True)
+class Box:
+    name: str
+    detail: str
+    mark: str
+    """`cause`, `effect`, `folded`, or empty."""
+    tip: str
+    x: float = 0
+    y: float = 0
+
+
+@dataclass(frozen=True)
+class Drawing:
+    boxes: list[Box]
+    lines: list[tuple[str, bool]]
+    """Each as an SVG path, with whether it leads back to a loop's next step."""
+    width: int
+    height: int
+    box_size: tuple[int, int] = WIDTH, HEIGHT
+
+
+def whole(layers: Sequence[Layer]) -> Drawing:
+    place = {layer.name: index for index, layer in enumerate(layers)}
+    edges = {(place[source], place[layer.name]) for layer in layers for source in layer.sources if source in place}
+    return _laid_out([_box(layer, "") for layer in layers], edges)
+
+
+def folded(layers: Sequence[Layer], changes: Sequence[Change], most: int) -> Drawing:
+    """The causes, what they read and their nearest effects. Each run of other layers is one box."""
+    marks = {c.part or c.layer: "effect" for c in changes} | {
+        c.part or c.layer: "cause" for c in changes if not c.caused_by
+    }
+    causes = [layer for layer in layers if marks.get(layer.name) == "cause"]
+    wanted = [layer.name for layer in causes] + [source for layer in causes for source in layer.sources[:3]]
+    wanted += [layer.name for layer in layers if layer.name in marks]
+    kept = set(list(dict.fromkeys(wanted))[:most])
+    upstream: dict[str, str] = {}
+    spread(sorted(kept), defaultdict(list, {layer.name: list(layer.sources) for layer in layers}), upstream)
+    groups: list[list[Layer]] = [[], [], [], []]
+    before, shown, more, rest = groups
+    for layer in layers:
+        name = layer.name
+        (shown if name in kept else more if name in marks else before if name in upstream else rest).append(layer)
+    boxes: list[Box] = []
+    place: dict[str, int] = {}
+    for group, what in zip(groups, ("unchanged layer", "", "more changed layer", "unchanged layer"), strict=True):
+        for part in [group] if what and len(group) > 1 else [[layer] for layer in group]:
+            names = [layer.name for layer in part]
+            place.update(dict.fromkeys(names, len(boxes)))
+            fold = Box(counted(len(part), what), "folded away", "folded", listing(names, 20))
+            boxes.append(fold if len(part) > 1 else _box(part[0], marks.get(names[0], "")))
+    edges = {(place[source], place[layer.name]) for layer in layers for source in layer.sources if source in place}
+    # Between folds, a line that runs upwards says nothing of a loop.
+    return _laid_out(
+        boxes, {edge for edge in edges if edge[0] < edge[1] or all(boxes[end].mark != "folded" for end in edge)}
+    )
+
+
+def _box(layer: Layer, mark: str) -> Box:
+    name = layer.name if len(layer.name) <= _CHARACTERS else "…" + layer.name[1 - _CHARACTERS :]
+    shape = notation.shape(layer)
+    detail = (
+        f"{layer.layer_class} {shape}" if len(layer.layer_class + shape) < _CHARACTERS + 3 else shape[: _CHARACTERS + 3]
+    )
+    return Box(name, detail, mark, f"{layer.name} ({layer.layer_class}) {shape}" + f": {mark}" * bool(mark))
+
+
+def _laid_out(boxes: list[Box], edges: set[tuple[int, int]]) -> Drawing:
+    """An edge from a later box to an earlier one is drawn, but has no say in the layout."""
+    import fast_sugiyama
+
+    forward = [(one, other) for one, other in sorted(edges) if one < other]
+    linked = sorted({end for edge in forward for end in edge})
+    # The library numbers its nodes by a set's order, which is the same on every run only for small integers.
+    number = {box: index for index, box in enumerate(linked)}
+    pairs = [(number[one], number[other]) for one, other in forward]
+    parts = (
+        list(fast_sugiyama.from_edges(pairs, vertex_spacing=100, dummy_vertices=True, dummy_size=0.2)) if pairs else []
+    )
+    centres: dict[int, tuple[float, float]] = {}
+    lines = []
+    left = float(_MARGIN)
+    for positions, _, _, links in parts:
+        top, first = max(y for _, (_, y) in positions), min(x for _, (x, _) in positions)
+        at = {
+            int(node): (left + WIDTH / 2 + (x - first) * _COLUMN / 100, 4 + HEIGHT / 2 + (top - y) * _ROW / 100)
+            for node, (x, y) in positions
+        }
+        centres.update((linked[node], point) for node, point in at.items() if node < len(linked))
+        for one, other in links or ():
+            (x0, y0), (x1, y1) = at[int(one)], at[int(other)]
+            start, end = y0 + HEIGHT / 2, y1 - HEIGHT / 2
+            middle = (start + end) / 2
+            through = f"V{y1 + HEIGHT / 2:.0f}" * (int(other) >= len(linked))
+            lines.append(
+                (
+                    f"M{x0:.0f} {start:.0f}C{x0:.0f} {middle:.0f} {x1:.0f} {middle:.0f} {x1:.0f} {end:.0f}{through}",
+                    False,
+                )
+            )
+        left = max(x for x, _ in at.values()) + _COLUMN - WIDTH / 2
+    for row, index in enumerate(index for index in range(len(boxes)) if index not in number):
+        centres[index] = left + WIDTH / 2, 4 + HEIGHT / 2 + row * _ROW
+    for one, other in sorted(edge for edge in edges if edge[0] > edge[1]):
+        (x0, y0), (x1, y1) = ((x + WIDTH / 2, y) for x, y in (centres[one], centres[other]))
+        bend = max(x0, x1) + _MARGIN
+        lines.append((f"M{x0:.0f} {y0:.0f}C{bend:.0f} {y0:.0f} {bend:.0f} {y1:.0f} {x1:.0f} {y1:.0f}", True))
+    placed = [
+        replace(box, x=round(centres[i][0] - WIDTH / 2), y=round(centres[i][1] - HEIGHT / 2))
+        for i, box in enumerate(boxes)
+    ]
+    width = max(left, *(box.x + WIDTH for box in placed)) + _MARGIN
+    return Drawing(placed, lines, round(width), round(max(box.y for box in placed)) + HEIGHT + 4)

@@ -1,0 +1,56 @@
+"""A sample is one use of a layer class, with the situations that it is built in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from shapeguard.returnn.configtext import code
+from shapeguard.returnn.corpus.situations import Net
+
+_LAYOUTS = "plain versioned time_major feature_major two_dynamic"
+FRAMEWISE = f"{_LAYOUTS} loop beam_loop"
+"""For a layer that needs no time axis."""
+SEQUENCE = f"{_LAYOUTS} attention beam"
+"""For one that does."""
+FEW = "plain feature_major"
+"""For further options of a class that another sample already takes through all its situations."""
+ALONE = "plain versioned loop"
+"""For a layer that has no input."""
+
+OLD_TIME, NEW_TIME, TWO, THREE, FOUR, EIGHT = map(code, ("OLD_TIME", "NEW_TIME", "TWO", "THREE", "FOUR", "EIGHT"))
+
+
+@dataclass(frozen=True)
+class Sample:
+    layer_class: str
+    variant: str
+    situations: list[str]
+    layers: Net
+
+
+def layer(layer_class: str, source: str | list[Any] | None = "x", /, **options: Any) -> dict[str, Any]:
+    return {"class": layer_class, **({} if source is None else {"from": source}), **options}
+
+
+def sample(
+    name: str,
+    on: str,
+    source: str | list[Any] | None = "x",
+    /,
+    *,
+    given: Net | None = None,
+    but: str = "",
+    **options: Any,
+) -> Sample:
+    """`name` is `CLASS` or `CLASS.VARIANT`. `given` are other layers, and `but` the situations that RETURNN rejects."""
+    layer_class, _, variant = name.partition(".")
+    layers = {**(given or {}), "layer": layer(layer_class, source, **options, is_output_layer=True)}
+    return Sample(layer_class, variant, [item for item in on.split() if item not in but.split()], layers)
+
+
+PROJECTED = {"y": layer("linear", activation=None, n_out=8)}
+POOLED = {"y": layer("reduce", mode="max", axes="T")}
+BEST = {"best": layer("reduce", mode="argmax", axes="F")}
+LENGTHS = {"lengths": layer("length")}
+MASK = {"peak": layer("reduce", mode="max", axes="F"), "mask": layer("compare", "peak", kind="greater", value=0.0)}
+IMAGE = {"image": layer("split_dims", axis="F", dims=(4, 2))}
+TIMED = {"timed": layer("reinterpret_data", set_dim_tags={"T": OLD_TIME})}

@@ -1,0 +1,1 @@
+"""Shrinks a net dict to a small config that still shows a change."""

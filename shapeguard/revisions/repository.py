@@ -1,0 +1,136 @@
+"""The user's repository. It is only ever read."""
+
+import datetime
+import functools
+import io
+import os
+import re
+import tarfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from shapeguard.core.errors import UsageError
+from shapeguard.core.revision import RETURNN, Revision
+from shapeguard.revisions import trees
+from shapeguard.revisions.git import Git, GitError
+
+UNSHALLOW = "This is a shallow clone: run `git fetch --unshallow` in it (on GitHub Actions, set `fetch-depth: 0`)."
+
+
+class Repository:
+    def __init__(self, folder: Path, package: str = RETURNN) -> None:
+        self._places = package, f"src/{package}"
+        if not folder.is_dir():
+            raise UsageError(f"--repo {folder} is no folder. Give the path of a clone of {package}.")
+        self.git = Git(folder)
+        try:
+            common = os.fsdecode(self.git.raw("rev-parse", "--git-common-dir").rstrip(b"\n"))
+        except GitError as error:
+            raise UsageError(
+                f"{folder} is no git repository ({error.detail}). Give --repo a clone of {package}, "
+                "or name releases as pypi:VERSION."
+            ) from None
+        self.git_folder = (folder / common).resolve()
+        self.top = folder.resolve() / (self.git.maybe("rev-parse", "--show-cdup") or "")
+        self.top = self.top.resolve()
+        self.git = Git(self.top)
+        self._commits: dict[str, Revision] = {}
+
+    @property
+    def holds_package(self) -> bool:
+        return self._checked_out() is not None or self._package_tree("HEAD") is not None
+
+    @property
+    def is_shallow(self) -> bool:
+        return self.git("rev-parse", "--is-shallow-repository") == "true"
+
+    def find(self, name: str) -> str | None:
+        """The full sha of the commit that git resolves `name` to."""
+        found = self.git.maybe("rev-parse", "--verify", "--quiet", "--end-of-options", name)
+        if found is None or found.startswith("^"):
+            return None
+        return self.git.maybe("rev-parse", "--verify", "--quiet", found + "^{commit}")
+
+    def resolve(self, name: str) -> Revision:
+        sha = self.find(name)
+        if sha is None and re.fullmatch(r"\d{4}-\d\d-\d\d", name):
+            sha = self._last_commit_of(name)
+        if sha is None:
+            step = "Check the name, or run `git fetch`. A release is written pypi:VERSION."
+            raise UsageError(f"unknown revision {name!r} in {self.top}. {UNSHALLOW if self.is_shallow else step}")
+        return self.commit(sha)
+
+    def commit(self, sha: str) -> Revision:
+        if sha not in self._commits:
+            _, date, subject = self.git("rev-list", "-1", "--format=%cs%n%s%x00", sha).split("\n", 2)
+            tree = self._package_tree(sha)
+            export = functools.partial(self._export, tree or "")
+            self._commits[sha] = Revision("commit", sha, tree, export, sha, date, subject.rstrip("\0"))
+        return self._commits[sha]
+
+    def worktree(self) -> Revision:
+        package = self._checked_out()
+        if package is None:
+            raise UsageError(f"{self.top} has no {self._places[0]}/ package checked out. Name a revision with --rev.")
+        content = trees.digest(package)
+        export = functools.partial(trees.copy, package, content)
+        return Revision("worktree", "worktree", content, export, self.find("HEAD"), subject="uncommitted edits")
+
+    def web_address(self) -> str | None:
+        """Where GitHub shows the repository, if that is its origin."""
+        origin = self.git.maybe("config", "--get", "remote.origin.url") or ""
+        match = re.search(r"github\.com[:/]([\w.-]+/[\w.-]+?)(\.git)?/?$", origin)
+        return f"https://github.com/{match[1]}" if match else None
+
+    def _last_commit_of(self, day: str) -> str:
+        try:
+            datetime.date.fromisoformat(day)
+        except ValueError:
+            raise UsageError(f"{day} is no date. Write it as YEAR-MONTH-DAY.") from None
+        sha = self.git.maybe("rev-list", "-1", "--first-parent", f"--before={day} 23:59:59 +0000", "HEAD")
+        if not sha:
+            step = UNSHALLOW if self.is_shallow else "Give a later date."
+            raise UsageError(f"HEAD of {self.top} has no commit on or before {day}. {step}")
+        return sha
+
+    def edited_modules(self, one: str, other: str) -> dict[str, tuple[str, str]] | None:
+        """Between two trees of the package: the blobs before and after, by path. None if more differs than these."""
+        fields = self.git("diff-tree", "-r", "-z", "--no-renames", "--no-abbrev", one, other).split("\0")
+        edited = {}
+        for change, path in zip(fields[::2], fields[1::2], strict=False):
+            old_mode, new_mode, old, new, _ = change.lstrip(":").split()
+            if not (
+                old_mode.startswith("100") and new_mode.startswith("100") and path.endswith(".py") and path.isascii()
+            ):
+                return None
+            edited[f"{self._places[0]}/{path}"] = old, new
+        return edited
+
+    def blobs(self, names: Sequence[str]) -> list[bytes]:
+        """One that does not exist is empty."""
+        stream = io.BytesIO(self.git.raw("cat-file", "--batch", stdin="".join(f"{name}\n" for name in names).encode()))
+        contents = []
+        for _ in names:
+            size = stream.readline().split()[-1]
+            contents.append(stream.read(int(size) + 1)[:-1] if size.isdigit() else b"")
+        return contents
+
+    def versions(self, first: str, last: str, path: str) -> dict[str, str]:
+        """A file of the package at `first` and at each commit up to `last` that edits it, as names of blobs."""
+        for place in (path, f"src/{path}"):
+            if commits := self.git("rev-list", "--reverse", f"{first}..{last}", "--", place).split():
+                return {commit: f"{commit}:{place}" for commit in (first, *commits)}
+        return {}
+
+    def _checked_out(self) -> Path | None:
+        return next((self.top / place for place in self._places if any((self.top / place).glob("*.py"))), None)
+
+    def _package_tree(self, commit: str) -> str | None:
+        listed = map(str.split, (self.git.maybe("ls-tree", commit, "--", *self._places) or "").splitlines())
+        trees = {fields[3]: fields[2] for fields in listed if fields[1] == "tree"}
+        return next((trees[place] for place in self._places if place in trees), None)
+
+    def _export(self, tree: str, target: Path) -> None:
+        archive = self.git.raw("archive", "--format=tar", tree)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+            tar.extractall(target, filter="tar")

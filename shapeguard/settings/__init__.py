@@ -1,0 +1,1 @@
+"""What the user asks for: options, the settings file, and the configs that the arguments name."""

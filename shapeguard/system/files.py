@@ -1,0 +1,55 @@
+"""Where the cache is, how a path is spelt, and how a file is published."""
+
+import contextlib
+import os
+import secrets
+from pathlib import Path
+
+import platformdirs
+
+from shapeguard.core.errors import UsageError
+
+CACHE_PARTS = ("builds", "bytecode", "clones", "corpus", "drafts", "locks", "ops", "trees")
+"""All that we write in the cache folder, which the user may have pointed at a folder with other things in it."""
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("SHAPEGUARD_CACHE") or platformdirs.user_cache_dir("shapeguard")).absolute()
+
+
+def absolute(path: Path | str) -> Path:
+    """The absolute path, in which any way to the current folder or one above it is spelt as `Path.cwd()` spells it.
+
+    So `$PWD/a` equals `a` also in a folder that was entered through a link, while other links keep their names.
+    """
+    path, here = Path(os.path.abspath(path)), Path.cwd()
+    anchor = next(folder for folder in (path, *path.parents) if here.is_relative_to(folder.resolve()))
+    return anchor.resolve() / path.relative_to(anchor)
+
+
+def touch(path: Path) -> None:
+    """Mark an entry of the cache as used."""
+    with contextlib.suppress(OSError):
+        os.utime(path)
+
+
+def check_writable(flag: str, path: Path) -> None:
+    """Call this before long work, so that its result is not lost to a mistyped name."""
+    home = next(folder for folder in path.absolute().parents if folder.exists())
+    if not home.is_dir() or not os.access(home, os.W_OK):
+        raise UsageError(f"{flag}: cannot write into {home}. Give a place in a folder that you may write to.")
+
+
+def publish(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """Write by rename, so that a reader sees the old file or the new one, whenever the writer dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
