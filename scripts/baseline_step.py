@@ -19,7 +19,10 @@ from shapeguard.runner.runner import job
 def main() -> int:
     config, reference = (Path(argument).resolve() for argument in sys.argv[1:])
     os.environ.update(probe_variables())
-    from shapeguard.probe import case, eras, netdict, standins
+    from shapeguard.probe import standins
+    from shapeguard.probe.loaders import netdict
+    from shapeguard.probe.loaders.returnn import eras
+    from shapeguard.probe.server import case
 
     netdict.import_library()
     standins.tree = os.getcwd()

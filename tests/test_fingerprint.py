@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from nets import layer, net
 
 from shapeguard.compare import Tolerance, compare
-from shapeguard.probe import fingerprint, seeded
-from shapeguard.probe.fingerprint import Padded, along
+from shapeguard.probe.numerics import fingerprint, seeded
+from shapeguard.probe.numerics.fingerprint import Padded, along
 from shapeguard.probe.protocol.snapshot import Values
 
 KEYS = ["B", "None", "5"]

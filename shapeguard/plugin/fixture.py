@@ -9,7 +9,7 @@ import pytest
 
 from shapeguard.api import Case
 from shapeguard.plugin.checker import Checker
-from shapeguard.probe.netdict.export import Writer
+from shapeguard.probe.loaders.netdict.export import Writer
 from shapeguard.report import sentences as summary
 from shapeguard.returnn.reducer.draft import Draft
 from shapeguard.returnn.reducer.reduce import draft_config

@@ -12,4 +12,4 @@ if __name__ == "__main__":
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != folder]
     package = sys.modules["shapeguard_probe"] = types.ModuleType("shapeguard_probe")
     package.__path__ = [folder]
-    importlib.import_module("shapeguard_probe." + sys.argv[1]).main(*sys.argv[2:])
+    importlib.import_module("shapeguard_probe.server." + sys.argv[1]).main(*sys.argv[2:])

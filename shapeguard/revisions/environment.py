@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from shapeguard import probe
 from shapeguard.core.errors import UsageError
-from shapeguard.probe import backends
+from shapeguard.probe import loaders as backends
 from shapeguard.system.processes import ProcessGroup
 
 PROBE = Path(probe.__file__).parent

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from shapeguard.probe import inputs
 from shapeguard.probe.protocol.messages import Build
+from shapeguard.probe.tracking import inputs
 from shapeguard.revisions.environment import PROBE, Environment
 from shapeguard.system.files import publish, touch
 

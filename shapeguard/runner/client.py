@@ -16,7 +16,7 @@ from msgspec import Struct
 from msgspec.json import decode
 
 from shapeguard.core.errors import UnfinishedError
-from shapeguard.probe import backends
+from shapeguard.probe import loaders as backends
 from shapeguard.probe.protocol.messages import Build, Outcome, Unfinished, Untestable
 from shapeguard.revisions.environment import PROBE, Environment, probe_variables
 from shapeguard.system.processes import ProcessGroup

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from shapeguard.core.case import Case
-from shapeguard.probe.footprint import WHOLE
 from shapeguard.probe.protocol.messages import Build
+from shapeguard.probe.tracking.footprint import WHOLE
 from shapeguard.revisions import Revision, Sources
 from shapeguard.runner import outline
 

@@ -11,7 +11,7 @@ from typing import Any
 from shapeguard.core.case import BUILTIN, Case, Config
 from shapeguard.core.errors import UsageError
 from shapeguard.golden import MANIFEST
-from shapeguard.probe import backends
+from shapeguard.probe import loaders as backends
 from shapeguard.returnn import corpus
 from shapeguard.runner import Environment
 from shapeguard.settings.project import ConfigSettings, Project

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from types import FrameType
 
-from .. import inputs
+from ..tracking import inputs
 
 used: set[str] = set()
 """The stand-ins that this case has needed."""

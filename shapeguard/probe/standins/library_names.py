@@ -9,7 +9,7 @@ import inspect
 from types import FrameType, ModuleType
 from typing import Any, Mapping
 
-from .. import inputs
+from ..tracking import inputs
 from . import fallback, used
 
 _ArgSpec = collections.namedtuple("_ArgSpec", "args varargs keywords defaults")

@@ -1,0 +1,1 @@
+"""One folder for each framework: it observes a run."""

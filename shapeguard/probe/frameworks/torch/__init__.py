@@ -1,0 +1,1 @@
+"""Observes the module calls of a PyTorch model."""

@@ -1,0 +1,161 @@
+"""Builds a layer again, with its real options, on its real inputs or on altered ones."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import itertools
+import re
+from dataclasses import dataclass
+from typing import Any, Callable, Hashable, Iterator
+
+import tensorflow as tf
+
+from .... import failure
+from ....frameworks.tensorflow import graph
+from ...returnn import eras
+from ...returnn.trials import NotTried
+from .. import signature
+from .looks import described, holds_layers, shape
+
+# These tie a layer to the network around it, or repeat all its dims, and play no part in what it computes.
+_LEFT_OUT = {
+    *("output", "name", "network", "out_shape", "loss", "register_as_extern_data", "reuse_params", "name_scope"),
+    *("custom_param_importer", "rec_previous_layer", "_src_common_search_choices"),
+}
+_serial = itertools.count()
+
+
+@contextlib.contextmanager
+def attempting(layer: Any) -> Iterator[None]:
+    """Work in the loop or the branch in which the layer's inputs exist."""
+    outputs = [item.output for item in (*signature.inputs_of(layer.kwargs), layer)]
+    contexts = [graph.context_of(data.placeholder) for data in outputs if data.placeholder is not None]
+    with graph.inside(max(contexts, key=_depth, default=None)):
+        yield
+
+
+def _depth(context: Any) -> int:
+    return 0 if context is None else 1 + _depth(context.outer_context)
+
+
+class Rejected(Exception):
+    """The layer raised."""
+
+
+@dataclass
+class Variant:
+    layer: Any
+    inputs: list[Any]
+    given: str
+    """The shapes of its inputs."""
+    dims: list[str]
+    """For each axis of the output, a text that is the same for the same dim in another variant."""
+
+    @property
+    def roles(self) -> list[str | None]:
+        data = self.layer.output
+        return [None if axis is None else self.dims[axis] for axis in (data.time_dim_axis, data.feature_dim_axis)]
+
+    @property
+    def variables(self) -> list[list[int]]:
+        """Axes of size 1 only place a variable's numbers for broadcasting."""
+        shapes = (variable.shape.as_list() for variable in self.layer.params.values())
+        return sorted([size for size in sizes if size != 1] for sizes in shapes)
+
+    @property
+    def axis_keys(self) -> list[str]:
+        data = self.layer.output
+        roles = {data.time_dim_axis: "T", data.feature_dim_axis: "F"}
+        return [dim + roles.get(axis, "") * (self.dims.count(dim) > 1) for axis, dim in enumerate(self.dims)]
+
+    @property
+    def result(self) -> str:
+        variables = "".join(f", variable {variable.shape.as_list()}" for variable in self.layer.params.values())
+        return f"{self.given} gives {described(self.layer.output)}{variables}"
+
+
+class Workshop:
+    def __init__(self, layer: Any) -> None:
+        self.layer = layer
+        self.options = {key: value for key, value in layer.kwargs.items() if key not in _LEFT_OUT}
+        self.inputs = signature.inputs_of(self.options)
+        self._dims: dict[Hashable, str] = {}
+
+    @functools.cached_property
+    def _control(self) -> Variant | str:
+        layer = self.layer
+        if holds_layers(layer):
+            return "it holds layers, which are tried themselves"
+        if layer.rec_vars_outputs or layer.search_choices:
+            return "it keeps a state from step to step, or makes a search's choices"
+        if any(item.output.placeholder is None for item in (layer, *self.inputs)):
+            return "it is not built in this mode"
+        try:
+            control = self.build()
+        except Rejected as error:
+            return f"it cannot be built a second time: {error}"
+        same = described(control.layer.output) == described(layer.output)
+        return control if same else "it builds to something else a second time"
+
+    def control(self) -> Variant:
+        """The layer once more as it is. Only where that works can a variant be held against it."""
+        if isinstance(self._control, str):
+            raise NotTried(self._control)
+        return self._control
+
+    def build(self, alter: Callable[[int, Any], Any] | None = None, options: dict[str, Any] | None = None) -> Variant:
+        """`alter` gets each input's place and its tensor."""
+        known = tf.compat.v1.get_collection_ref(tf.compat.v1.GraphKeys.GLOBAL_VARIABLES)
+        count, network = len(known), self.layer.network
+        with attempting(self.layer):
+            inputs = {id(item): _altered(item, index, alter) for index, item in enumerate(self.inputs)}
+            for data in (item.output for item in inputs.values()):
+                for key in eras.dim_keys(data):
+                    self._dims.setdefault(key, f"dim {len(self._dims)}")
+            given = " and ".join(shape(item.output) for item in inputs.values())
+            options = self.options if options is None else options
+            filled = {
+                key: _swapped(item, inputs) if signature.is_option(key) else item for key, item in options.items()
+            }
+            try:
+                with eras.scope_of(network):
+                    layer = network._create_layer(f"variant{next(_serial)}", type(self.layer), **filled)
+            except Exception as error:
+                if failure.is_environmental(error):
+                    raise
+                said = re.sub(r"variant\d+", self.layer.name.replace("\\", ""), failure.summary(error, []))
+                raise Rejected(f"{given} fails: {said}") from None
+            finally:
+                # Only those of variants that are run get values.
+                del known[count:]
+        if layer.output.placeholder is None:
+            raise NotTried("on other inputs it gives no tensor")
+        return Variant(layer, [item.output for item in inputs.values()], given, self.dims_of(layer.output))
+
+    def dims_of(self, data: Any) -> list[str]:
+        """A static dim is told by its size, and a dynamic one by which of the inputs' it is."""
+        return [
+            "B" if axis == data.batch_dim_axis else str(size) if size is not None else self._dims.get(key, "new")
+            for axis, (size, key) in enumerate(zip(data.batch_shape, eras.dim_keys(data)))
+        ]
+
+
+def _altered(layer: Any, index: int, alter: Callable[[int, Any], Any] | None) -> Any:
+    """The same layer for all purposes, such as its search choices, but with another output."""
+    try:
+        data = alter(index, layer.output) if alter else layer.output
+    except Exception:
+        raise NotTried("RETURNN cannot lay its inputs out in another way") from None
+    stand_in = copy.copy(layer)
+    stand_in.output, stand_in.output_before_activation = data, None
+    return stand_in
+
+
+def _swapped(value: Any, layers: dict[int, Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _swapped(item, layers) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_swapped(item, layers) for item in value)
+    return layers.get(id(value), value)

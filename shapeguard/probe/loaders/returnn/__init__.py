@@ -1,0 +1,1 @@
+"""What the loaders of RETURNN configs share."""

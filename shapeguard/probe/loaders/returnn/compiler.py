@@ -1,0 +1,163 @@
+"""Compiles RETURNN's C++ into the cache, once for each content of its source and each environment."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from typing import Any, Iterator
+
+from ... import failure, standins
+
+# Before 2026, RETURNN's ops expect to be linked with a BLAS, and find none in today's numpy.
+_BLAS = """
+extern "C" __attribute__((optimize("O3"), visibility("hidden"))) int sgemm_(
+    char* transposed_a, char* transposed_b, int* rows, int* columns, int* depth, float* alpha, float* a, int* step_a,
+    float* b, int* step_b, float* beta, float* c, int* step_c) {
+  const bool flip_a = (*transposed_a | 32) != 'n', flip_b = (*transposed_b | 32) != 'n';
+  const long m = *rows, down = flip_a ? *step_a : 1, across = flip_a ? 1 : *step_a;
+  for (long j = 0; j < *columns; j++) {
+    float* out = c + j * *step_c;
+    for (long i = 0; i < m; i++) out[i] = *beta ? *beta * out[i] : 0;
+    for (long k = 0; k < *depth; k++) {
+      const float factor = *alpha * (flip_b ? b[j + k * *step_b] : b[k + j * *step_b]);
+      for (long i = 0; i < m; i++) out[i] += factor * a[i * down + k * across];
+    }
+  }
+  return 0;
+}
+"""
+# Before 8dbbd85b3, a debugging helper uses a class that TensorFlow 2.21 has dropped.
+_NOTIFICATION = """#include <future>
+struct PlainNotification {
+  std::promise<void> done;
+  void Notify() { done.set_value(); }
+  void WaitForNotification() { done.get_future().wait(); }
+};
+"""
+_SIGNS_OF_EXHAUSTION = ("No space left", "Killed", "out of memory", "Cannot allocate", "quota exceeded", "signal")
+
+
+class DoesNotCompile(Exception):
+    """The source is at fault, or does not suit this TensorFlow."""
+
+
+def install_for_tensorflow(cache: str) -> None:
+    import tensorflow as tf
+    from returnn.tf.util.basic import OpCodeCompiler
+
+    # RETURNN's own looks for the compiler that TensorFlow was built with, and old revisions know only gcc.
+    def initialize(compiler: Any, base_name: str, code: str, **options: Any) -> None:
+        compiler.base_name, compiler.code, compiler.options = base_name, code, options
+
+    def load(compiler: Any) -> Any:
+        library = _library(compiler, cache)
+        try:
+            return tf.load_op_library(library)
+        except tf.errors.NotFoundError as error:
+            raise DoesNotCompile(
+                f"{compiler.base_name} does not load: {error.message.rpartition('.so: ')[2]}"
+            ) from None
+
+    OpCodeCompiler.__init__, OpCodeCompiler.load_tf_module = initialize, load
+
+
+def install_for_frontend(cache: str) -> None:
+    """The frontend compiles its own extension. Its lock would outlast a run that is killed, so it works in scratch."""
+    if not importlib.util.find_spec("returnn.util.py_ext_mod_compiler"):
+        return
+    from returnn.util.py_ext_mod_compiler import PyExtModCompiler
+
+    usual = PyExtModCompiler._maybe_compile
+
+    def provide(compiler: Any) -> None:
+        # The code names the files that it includes, each with its digest.
+        stem = os.path.join(
+            cache, hashlib.sha256(repr((compiler.code, sys.version, os.uname().machine)).encode()).hexdigest()
+        )
+        with _turn(stem):
+            if not os.path.exists(stem + ".so"):
+                usual(compiler)
+                draft = shutil.copyfile(compiler._so_filename, f"{stem}.{os.urandom(8).hex()}.tmp")
+                os.replace(draft, stem + ".so")
+        os.makedirs(os.path.dirname(compiler._so_filename), exist_ok=True)
+        shutil.copyfile(stem + ".so", compiler._so_filename)
+
+    initialize = PyExtModCompiler.__init__
+
+    def in_scratch(compiler: Any, *args: Any, **options: Any) -> None:
+        initialize(compiler, *args, **{**options, "should_cleanup_old_all": False})
+        compiler.cache_dir = tempfile.mkdtemp()
+
+    PyExtModCompiler.__init__, PyExtModCompiler._maybe_compile = in_scratch, provide
+
+
+@contextlib.contextmanager
+def _turn(stem: str) -> Iterator[None]:
+    """The lock saves work. The result is right without it."""
+    os.makedirs(os.path.dirname(stem), exist_ok=True)
+    with open(stem + ".lock", "w") as lock:
+        with contextlib.suppress(OSError):
+            fcntl.lockf(lock, fcntl.LOCK_EX)
+        with contextlib.suppress(OSError):
+            os.utime(stem + ".so")
+        yield
+
+
+def _library(compiler: Any, cache: str) -> str:
+    import tensorflow as tf
+
+    program = shutil.which(os.environ.get("CXX") or "g++")
+    if not program:
+        raise failure.Lacking(f"the layers with the native op {compiler.base_name} were not run: install g++")
+    code = re.sub(f'#include "({re.escape(standins.tree)}/.*)"', lambda match: _read(match[1]), compiler.code)
+    if not re.search(r"\bStatus OK\(\)", _read(tf.sysconfig.get_include() + "/tensorflow/core/platform/status.h")):
+        code = code.replace("Status::OK()", "Status()")
+    code = _NOTIFICATION + re.sub(r"(?m)^(\s*)Notification ", r"\1PlainNotification ", code)
+    version = tf.__version__.partition("-")[0].split(".")
+    macros = {"NDEBUG": 1, **(compiler.options.get("c_macro_defines") or {})}
+    if tuple(map(int, version[:2])) >= (2, 20):
+        macros.update(zip(("TF_MAJOR_VERSION", "TF_MINOR_VERSION", "TF_PATCH_VERSION"), version))
+    flags = ["-shared", "-fPIC", "-O0", "-w", "-std=c++17", *tf.sysconfig.get_compile_flags()]
+    flags += [f"-D{name}={value}" for name, value in sorted(macros.items())]
+    flags += [f"-I{path}" for path in compiler.options.get("include_paths", ())]
+    libraries = tf.sysconfig.get_link_flags()
+    stem = os.path.join(cache, hashlib.sha256(repr((code, _BLAS, flags, tf.__version__)).encode()).hexdigest())
+    # Any compiler's library will do, but another compiler may not share an error.
+    error = f"{stem}.{int(os.stat(program).st_mtime)}.{os.stat(program).st_size}.error"
+    with _turn(stem):
+        if not os.path.exists(stem + ".so") and not os.path.exists(error):
+            _compile([program, *flags], code, libraries, stem + ".so", error)
+    if os.path.exists(stem + ".so"):
+        return stem + ".so"
+    raise DoesNotCompile(f"{compiler.base_name} does not compile: {_read(error)}")
+
+
+def _compile(command: list[str], code: str, libraries: list[str], library: str, error: str) -> None:
+    with tempfile.TemporaryDirectory(dir=os.path.dirname(library)) as folder:
+        for name, text in (("op.cc", code), ("blas.cc", _BLAS)):
+            with open(os.path.join(folder, name), "w") as file:
+                file.write(text)
+        command = [*command, "op.cc", "blas.cc", "-o", "op.so", *libraries]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, env={**os.environ, "LC_ALL": "C"})
+        errors = re.findall(r"^\S+:\d+:\d+: (?:fatal )?error: (.*)", done.stderr, re.MULTILINE)
+        if done.returncode and (not errors or any(sign in done.stderr for sign in _SIGNS_OF_EXHAUSTION)):
+            raise failure.Lacking(f"a native op was not run, as {command[0]} failed: {done.stderr.strip()[-200:]}")
+        if done.returncode:
+            with open(os.path.join(folder, "op.error"), "w") as file:
+                file.write(errors[0][:160])
+        os.replace(
+            os.path.join(folder, "op.error" if done.returncode else "op.so"), error if done.returncode else library
+        )
+
+
+def _read(path: str) -> str:
+    with open(path, encoding="utf-8") as file:
+        return file.read()

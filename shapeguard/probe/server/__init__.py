@@ -1,0 +1,1 @@
+"""The probe's processes: a server that forks for each revision and for each case."""
