@@ -11,30 +11,27 @@ import sys
 import tempfile
 from pathlib import Path
 
-from shapeguard.core.case import Case, Config
+from shapeguard.probe.protocol.messages import Job
 from shapeguard.revisions.environment import probe_variables
-from shapeguard.runner.runner import job
 
 
 def main() -> int:
     config, reference = (Path(argument).resolve() for argument in sys.argv[1:])
     os.environ.update(probe_variables())
-    from shapeguard.probe import standins
+    from shapeguard.probe.frameworks import tensorflow
     from shapeguard.probe.loaders import netdict
-    from shapeguard.probe.loaders.returnn import eras
     from shapeguard.probe.server import case
 
-    netdict.import_library()
-    standins.tree = os.getcwd()
-    sys.path.insert(0, standins.tree)
-    eras.import_returnn()
-    netdict.import_returnn()
+    tensorflow.import_framework()
+    folder = os.getcwd()
+    sys.path.insert(0, folder)
+    netdict.Loader.import_revision({"returnn": folder})
     with tempfile.TemporaryDirectory() as scratch:
-        order = {**job(Case(Config(config.name, config), "train"), "snapshot"), "traced": False}
-        snapshot = case.build(order, netdict, [standins.tree], scratch, scratch)["snapshot"]
-    if "failure" in snapshot:
+        job = Job(str(config), str(config.parent), "netdict", "train")
+        snapshot = case.build(job, netdict.Loader, [folder], scratch, scratch).snapshot
+    if snapshot.failure:
         return 125
-    shapes = json.dumps([[layer["feature_axis"], [size for size, _ in layer["axes"]]] for layer in snapshot["layers"]])
+    shapes = json.dumps([layer.shape for layer in snapshot.layers])
     if not reference.exists():
         reference.write_text(shapes)
     return int(reference.read_text() != shapes)

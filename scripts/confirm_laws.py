@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from shapeguard.commands.session import Session
+from shapeguard.probe.protocol.messages import Build
 from shapeguard.returnn.corpus.layers import SAMPLES
 from shapeguard.returnn.corpus.sample import Sample
 from shapeguard.returnn.corpus.situations import SITUATIONS, Net, Situation
-from shapeguard.runner import Build
 from shapeguard.settings.options import Options
 
 FURTHER, WRONG_SIZE = 11, 23

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from shapeguard.commands.session import Session
-from shapeguard.runner import Build
+from shapeguard.probe.protocol.messages import Build
 from shapeguard.settings.options import Options
 
 

@@ -8,16 +8,16 @@ from typing import Self
 from shapeguard.commands import bisect, diff, record
 from shapeguard.commands import diff_bisect as nightly
 from shapeguard.commands.bisect import Bisection
-from shapeguard.commands.culprits import Culprit
 from shapeguard.commands.diff import Diff
 from shapeguard.commands.record import Recording
 from shapeguard.commands.session import Configs, Session
-from shapeguard.compare import Change
-from shapeguard.compare.cases import Comparison
 from shapeguard.core.case import Case
+from shapeguard.core.change import Change
+from shapeguard.core.comparison import Comparison, Culprit
 from shapeguard.core.errors import ShapeguardError, UnfinishedError, UsageError
-from shapeguard.runner import Progress
-from shapeguard.settings.options import Kind, Options
+from shapeguard.core.kinds import Kind
+from shapeguard.runner.runner import Progress
+from shapeguard.settings.options import Options
 
 __all__ = [
     "Bisection",
@@ -80,11 +80,11 @@ class Guard:
             raise UsageError("--bisect needs the same settings at every revision. Leave out --base-set.")
         session = self._fresh(configs)
         selection = session.selection(strict, layer, kind)
-        revision = session.sources.resolve(rev)
+        revision = session.resolver.resolve(rev)
         if base is None:
             result = diff.against_goldens(session, configs, _path(golden), revision, selection)
         else:
-            old = session.sources.resolve(base)
+            old = session.resolver.resolve(base)
             result = diff.against_revision(session, configs, old, revision, selection, base_overrides)
         return nightly.traced(session, result, selection) if bisect else result
 

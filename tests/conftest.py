@@ -6,7 +6,10 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 from support import AFTER, BEFORE, EARLY, LATE, Repo, Shell
 
-from shapeguard.revisions import Sources
+from shapeguard.revisions.environment import describe_environment
+from shapeguard.revisions.kinds import Workspace
+from shapeguard.revisions.resolver import Resolver
+from shapeguard.revisions.trees import Trees
 from shapeguard.system.processes import ProcessGroup
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -24,8 +27,9 @@ def shared(tmp_path_factory):
 def release(shared):
     """The folder that holds a release's package."""
     with contextlib.closing(ProcessGroup()) as processes:
-        sources = Sources(None, {}, shared / "cache", processes)
-        yield lambda name: sources.folder(sources.resolve("pypi:" + name.removeprefix("pypi:")))
+        trees = Trees(shared / "cache/trees")
+        resolver = Resolver(Workspace("returnn", describe_environment(None, processes), trees, processes))
+        yield lambda name: resolver.folder(resolver.resolve("pypi:" + name.removeprefix("pypi:")))
 
 
 @pytest.fixture(scope="session")

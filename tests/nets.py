@@ -1,11 +1,20 @@
 """Snapshots made by hand or by hypothesis, for the tests of pure code."""
 
-from hypothesis import strategies as st
-from msgspec.structs import replace
+from dataclasses import replace
 
+from hypothesis import strategies as st
+
+from shapeguard.core.revision import Package, Revision
+from shapeguard.probe.protocol.environment import Environment
 from shapeguard.probe.protocol.snapshot import Axis, Beam, Layer, Snapshot, Variable
 
 B, T = Axis(None, "B"), Axis(None, "time")
+ENVIRONMENT = Environment("python", "3", "x86_64", (), (), ())
+
+
+def commit(sha, subject=""):
+    packages = (Package("returnn", sha),)
+    return Revision("commit", sha, sha[:9], ENVIRONMENT, packages, sha, date="2021-09-22", subject=subject)
 
 
 def static(size):

@@ -1,10 +1,11 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from msgspec.structs import replace
 from nets import B, T, edited, layer, linear, net, snapshots, static, variable
 
-from shapeguard.compare import compare
+from shapeguard.compare.snapshots import compare
 from shapeguard.probe.protocol.snapshot import Axis, Beam, Failure, Snapshot
 
 DATA = layer("data")

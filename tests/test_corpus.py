@@ -3,7 +3,7 @@ from collections import Counter
 
 from support import PINNED, ROOT, write_config
 
-from shapeguard.golden import Goldens
+from shapeguard.golden.folder import Goldens
 from shapeguard.returnn import corpus
 from shapeguard.returnn.corpus.layers import SAMPLES
 

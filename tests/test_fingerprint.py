@@ -1,16 +1,15 @@
 """The fingerprint and its tolerance, on arrays."""
 
-import msgspec
 import numpy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from nets import layer, net
 
-from shapeguard.compare import Tolerance, compare
+from shapeguard.compare.snapshots import compare
+from shapeguard.core.kinds import Tolerance
 from shapeguard.probe.numerics import fingerprint, seeded
 from shapeguard.probe.numerics.fingerprint import Padded, along
-from shapeguard.probe.protocol.snapshot import Values
 
 KEYS = ["B", "None", "5"]
 LENGTHS = numpy.array([4, 9, 2])
@@ -24,7 +23,7 @@ def printed(array, order=(0, 1, 2), lengths=LENGTHS):
     padded = Padded(
         array.transpose(order), [KEYS[axis] for axis in order], {order.index(1): along(lengths, order.index(0), 3)}
     )
-    return msgspec.convert(fingerprint.of([[padded]]), Values)
+    return fingerprint.of([[padded]])
 
 
 def kinds(one, other, **tolerance):

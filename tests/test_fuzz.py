@@ -1,6 +1,6 @@
 from support import AFTER, BEFORE, PINNED
 
-from shapeguard.returnn.fuzz import CLASSES, generate
+from shapeguard.returnn.fuzz.networks import CLASSES, generate
 from shapeguard.returnn.fuzz.rules import RULES
 
 

@@ -10,11 +10,13 @@ from nets import layer, net, snapshots
 from support import AFTER, BEFORE, CONFIGS, SPLIT, causes, tree_state, write_config
 
 from shapeguard.core.errors import UsageError
-from shapeguard.golden import Goldens, Origin, Slot, text
+from shapeguard.core.revision import Origin
+from shapeguard.golden import text
+from shapeguard.golden.folder import Goldens, Slot
 from shapeguard.probe.protocol.snapshot import Failure, Snapshot
 
 ORIGIN = Origin("pypi:1", None, {"python": "3"})
-failures = st.builds(Snapshot, failure=st.builds(Failure, st.text(), st.none() | st.text()))
+failures = st.builds(Snapshot, failure=st.builds(Failure, st.text(), st.none() | st.text(), exception=st.none()))
 files = st.dictionaries(st.sampled_from(["train", "search"]), snapshots(st.text()) | failures, min_size=1)
 OLD, NEW = ("--rev", f"pypi:{BEFORE}"), ("--rev", f"pypi:{AFTER}")
 
@@ -39,7 +41,7 @@ def test_a_golden_cut_anywhere_is_refused(cases, data):
         path = Path(folder, "a.golden")
         path.write_bytes(content[: data.draw(st.integers(0, len(content) - 2) | st.sampled_from(ends))])
         with pytest.raises(UsageError, match="truncated"):
-            text.load(path)
+            text.parse(path, text.read(path))
 
 
 def test_goldens_of_a_released_format_open_whole():

@@ -13,19 +13,18 @@ from xml.etree import ElementTree
 import pytest
 import xmlschema
 from markdown_it import MarkdownIt
-from nets import B, T, edited, layer, linear, net
+from nets import B, T, commit, edited, layer, linear, net
 from support import AFTER, BEFORE, EARLY, SPLIT
 
 from shapeguard.commands.bisect import Bisection
-from shapeguard.commands.culprits import Culprit, Trace
 from shapeguard.commands.diff import Diff
-from shapeguard.compare import Selection
-from shapeguard.compare.cases import Comparison, compared
+from shapeguard.compare.cases import compare_case
 from shapeguard.core.case import Case, Config
+from shapeguard.core.change import Selection
+from shapeguard.core.comparison import Comparison, Culprit, SearchResult
+from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.probe.protocol.snapshot import Failure, Snapshot
 from shapeguard.report import formats
-from shapeguard.revisions import Revision
-from shapeguard.runner import Build, Unfinished
 
 NASTY = "::error::<script>alert(1)</script>[bold]|`a`\x1b[31m\n::warning::##[error]%0A\"'&amp;\x00"
 SHOWN = "<script>alert(1)</script>[bold]|`a`\\x1b[31m\\n::warning::"
@@ -34,13 +33,13 @@ SHOWN = "<script>alert(1)</script>[bold]|`a`\\x1b[31m\\n::warning::"
 def comparison(config, before, after):
     case = Case(Config(config, Path("/nowhere")), "train")
     sides = (side if isinstance(side, Unfinished) else Build(side) for side in (before, after))
-    return compared(case, *sides, Selection())
+    return compare_case(case, *sides, Selection())
 
 
 def result(comparisons, subject="Move the axis"):
-    old, new = (Revision("commit", sha * 40, sha, None, sha * 40, "2021-09-22", subject) for sha in "ab")
+    old, new = (commit(sha * 40, subject) for sha in "ab")
     changes = {item.case: item.changes for item in comparisons if item.status == "changed"}
-    trace = Trace([Culprit([new], old, changes, commits={old: old.commit, new: new.commit})])
+    trace = SearchResult([Culprit([new], old, changes, commits={old: old.commit, new: new.commit})])
     return Diff(old, new, comparisons, [], False, {"python": "3"}, trace=trace)
 
 
@@ -134,7 +133,7 @@ def test_junit_fits_the_schema_and_keeps_errors_apart_from_failures(nasty, archi
 
 def test_a_scan_that_could_not_confirm_is_no_pass():
     ends = dataclasses.replace(result([comparison("a.config", *[net(layer("a"))] * 2)]), trace=None)
-    scan = Bisection(ends.base, ends, Trace(unconfirmed={ends.comparisons[0].case: "timed out"}), 0)
+    scan = Bisection(ends.base, ends, SearchResult(unconfirmed={ends.comparisons[0].case: "timed out"}), 0)
     assert 'errors="1"' in formats.render("junit", scan, False)
     assert all("Could not finish" in formats.render(form, scan, False) for form in ("html", "github"))
 

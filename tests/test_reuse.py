@@ -107,11 +107,11 @@ def test_a_snapshot_is_reused_only_where_a_build_gives_the_same(work, shared, mo
         commits[name] = repo.commit(name)
     with Session.open(Options(package="ourlib", returnn=PINNED, modes=["eval"])) as session:
         runner, (case,) = session.runner, session.corpus(["net.config"]).cases
-        revisions = {name: session.sources.resolve(sha) for name, sha in commits.items()}
+        revisions = {name: session.resolver.resolve(sha) for name, sha in commits.items()}
         runner.start_search()
-        start = runner.build(revisions.pop("start"), [case])[case]
+        start = runner.build([(revisions.pop("start"), [case])])[0][case]
         reused = {name for name, revision in revisions.items() if runner.reuse.find(revision, case)}
-        built = runner.build_all([(revision, [case]) for revision in revisions.values()])
+        built = runner.build([(revision, [case]) for revision in revisions.values()])
     same = {
         name
         for name, outcomes in zip(revisions, built, strict=True)

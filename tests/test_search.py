@@ -7,16 +7,18 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from nets import layer, net
+from nets import commit, layer, net
 from support import Repo
 
 from shapeguard.bisect.evidence import Evidence
 from shapeguard.bisect.scan import scan
-from shapeguard.bisect.search import attribute
-from shapeguard.compare import Selection, Tolerance, compare
+from shapeguard.bisect.search import search
+from shapeguard.compare.snapshots import compare
 from shapeguard.core.case import Case, Config
+from shapeguard.core.change import Selection
+from shapeguard.core.kinds import Tolerance
 from shapeguard.probe.protocol.snapshot import Failure, Snapshot
-from shapeguard.revisions import History
+from shapeguard.revisions.history import History
 from shapeguard.revisions.repository import Repository
 
 CASE = Case(Config("net", Path("net")), "train")
@@ -46,7 +48,7 @@ class World:
         repo.git("fast-import", "--quiet", stdin=script)
         self.shas = repo.git("for-each-ref", "--format=%(objectname)").split()
         self.built = set()
-        self.evidence = Evidence(History(repo.path, Repository(repo.path)), self.look, Tolerance())
+        self.evidence = Evidence(History(repo.path, Repository(repo.path), commit), self.look, Tolerance())
 
     def look(self, revision, cases):
         self.built.add(revision.commit)
@@ -54,7 +56,7 @@ class World:
 
     def search(self, good=0, bad=-1):
         targets = {CASE: compare(self.snapshots[good], self.snapshots[bad])}
-        return self.answers(attribute(self.evidence, self.shas[good], self.shas[bad], targets))
+        return self.answers(search(self.evidence, self.shas[good], self.shas[bad], targets))
 
     def scan(self):
         commits = self.evidence.history.range([self.shas[0]], self.shas[-1])

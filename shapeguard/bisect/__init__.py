@@ -1,1 +1,1 @@
-"""Finds the revisions that changes first show in, and shrinks a config to one change."""
+"""Searches a history for the revisions in which changes first show, and confirms what it finds."""

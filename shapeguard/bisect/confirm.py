@@ -1,14 +1,17 @@
-"""Builds both sides of each boundary again, so that nothing is blamed for a config that is flaky."""
+"""Builds both sides of each boundary again, so that no commit is blamed for a config that is flaky."""
 
 import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
 
-from shapeguard.bisect.evidence import Sighting
-from shapeguard.compare import Selection, compare
+from shapeguard.bisect.evidence import TracedChanges
+from shapeguard.compare.snapshots import compare
 from shapeguard.core.case import BUILTIN, Case
-from shapeguard.revisions import History, Revision
-from shapeguard.runner import Build, Runner
+from shapeguard.core.change import Selection
+from shapeguard.core.revision import Revision
+from shapeguard.probe.protocol.messages import Build
+from shapeguard.revisions.history import History
+from shapeguard.runner.runner import Runner
 
 # A config that tosses a coin passes with a chance of 1 in 4**repeats, so a quick one is built more often.
 _MOST_REPEATS = 5
@@ -17,15 +20,15 @@ _SECONDS = 2.0
 
 
 def confirm(
-    runner: Runner, history: History, sightings: Sequence[Sighting], selection: Selection
+    runner: Runner, history: History, traced: Sequence[TracedChanges], selection: Selection
 ) -> tuple[dict[Case, Revision], dict[Case, str]]:
-    """The flaky cases, each with a revision that shows it, and the cases that could not be built again, with why."""
+    """Return the flaky cases with a revision that shows it, and those that could not be rebuilt with the reason."""
     places: dict[Revision, list[Case]] = defaultdict(list)
-    for sighting in sightings:
-        for node in (*sighting.boundary.befores, sighting.boundary.after):
-            places[history.revision(node)].append(sighting.case)
+    for item in traced:
+        for node in (*item.boundary.befores, item.boundary.after):
+            places[history.revision(node)].append(item.case)
     flaky, unconfirmed = {}, {}
-    firsts = runner.build_all(list(places.items()))
+    firsts = runner.build(list(places.items()))
     repeats = [
         {
             dataclasses.replace(case, attempt=attempt + 1): case
@@ -35,8 +38,8 @@ def confirm(
         }
         for outcomes in firsts
     ]
-    agains = runner.build_all(list(zip(places, repeats, strict=True)))
-    for revision, outcomes, originals, again in zip(places, firsts, repeats, agains, strict=True):
+    rebuilt = runner.build(list(zip(places, repeats, strict=True)))
+    for revision, outcomes, originals, again in zip(places, firsts, repeats, rebuilt, strict=True):
         for repeat, outcome in again.items():
             case = originals[repeat]
             first = outcomes[case]

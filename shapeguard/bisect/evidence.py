@@ -1,32 +1,19 @@
-"""What a search may ask about revisions, and what it answers with."""
+"""Gives a search the snapshots and changes at the nodes of a history, and defines what the search returns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
 
-from shapeguard.compare import Change, Tolerance, compare
-from shapeguard.core import notation
+from shapeguard.compare.snapshots import compare
 from shapeguard.core.case import Case
-from shapeguard.probe.protocol.snapshot import Snapshot
-from shapeguard.revisions import History, Node, Revision, Verdict
+from shapeguard.core.change import Change, ChangeKey
+from shapeguard.core.comparison import Verdict
+from shapeguard.core.kinds import Tolerance
+from shapeguard.core.revision import Revision
+from shapeguard.probe.protocol.snapshot import Snapshot, Variable
+from shapeguard.revisions.history import History, Node
 
-Look = Callable[[Revision, Sequence[Case]], dict[Case, Snapshot | None]]
-"""The snapshots of cases at a revision. None: it cannot be tested there."""
-
-
-class Key(NamedTuple):
-    """What makes a change the same one, between whichever two revisions it is seen."""
-
-    layer: str | None
-    kind: str
-    level: str
-    fails: bool
-    """A layer that fails when it is run cannot tell whether its values have changed."""
-
-    @classmethod
-    def of(cls, change: Change) -> Self:
-        fails = change.kind == "values" and notation.RUNS in (change.before, change.after)
-        return cls(None if change.kind == "build" else change.layer, change.kind, change.level, fails)
+GetSnapshots = Callable[[Revision, Sequence[Case]], dict[Case, Snapshot | None]]
+"""Returns the snapshots of cases at a revision, and None for a case that cannot be tested there."""
 
 
 @dataclass(frozen=True)
@@ -46,38 +33,38 @@ class Boundary:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class TracedChanges:
+    """The changes that one case shows across one boundary."""
+
     boundary: Boundary
     case: Case
     changes: tuple[Change, ...]
 
 
 class Evidence:
-    def __init__(self, history: History, look: Look, tolerance: Tolerance) -> None:
-        self._tolerance = tolerance
-        self.history = history
-        self._look = look
-        self._changes: dict[tuple[Case, str | None, str | None], list[Change]] = {}
+    def __init__(self, history: History, get_snapshots: GetSnapshots, tolerance: Tolerance) -> None:
+        self.history, self._get_snapshots, self._tolerance = history, get_snapshots, tolerance
+        self._changes: dict[tuple[Case, Hashable, Hashable], list[Change]] = {}
 
     def snapshots(self, node: Node, cases: Sequence[Case]) -> dict[Case, Snapshot | None]:
-        return self._look(self.history.revision(node), cases)
+        return self._get_snapshots(self.history.revision(node), cases)
 
     def snapshot(self, node: Node, case: Case) -> Snapshot | None:
         return self.snapshots(node, [case])[case]
 
     def changes(self, case: Case, before: Node, after: Node) -> list[Change]:
-        """Empty also where a side cannot be tested."""
-        key = case, self.history.revision(before).content, self.history.revision(after).content
+        """Return the changes between two nodes. There are none if one of them cannot be tested."""
+        key = case, self.history.revision(before).identity, self.history.revision(after).identity
         if key not in self._changes:
             old, new = self.snapshot(before, case), self.snapshot(after, case)
             self._changes[key] = compare(old, new, self._tolerance) if old and new else []
         return self._changes[key]
 
-    def shows(self, case: Case, key: Key, before: Node, after: Node) -> bool:
-        return any(Key.of(change) == key for change in self.changes(case, before, after))
+    def shows(self, case: Case, key: ChangeKey, before: Node, after: Node) -> bool:
+        return any(change.key == key for change in self.changes(case, before, after))
 
     def made_at(self, case: Case, boundary: Boundary, wanted: Callable[[Change], bool]) -> tuple[Change, ...]:
-        """The wanted changes at a boundary, each with its cause and that cause's other effects.
+        """Return the wanted changes at a boundary, each with its cause and that cause's other effects.
 
         A merge gets only the causes that it shows against each of its parents. The others come from its branches.
         """
@@ -90,6 +77,6 @@ class Evidence:
         return tuple(change for change in first if change.origin in origins)
 
 
-def _outcome(change: Change) -> tuple[Key, str | None]:
+def _outcome(change: Change) -> tuple[ChangeKey, Variable | None]:
     # One layer's variables can change one by one.
-    return Key.of(change), (change.after or change.before) if change.kind == "params" else None
+    return change.key, (change.new or change.old) if change.kind == "params" else None

@@ -7,10 +7,14 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from shapeguard.compare import Change
 from shapeguard.core.case import Case
-from shapeguard.revisions import History, Node, Sources, Verdict
-from shapeguard.runner import Runner, outline
+from shapeguard.core.change import Change
+from shapeguard.core.comparison import Verdict
+from shapeguard.revisions.history import History, Node
+from shapeguard.revisions.repository import Repository
+from shapeguard.revisions.resolver import Resolver
+from shapeguard.runner import outline
+from shapeguard.runner.runner import Runner
 
 
 def narrow(
@@ -20,7 +24,7 @@ def narrow(
     prepare: Callable[[list[Node]], None],
     width: int,
 ) -> tuple[Node, Node]:
-    """`line` runs from a good node to a bad one, and so does the result. `prepare` builds nodes side by side."""
+    """Return a closer pair of a good and a bad node than the ends of `line`. `prepare` builds `width` at a time."""
     good, bad = 0, len(line) - 1
     while bad - good > 1:
         pool = [index for index in range(good + 1, bad) if line[index] in suspects]
@@ -48,7 +52,7 @@ def narrow(
 @dataclass(frozen=True)
 class Guide:
     runner: Runner
-    sources: Sources
+    resolver: Resolver
     history: History
     width: int
 
@@ -56,46 +60,45 @@ class Guide:
         self, case: Case, change: Change, line: Sequence[Node], judge: Callable[[Node], Verdict]
     ) -> tuple[Node, Node]:
         def prepare(nodes: list[Node]) -> None:
-            self.runner.build_all([(self.history.revision(node), [case]) for node in nodes], reusing=True)
+            self.runner.build([(self.history.revision(node), [case]) for node in nodes], reusing=True)
 
         return narrow(line, self._suspects(case, change, line), judge, prepare, self.width)
 
     def _suspects(self, case: Case, change: Change, line: Sequence[Node]) -> set[Node]:
-        """The commits that edit what the case executes of the class in which the change arises."""
-        footprint = self.runner.reuse.latest(case) if self.runner.reuse else None
+        """Return the commits that edit what the case executes of the class in which the change arises."""
+        footprint = self.runner.reuse.latest_footprint(case) if self.runner.reuse else None
         first, last = (self.history.revision(node) for node in (line[0], line[-1]))
-        if not footprint or not change.layer_class or change.caused_by or not first.commit or last.kind != "commit":
+        repository = self.resolver.workspace.repository
+        if (
+            not (repository and footprint and change.place and first.commit)
+            or change.caused_by
+            or last.kind != "commit"
+        ):
             return set()
-        name = re.escape(change.layer_class).encode()
-        sign = re.compile(rb"^class %b\b|^\s+layer_class = [\"']%b[\"']" % (name, name), re.MULTILINE)
-        folder = self.sources.folder(last)
-        for path, executed in footprint.items():
-            if executed and (folder / path).is_file() and sign.search((folder / path).read_bytes()):
-                return _editing(self.sources, self.sources.versions(first, last, path), sign, executed)
+        stem = change.place.module.replace(".", "/")
+        for path in footprint.keys() & {f"{stem}.py", f"{stem}/__init__.py"}:
+            versions = repository.versions(first.commit, last.spec, path)
+            return _editing(repository, versions, change.place.name.partition(".")[0], footprint[path])
         return set()
 
 
-def _editing(
-    sources: Sources, versions: Mapping[str, str], sign: re.Pattern[bytes], executed: Collection[str]
-) -> set[str]:
-    """`versions` has a file's blob at each commit that edits it. A stretch whose ends agree is not looked into."""
+def _editing(repository: Repository, versions: Mapping[str, str], name: str, executed: Collection[str]) -> set[str]:
+    """Find the commits among a file's `versions` that edit the class `name`. A stretch whose ends agree is skipped."""
     commits, blobs = list(versions), list(versions.values())
     texts: dict[int, bytes] = {}
     found = set()
-    stretches = [(0, len(commits) - 1)] * (len(commits) > 1)
+    stretches = [(0, len(commits) - 1)] if len(commits) > 1 else []
     while stretches:
         fresh = sorted({end for stretch in stretches for end in stretch} - texts.keys())
-        for index, source in zip(fresh, sources.blobs([blobs[index] for index in fresh]), strict=True):
-            texts[index] = _definition(source, sign)
+        for index, source in zip(fresh, repository.blobs([blobs[index] for index in fresh]), strict=True):
+            texts[index] = _class_source(source, name)
         differing = [(a, b) for a, b in stretches if outline.may_matter(texts[a], texts[b], executed)]
         found |= {commits[b] for a, b in differing if b - a == 1}
         stretches = [half for a, b in differing if b - a > 1 for half in ((a, (a + b) // 2), ((a + b) // 2, b))]
     return found
 
 
-def _definition(source: bytes, sign: re.Pattern[bytes]) -> bytes:
-    match = sign.search(source)
-    if not match:
-        return b""
-    end = re.compile(rb"^(class |def |@)|\Z", re.MULTILINE).search(source, match.end())
-    return source[source.rfind(b"\nclass ", 0, match.end()) + 1 : end.start() if end else None]
+def _class_source(source: bytes, name: str) -> bytes:
+    pattern = rb"^class %b\b.*?(?=^(?:class |def |@)|\Z)" % re.escape(name).encode()
+    match = re.search(pattern, source, re.MULTILINE | re.DOTALL)
+    return match[0] if match else b""

@@ -1,9 +1,9 @@
 """Attributes each change between two ends to the commits that made it.
 
-For one change, a commit is bad if it agrees with the bad end on it, good if it does not, and skipped if it cannot
-tell. `git bisect` then finds a boundary: a bad commit, the untestable commits just before it, and before those only
-good ones. Asking "as at the bad end?" keeps the search off a change that comes and goes. If the commits at the boundary
-still differ from the ends, the facet changed more than once, and the stretches on either side are searched in turn.
+For one change, a commit is bad if it agrees with the bad end on it, good if it does not, and skipped if it cannot be
+tested. `git bisect` then finds a boundary: a bad commit, the untestable commits just before it, and before those only
+good ones. Comparing with the bad end keeps the search away from a change that comes and goes. If the commits at the
+boundary still differ from the ends, the layer changed more than once, and the stretches on either side are searched.
 
 Invariant: a commit is named alone only if it was built, all its parents were built, and it differs from each of them.
 """
@@ -12,32 +12,33 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from shapeguard.bisect.evidence import Boundary, Evidence, Key, Sighting
-from shapeguard.compare import Change
+from shapeguard.bisect.evidence import Boundary, Evidence, TracedChanges
 from shapeguard.core.case import Case
+from shapeguard.core.change import Change, ChangeKey
+from shapeguard.core.comparison import Verdict
 from shapeguard.probe.protocol.snapshot import Failure
-from shapeguard.revisions import History, Node, Verdict
+from shapeguard.revisions.history import History, Node
 
 Judge = Callable[[Node], Verdict]
 Narrow = Callable[[Case, Change, Sequence[Node], Judge], tuple[Node, Node]]
-"""Gives a shorter stretch of a line that runs from a good node to a bad one."""
+"""Returns a closer pair of a good and a bad node than the ends of a line."""
 
 
-def attribute(
+def search(
     evidence: Evidence, good: Node, bad: Node, targets: Mapping[Case, Sequence[Change]], narrow: Narrow | None = None
-) -> list[Sighting]:
-    """`targets` are the changes between the ends to look for. Cases are searched in the order given."""
-    search = _Search(evidence, targets, narrow)
+) -> list[TracedChanges]:
+    """SearchResult the `targets`, which are changes between the ends. Cases are searched in the order given."""
+    searcher = _Search(evidence, targets, narrow)
     # If neither end descends from the other, a difference may stem from the branch of either.
     forked = evidence.history.merge_bases(good, bad) != [good]
-    sightings: list[Sighting] = []
+    traced: list[TracedChanges] = []
     for case, changes in targets.items():
         causes_first = sorted(changes, key=lambda change: change.caused_by is not None)
-        for change in {Key.of(change): change for change in causes_first}.values():
-            sightings += search.run(case, change, good, bad)
+        for change in {change.key: change for change in causes_first}.values():
+            traced += searcher.run(case, change, good, bad)
             if forked:
-                sightings += search.run(case, change, bad, good)
-    return sightings
+                traced += searcher.run(case, change, bad, good)
+    return traced
 
 
 class _Search:
@@ -45,15 +46,15 @@ class _Search:
         self._narrow = narrow
         self._evidence = evidence
         self._history = evidence.history
-        # A boundary is likely to serve the other changes of its case, and like causes in other cases.
+        # A boundary is likely to serve the other changes of its case, and causes of the same category in other cases.
         self._known: dict[object, list[Boundary]] = defaultdict(list)
-        self._alike: dict[object, list[Case]] = defaultdict(list)
+        self._cases_by_category: dict[object, list[Case]] = defaultdict(list)
         for case, changes in targets.items():
-            for sort in {_sort(change) for change in changes if change.caused_by is None}:
-                self._alike[sort].append(case)
+            for category in {_category(change) for change in changes if change.caused_by is None}:
+                self._cases_by_category[category].append(case)
 
-    def run(self, case: Case, change: Change, good: Node, bad: Node) -> Iterator[Sighting]:
-        evidence, key = self._evidence, Key.of(change)
+    def run(self, case: Case, change: Change, good: Node, bad: Node) -> Iterator[TracedChanges]:
+        evidence, key = self._evidence, change.key
         stretches = [(good, bad)]
         for start, end in stretches:
             boundary = self._boundary(case, change, start, end)
@@ -62,21 +63,21 @@ class _Search:
             sides = [*((start, before) for before in boundary.befores), (boundary.after, end)]
             further = [side for side in sides if evidence.shows(case, key, *side)]
             stretches += [side for side in further if side not in stretches]
-            if made := evidence.made_at(case, boundary, lambda item: Key.of(item) == key):
-                yield Sighting(boundary, case, made)
+            if made := evidence.made_at(case, boundary, lambda item: item.key == key):
+                yield TracedChanges(boundary, case, made)
             elif not further:
-                yield Sighting(boundary, case, (change,))
+                yield TracedChanges(boundary, case, (change,))
 
     def _boundary(self, case: Case, change: Change, good: Node, bad: Node) -> Boundary | None:
-        """None if `bad` was already as it is where the two part."""
-        judge = _judge(self._evidence, case, Key.of(change), good, bad)
+        """Find where the change starts. Return None if the merge base already shows it."""
+        judge = _judge(self._evidence, case, change.key, good, bad)
         goods = [base for base in self._history.merge_bases(good, bad) if judge(base) != "bad"]
         if not goods:
             return None
         inside = self._history.range(goods, bad)
-        for known in (*self._known[case], *self._known[_sort(change)]):
+        for known in (*self._known[case], *self._known[_category(change)]):
             fits = known.after in inside and judge(known.after) == "bad"
-            if fits and (found := _surround(known.after, inside, judge, good, known.verdicts)):
+            if fits and (found := _boundary_before(known.after, inside, judge, good, known.verdicts)):
                 self._remember(case, found)
                 return found
         line = [*goods, *inside]
@@ -85,10 +86,10 @@ class _Search:
             goods = [start]
         found = _bisect(self._history, goods, bad, inside, judge, good)
         self._remember(case, found)
-        self._remember(_sort(change), found)
+        self._remember(_category(change), found)
         if change.caused_by is None:
             for node in (*found.befores, found.after):
-                self._evidence.snapshots(node, self._alike[_sort(change)])
+                self._evidence.snapshots(node, self._cases_by_category[_category(change)])
         return found
 
     def _remember(self, topic: object, boundary: Boundary) -> None:
@@ -96,7 +97,7 @@ class _Search:
             self._known[topic].append(boundary)
 
 
-def _sort(change: Change) -> tuple[str | None, str]:
+def _category(change: Change) -> tuple[str | None, str]:
     return change.layer_class, change.kind
 
 
@@ -109,7 +110,7 @@ def _bisect(
         verdicts.append((judge(node), node))
         return verdicts[-1][0]
 
-    found = _surround(
+    found = _boundary_before(
         bad if inside.get(bad) == goods else history.bisect(goods, bad, logged), inside, judge, good, tuple(verdicts)
     )
     if found:
@@ -121,15 +122,15 @@ def _bisect(
     first, *_, last = line
     del verdicts[1 + len(goods) :]
     after = line[history.bisect([first], last, lambda node: logged(line[node]))]
-    found = _surround(after, {node: [path[i]] for i, node in enumerate(path[1:])}, judge, good, tuple(verdicts))
+    found = _boundary_before(after, {node: [path[i]] for i, node in enumerate(path[1:])}, judge, good, tuple(verdicts))
     assert found
     return found
 
 
-def _surround(
+def _boundary_before(
     after: Node, inside: dict[Node, list[Node]], judge: Judge, good: Node, verdicts: tuple[tuple[Verdict, Node], ...]
 ) -> Boundary | None:
-    """Walk back from a bad node through untestable ones. None if that meets another bad one."""
+    """Walk back from a bad node through untestable ones to good ones. Return None on meeting another bad one."""
     candidates = [after]
     befores: list[Node] = []
     for node in candidates:
@@ -145,7 +146,7 @@ def _surround(
     return Boundary(tuple(befores or [good]), tuple(candidates), verdicts)
 
 
-def _judge(evidence: Evidence, case: Case, key: Key, good: Node, bad: Node) -> Judge:
+def _judge(evidence: Evidence, case: Case, key: ChangeKey, good: Node, bad: Node) -> Judge:
     def by_facet(node: Node) -> Verdict:
         if evidence.shows(case, key, node, bad):
             return "good"
@@ -158,7 +159,7 @@ def _judge(evidence: Evidence, case: Case, key: Key, good: Node, bad: Node) -> J
         snapshot = evidence.snapshot(node, case)
         if snapshot is None or (snapshot.failure and not is_related(snapshot.failure, failure)):
             return "skip"
-        # A related failure in other words counts as building for now: the next round learns whether the two adjoin.
+        # A related failure with another message counts as building for now. The next round shows if the two adjoin.
         same = snapshot.failure == failure
         return "bad" if same == breaks else "good"
 
@@ -166,5 +167,5 @@ def _judge(evidence: Evidence, case: Case, key: Key, good: Node, bad: Node) -> J
 
 
 def is_related(one: Failure, other: Failure) -> bool:
-    """Whether two failures may be one fault: they are in the same layer, or say the same."""
+    """Return whether two failures may be one fault: they are in the same layer, or have the same message."""
     return one.layer == other.layer or one.error == other.error

@@ -1,6 +1,7 @@
 from shapeguard.cli import shared
 from shapeguard.cli.shared import Format
 from shapeguard.core.errors import Exit
+from shapeguard.probe.protocol.messages import Unfinished
 from shapeguard.settings.options import Options
 
 
@@ -12,7 +13,7 @@ def check(
     from shapeguard.commands import check as job
     from shapeguard.report.formats import json
     from shapeguard.report.formats.text import laws
-    from shapeguard.runner import Unfinished
+
 
     with running.open_session(options) as session:
         result = job.check(session, configs or [], rev)

@@ -33,7 +33,7 @@ def fuzz(
     if options.modes or options.epoch:
         raise UsageError("fuzz chooses each network's mode, and they have no epochs. Leave out --mode and --epoch.")
     with running.open_session(options) as session:
-        ends = session.sources.resolve(good), session.sources.resolve(bad)
+        ends = session.resolver.resolve(good), session.resolver.resolve(bad)
         result = job.fuzz(
             session,
             *ends,

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from shapeguard.core.revision import Revision
 from shapeguard.report.causes import counted, listing
-from shapeguard.revisions import Revision
-from shapeguard.runner import Progress
+from shapeguard.runner.runner import Progress
 
 
 @contextlib.contextmanager

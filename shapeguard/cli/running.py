@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from shapeguard.api import Guard
 from shapeguard.cli.progress import progress_display
 from shapeguard.commands.session import Session
+from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.report.plain import join
-from shapeguard.runner import Build, Unfinished
 from shapeguard.settings.options import Options
 
 

@@ -12,7 +12,8 @@ import typer
 from typer import Argument, Option
 
 from shapeguard.core.errors import UsageError
-from shapeguard.settings.options import DEFAULT_ATOL, DEFAULT_MEMORY, DEFAULT_RTOL, DEFAULT_TIMEOUT, KINDS, Options
+from shapeguard.core.kinds import KINDS
+from shapeguard.settings.options import DEFAULT_ATOL, DEFAULT_MEMORY, DEFAULT_RTOL, DEFAULT_TIMEOUT, Options
 
 ModeChoice = enum.StrEnum("ModeChoice", ["train", "eval", "search"])
 KindChoice = enum.StrEnum("KindChoice", list(KINDS))  # type: ignore[misc]

@@ -1,6 +1,7 @@
 from shapeguard.cli import shared
 from shapeguard.cli.shared import Format
 from shapeguard.core.errors import Exit
+from shapeguard.probe.protocol.messages import Unfinished
 from shapeguard.settings.options import Options
 
 
@@ -16,7 +17,7 @@ def upgrade(
     from shapeguard.commands import upgrade as job
     from shapeguard.report.formats import json
     from shapeguard.report.formats.text.versions import render
-    from shapeguard.runner import Unfinished
+
 
     with running.open_session(options) as session:
         result = job.upgrade(session, configs or [], rev, session.selection(strict))

@@ -2,13 +2,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from shapeguard.commands import bug_report as dossier
-from shapeguard.commands.culprits import Culprit, Trace, trace
+from shapeguard.commands.culprits import trace
 from shapeguard.commands.diff import Diff, against_revision
 from shapeguard.commands.session import Configs, Session
-from shapeguard.compare import Selection
+from shapeguard.core.change import Selection
+from shapeguard.core.comparison import Culprit, Reduction, SearchResult
 from shapeguard.core.errors import Exit, UsageError
-from shapeguard.returnn.reducer.reduce import Reduction
-from shapeguard.revisions import Revision
+from shapeguard.core.revision import Revision
 from shapeguard.system.files import check_writable, publish
 
 
@@ -16,7 +16,7 @@ from shapeguard.system.files import check_writable, publish
 class Bisection:
     good: Revision
     ends: Diff
-    trace: Trace
+    trace: SearchResult
     revisions_built: int
     reduction: Reduction | None = None
     reduced_file: Path | None = None
@@ -50,8 +50,8 @@ def bisect(
     patches: bool,
 ) -> Bisection:
     _check_outputs({"--reduce": reduce, "--log": log}, [case.config.path for case in session.corpus(configs).cases])
-    good, bad = map(session.sources.resolve, ends)
-    span = session.sources.span(good, bad, first_parent=first_parent)
+    good, bad = map(session.resolver.resolve, ends)
+    span = session.resolver.span(good, bad, first_parent=first_parent)
     session.runner.start_search()
     diff = against_revision(session, configs, good, bad, selection)
     found = trace(session, span, diff.comparisons, selection, whole_range=scan)

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-from shapeguard.bisect.evidence import Key
-from shapeguard.commands.culprits import Culprit
 from shapeguard.commands.diff import Diff
 from shapeguard.commands.session import Session
-from shapeguard.compare import Selection
+from shapeguard.core.change import Selection
+from shapeguard.core.comparison import Culprit, Reduction
+from shapeguard.core.revision import RETURNN, Revision
 from shapeguard.returnn import hunks
-from shapeguard.returnn.reducer.reduce import Reduction, reduce
-from shapeguard.revisions import RETURNN, Revision
+from shapeguard.returnn.reducer.reduce import reduce
 
 _UPSTREAM = "https://github.com/rwth-i6/returnn"
 
@@ -33,21 +32,22 @@ def reduced(
     found = [(case, change) for case, changes in culprit.changes.items() for change in changes if not change.caused_by]
     case, change = min(found, key=lambda item: (not selection.counts(item[1]), item[1].level == "notice"))
     stretches = [(culprit.before, culprit.after)]
-    at_ends = {Key.of(other) for item in ends.comparisons if item.case == case for other in item.changes}
-    if Key.of(change) in at_ends:
+    at_ends = {other.key for item in ends.comparisons if item.case == case for other in item.changes}
+    if change.key in at_ends:
         stretches.append((good, ends.revision))
     return reduce(session.runner, case, change, stretches, session.cache / "drafts", selection.tolerance)
 
 
 def patch(session: Session, culprit: Culprit) -> Patch:
-    sources = session.sources
+    sources = session.resolver
     before, after = sources.folder(culprit.before), sources.folder(culprit.after)
     causes = (change for changes in culprit.changes.values() for change in changes if not change.caused_by)
     classes = {change.layer_class for change in causes if change.layer_class}
-    home = sources.repository.web_address() if sources.repository and not culprit.after.release else None
+    repository = sources.workspace.repository
+    home = repository.web_address() if repository and not culprit.after.release else None
     old, new = culprit.commits[culprit.before], culprit.commits[culprit.after]
     link = None
-    if culprit.after.kind != "worktree" and old and new and (home or sources.package == RETURNN):
+    if culprit.after.kind != "worktree" and old and new and (home or culprit.after.package.name == RETURNN):
         one_commit = culprit.is_exact and not culprit.after.release
         link = (home or _UPSTREAM) + (f"/commit/{new}" if one_commit else f"/compare/{old}...{new}")
     return Patch(hunks.hunks(before, after, classes), hunks.changed_files(before, after), link)

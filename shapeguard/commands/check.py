@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from shapeguard.commands.record import Builds, build
 from shapeguard.commands.session import Configs, Session
 from shapeguard.core.case import Case
+from shapeguard.probe.protocol.messages import Build, Trial
 from shapeguard.returnn import laws
-from shapeguard.runner import Build, Trial
 
 
 @dataclass(frozen=True)
-class Verdict:
+class LawResult:
     case: Case
     trial: Trial
     accepted: str | None = None
@@ -19,14 +19,14 @@ class Verdict:
 @dataclass(frozen=True)
 class Check:
     builds: Builds
-    verdicts: list[Verdict]
+    verdicts: list[LawResult]
 
     @property
-    def violations(self) -> list[Verdict]:
+    def violations(self) -> list[LawResult]:
         return [item for item in self.verdicts if item.trial.outcome == "violated" and not item.accepted]
 
     @property
-    def accepted(self) -> list[Verdict]:
+    def accepted(self) -> list[LawResult]:
         return [item for item in self.verdicts if item.accepted]
 
     @property
@@ -46,7 +46,7 @@ def check(session: Session, configs: Configs, rev: str | None) -> Check:
     verdicts = []
     for case, outcome in builds.outcomes.items():
         for found in outcome.trials if isinstance(outcome, Build) else ():
-            trial = laws.settled(found, tolerance)
+            trial = laws.with_values_compared(found, tolerance)
             entry = laws.acceptance(session.project, case, trial) if trial.outcome == "violated" else None
-            verdicts.append(Verdict(case, trial, entry.reason if entry else None))
+            verdicts.append(LawResult(case, trial, entry))
     return Check(builds, verdicts)

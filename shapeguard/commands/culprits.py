@@ -2,58 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from shapeguard.bisect.confirm import confirm
-from shapeguard.bisect.evidence import Boundary, Evidence, Sighting
+from shapeguard.bisect.evidence import Boundary, Evidence, TracedChanges
 from shapeguard.bisect.guide import Guide
 from shapeguard.bisect.scan import scan
-from shapeguard.bisect.search import attribute
+from shapeguard.bisect.search import search
 from shapeguard.commands.session import Session
-from shapeguard.compare import Change, Selection
-from shapeguard.compare.cases import Comparison
 from shapeguard.core.case import Case
+from shapeguard.core.change import Change, Selection
+from shapeguard.core.comparison import Comparison, Culprit, SearchResult
+from shapeguard.core.revision import Revision
+from shapeguard.probe.protocol.messages import Build
 from shapeguard.probe.protocol.snapshot import Snapshot
-from shapeguard.revisions import Revision, Span, Verdict
-from shapeguard.runner import Build
-
-
-@dataclass(frozen=True)
-class Culprit:
-    candidates: list[Revision]
-    """One revision, or all that may be the culprit where untestable ones hide it. Oldest first."""
-    before: Revision
-    changes: dict[Case, list[Change]]
-    on_good_branch: bool = False
-    """GOOD has this revision, and BAD lacks it."""
-    commits: dict[Revision, str | None] = field(default_factory=dict)
-    """The commit of `before` and of each candidate."""
-    verdicts: list[tuple[Verdict, Revision]] = field(default_factory=list)
-
-    @property
-    def after(self) -> Revision:
-        return self.candidates[-1]
-
-    @property
-    def is_exact(self) -> bool:
-        return len(self.candidates) == 1
-
-
-@dataclass(frozen=True)
-class Trace:
-    culprits: list[Culprit] = field(default_factory=list)
-    """Oldest first."""
-    flaky: dict[Case, Revision] = field(default_factory=dict)
-    unconfirmed: dict[Case, str] = field(default_factory=dict)
-    """The cases whose changes have no culprit, each with why."""
-    untested: list[Revision] = field(default_factory=list)
-    scanned: list[Revision] = field(default_factory=list)
-    """For a scan: the revisions that it could not test, and all of them, oldest first."""
+from shapeguard.revisions.resolver import Span
 
 
 def trace(
     session: Session, span: Span, ends: Sequence[Comparison], selection: Selection, *, whole_range: bool = False
-) -> Trace:
+) -> SearchResult:
     """With `whole_range`, build every revision and report each change on the way."""
     history = span.history
     untested: dict[Revision, None] = {}
@@ -65,7 +32,7 @@ def trace(
     }
 
     def look(revision: Revision, cases: Sequence[Case]) -> dict[Case, Snapshot | None]:
-        (outcomes,) = session.runner.build_all([(revision, cases)], reusing=True)
+        (outcomes,) = session.runner.build([(revision, cases)], reusing=True)
         snapshots = {case: item.snapshot if isinstance(item, Build) else None for case, item in outcomes.items()}
         for case, snapshot in snapshots.items():
             # A scan compares neighbours, and would miss a change in a layer that the one between them cannot run.
@@ -80,24 +47,26 @@ def trace(
     if whole_range:
         cases = [item.case for item in ends if item.case and item.status != "unfinished"]
         session.runner.build_line(list(map(history.revision, commits)), cases)
-        sightings = scan(evidence, commits, cases, selection)
+        traced = scan(evidence, commits, cases, selection)
     else:
         targets = {
             item.case: list(filter(selection.counts, item.changes))
             for item in sorted(ends, key=_size)
             if item.case and item.status == "changed"
         }
-        sightings = attribute(
+        traced = search(
             evidence,
             span.good,
             span.bad,
             targets,
-            Guide(session.runner, session.sources, history, min(session.limits.jobs, 7)),
+            Guide(session.runner, session.resolver, history, min(session.limits.jobs, 7)),
         )
-    flaky, unconfirmed = confirm(session.runner, history, sightings, selection)
-    sound = [item for item in sightings if item.case not in flaky and item.case not in unconfirmed]
+    flaky, unconfirmed = confirm(session.runner, history, traced, selection)
+    sound = [item for item in traced if item.case not in flaky and item.case not in unconfirmed]
     culprits = _culprits(session, span, sound, [item.case for item in ends])
-    return Trace(culprits, flaky, unconfirmed, list(untested) * whole_range, list(map(history.revision, commits)))
+    return SearchResult(
+        culprits, flaky, unconfirmed, list(untested) * whole_range, list(map(history.revision, commits))
+    )
 
 
 def _unable(snapshot: Snapshot) -> set[str]:
@@ -109,26 +78,26 @@ def _size(comparison: Comparison) -> int:
     return sum(len(side.snapshot.layers) for side in sides if isinstance(side, Build))
 
 
-def _culprits(session: Session, span: Span, sightings: list[Sighting], order: list[Case | None]) -> list[Culprit]:
+def _culprits(session: Session, span: Span, traced: list[TracedChanges], order: list[Case | None]) -> list[Culprit]:
     history = span.history
-    groups: dict[tuple[str, ...], list[Sighting]] = defaultdict(list)
-    for sighting in sightings:
-        groups[sighting.boundary.candidates].append(sighting)
+    groups: dict[tuple[str, ...], list[TracedChanges]] = defaultdict(list)
+    for item in traced:
+        groups[item.boundary.candidates].append(item)
     on_good_branch = history.range([span.bad], span.good)
     position = {node: index for index, node in enumerate([*on_good_branch, *history.range([span.good], span.bad)])}
     rank = {case: index for index, case in enumerate(order)}
 
-    def culprit(boundary: Boundary, group: list[Sighting]) -> Culprit:
+    def culprit(boundary: Boundary, group: list[TracedChanges]) -> Culprit:
         changes: dict[Case, dict[Change, None]] = defaultdict(dict)
-        for sighting in sorted(group, key=lambda item: rank[item.case]):
-            changes[sighting.case].update(dict.fromkeys(sighting.changes))
+        for item in sorted(group, key=lambda item: rank[item.case]):
+            changes[item.case].update(dict.fromkeys(item.changes))
         before, *candidates = map(history.revision, (boundary.befores[0], *boundary.candidates))
         return Culprit(
             candidates,
             before,
             {case: list(found) for case, found in changes.items()},
             boundary.after in on_good_branch,
-            {revision: session.sources.commit_of(revision) for revision in (before, *candidates)},
+            {revision: session.resolver.commit_of(revision) for revision in (before, *candidates)},
             [(verdict, history.revision(node)) for verdict, node in boundary.verdicts],
         )
 

@@ -4,16 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from shapeguard.commands.culprits import Culprit, Trace
 from shapeguard.commands.recorded import in_recorded_modes, missing, orphans, recorded_corpus
 from shapeguard.commands.session import Configs, Session, no_network
-from shapeguard.compare import Change, Selection
-from shapeguard.compare.cases import Comparison, Status, compared
+from shapeguard.compare.cases import compare_case
 from shapeguard.core.case import Case
+from shapeguard.core.change import Change, Selection
+from shapeguard.core.comparison import Comparison, Culprit, SearchResult, Status, is_passed_over
 from shapeguard.core.errors import Exit, UnfinishedError, UntestableError, UsageError
-from shapeguard.golden import Origin
-from shapeguard.revisions import Revision
-from shapeguard.runner import Build, Unfinished
+from shapeguard.core.revision import Origin, Revision
+from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.settings.discovery import Corpus
 
 
@@ -31,7 +30,7 @@ class Diff:
     """Where each case's golden was recorded."""
     accept: str | None = None
     """The command that makes the new side the goldens."""
-    trace: Trace | None = None
+    trace: SearchResult | None = None
     """If the changes were bisected."""
 
     @property
@@ -55,7 +54,7 @@ class Diff:
 
     @property
     def left_open(self) -> list[Comparison]:
-        return [item for item in self.comparisons if item.is_open]
+        return [item for item in self.comparisons if item.is_unfinished]
 
 
 def against_revision(
@@ -69,20 +68,20 @@ def against_revision(
     corpus = session.corpus(configs)
 
     def sides(cases: list[Case]) -> dict[Case, tuple[Build | Unfinished, Build | Unfinished]]:
-        olds = [case.overridden(base_overrides or {}) for case in cases]
+        olds = [case.with_overrides(base_overrides or {}) for case in cases]
         try:
             before, after = session.runner.require([(base, olds), (revision, cases)])
         except UntestableError as error:
             # Only the new side may be skipped by whoever is bisecting with this command.
-            raise UnfinishedError(str(error)) if error.label == base.label else error from None
+            raise UnfinishedError(str(error)) if error.revision_spec == base.spec else error from None
         return {case: (before[old], after[case]) for case, old in zip(cases, olds, strict=True)}
 
     cases = [
-        case.insisted() if any(map(_is_passed_over, pair)) else case
+        case.as_required() if any(map(is_passed_over, pair)) else case
         for case, pair in sides(corpus.cases).items()
-        if not all(map(_is_passed_over, pair))
+        if not all(map(is_passed_over, pair))
     ]
-    comparisons = [compared(case, *pair, selection) for case, pair in sides(cases).items()]
+    comparisons = [compare_case(case, *pair, selection) for case, pair in sides(cases).items()]
     _check_subject(comparisons, corpus, selection)
     return Diff(
         base,
@@ -90,7 +89,7 @@ def against_revision(
         comparisons,
         corpus.without(cases),
         selection.strict,
-        session.environment.versions,
+        revision.versions,
         corpus.remarks(),
     )
 
@@ -107,25 +106,25 @@ def against_goldens(
     recorded = goldens.read(goldens.slot(case).name for case in corpus.cases)
     wanted = in_recorded_modes(corpus.cases, goldens, list(recorded))
     cases = [
-        case.insisted() if _is_passed_over(outcome) else case
+        case.as_required() if is_passed_over(outcome) else case
         for case, outcome in session.runner.require([(revision, wanted)])[0].items()
-        if not _is_passed_over(outcome) or goldens.slot(case) in recorded
+        if not is_passed_over(outcome) or goldens.slot(case) in recorded
     ]
     comparisons = []
     for case, outcome in session.runner.require([(revision, cases)])[0].items():
         snapshot = recorded.get(goldens.slot(case))
-        comparisons.append(compared(case, Build(snapshot) if snapshot else None, outcome, selection))
+        comparisons.append(compare_case(case, Build(snapshot) if snapshot else None, outcome, selection))
     comparisons += missing(orphans(corpus, goldens, everywhere=not configs), goldens)
     _check_subject(comparisons, corpus, selection)
     others = session.runner.require([(revision, set(corpus.cases) - set(wanted))])[0]
     remarks = corpus.remarks()
-    if labels := sorted(case.label for case, outcome in others.items() if not _is_passed_over(outcome)):
+    if labels := sorted(case.label for case, outcome in others.items() if not is_passed_over(outcome)):
         more = f" and {len(labels) - 3} more" * (len(labels) > 3)
         remarks.append(f"Not compared, as the golden has only other modes: {', '.join(labels[:3])}{more}.")
     known = goldens.origins()
     origins = {case: known[slot] for case in cases if (slot := goldens.slot(case)) in known}
     accept = _accepting(session, configs, golden, revision, prune=any(item.status == "missing" for item in comparisons))
-    versions = session.environment.versions
+    versions = revision.versions
     return Diff(
         goldens.folder,
         revision,
@@ -161,7 +160,3 @@ def _check_subject(comparisons: list[Comparison], corpus: Corpus, selection: Sel
         raise UsageError(f"--kind {selection.kind} needs the networks to be run. Add --values.")
     if selection.layer and names and selection.layer not in names:
         raise UsageError(f"no case has a layer {selection.layer!r}. `shapeguard show CONFIG` lists the names.")
-
-
-def _is_passed_over(outcome: Build | Unfinished) -> bool:
-    return isinstance(outcome, Build) and outcome.snapshot.passed_over

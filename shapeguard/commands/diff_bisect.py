@@ -3,15 +3,15 @@
 import dataclasses
 from collections import defaultdict
 
-from shapeguard.bisect.evidence import Key
-from shapeguard.commands.culprits import Culprit, Trace, trace
+from shapeguard.commands.culprits import trace
 from shapeguard.commands.diff import Diff
 from shapeguard.commands.session import Session
-from shapeguard.compare import Selection
-from shapeguard.compare.cases import Comparison, compared
+from shapeguard.compare.cases import compare_case
 from shapeguard.core.case import Case
+from shapeguard.core.change import Selection
+from shapeguard.core.comparison import Comparison, Culprit, SearchResult
 from shapeguard.core.errors import ShapeguardError, SwappedError, UsageError
-from shapeguard.revisions import Revision
+from shapeguard.core.revision import Revision
 
 
 def traced(session: Session, diff: Diff, selection: Selection) -> Diff:
@@ -19,14 +19,14 @@ def traced(session: Session, diff: Diff, selection: Selection) -> Diff:
     groups: dict[str | None, list[Comparison]] = defaultdict(list)
     for item in diff.having("changed"):
         groups[_start(diff, item)].append(item)
-    found = Trace()
+    found = SearchResult()
     for start, items in groups.items():
         try:
             part = _bisect(session, start, diff.revision, items, selection)
         except ShapeguardError as error:
             why = f"its golden is from {start}, a later revision" if isinstance(error, SwappedError) else error
-            part = Trace(unconfirmed={item.case: f"could not be bisected: {why}" for item in items if item.case})
-        found = Trace(
+            part = SearchResult(unconfirmed={item.case: f"could not be bisected: {why}" for item in items if item.case})
+        found = SearchResult(
             _merged(found.culprits, part.culprits), found.flaky | part.flaky, found.unconfirmed | part.unconfirmed
         )
     return dataclasses.replace(diff, trace=found)
@@ -42,10 +42,12 @@ def _start(diff: Diff, item: Comparison) -> str | None:
     return origin.commit if origin.revision in ("worktree", "installed") else origin.revision
 
 
-def _bisect(session: Session, start: str | None, bad: Revision, items: list[Comparison], selection: Selection) -> Trace:
+def _bisect(
+    session: Session, start: str | None, bad: Revision, items: list[Comparison], selection: Selection
+) -> SearchResult:
     if start is None:
         raise UsageError("the manifest names no commit or release for its golden. Use `shapeguard bisect GOOD BAD`.")
-    good = session.sources.resolve(start)
+    good = session.resolver.resolve(start)
     session.runner.start_search()
     (befores,) = session.runner.require([(good, [item.case for item in items if item.case])])
     ends = []
@@ -53,9 +55,9 @@ def _bisect(session: Session, start: str | None, bad: Revision, items: list[Comp
     for item in items:
         assert item.case and item.after
         # Both ends are built here and now, as the config or the environment may have changed since the golden.
-        end = compared(item.case, befores[item.case], item.after, selection)
-        shown = set(map(Key.of, end.changes))
-        others = [change for change in item.changes if selection.counts(change) and Key.of(change) not in shown]
+        end = compare_case(item.case, befores[item.case], item.after, selection)
+        shown = {change.key for change in end.changes}
+        others = [change for change in item.changes if selection.counts(change) and change.key not in shown]
         if end.status == "unfinished":
             unexplained[item.case] = f"could not be bisected: it could not be built at {good.label}"
         elif others:
@@ -65,8 +67,8 @@ def _bisect(session: Session, start: str | None, bad: Revision, items: list[Comp
             )
         ends.append(end)
     if not any(end.status == "changed" for end in ends):
-        return Trace(unconfirmed=unexplained)
-    found = trace(session, session.sources.span(good, bad), ends, selection)
+        return SearchResult(unconfirmed=unexplained)
+    found = trace(session, session.resolver.span(good, bad), ends, selection)
     return dataclasses.replace(found, unconfirmed=unexplained | found.unconfirmed)
 
 

@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shapeguard.commands.session import Session
-from shapeguard.compare import Change, Selection
-from shapeguard.compare.cases import Comparison, compared
-from shapeguard.core.case import Case
+from shapeguard.compare.cases import compare_case
+from shapeguard.core.case import Case, Mode
+from shapeguard.core.change import Change, Selection
+from shapeguard.core.comparison import Comparison
 from shapeguard.core.errors import UsageError
-from shapeguard.returnn import fuzz as generator
+from shapeguard.core.revision import RETURNN, Revision
+from shapeguard.probe.protocol.messages import Build
 from shapeguard.returnn import hunks
-from shapeguard.returnn.reducer.reduce import draft_config, reduce
-from shapeguard.revisions import RETURNN, Revision
-from shapeguard.runner import Build
-from shapeguard.settings.options import DEFAULT_EXAMPLES, Mode
+from shapeguard.returnn.configtext import generated_config
+from shapeguard.returnn.fuzz import networks as generator
+from shapeguard.returnn.reducer.reduce import reduce
+from shapeguard.settings.options import DEFAULT_EXAMPLES
 from shapeguard.system.files import check_writable, publish
 
 _ROUND = 50
@@ -71,11 +73,11 @@ def fuzz(
         raise UsageError(
             f"cannot generate the layer class {unknown[0]!r}. Choose from: {', '.join(generator.CLASSES)}."
         )
-    if session.sources.package != RETURNN:
+    if good.package.name != RETURNN:
         raise UsageError("fuzz generates net dicts, and so tests RETURNN alone. Leave out --package.")
     check_writable("--out", out / "file")
     deadline = time.monotonic() + (seconds or float("inf"))
-    touched = hunks.touched_classes(session.sources.folder(good), session.sources.folder(bad), generator.CLASSES)
+    touched = hunks.touched_classes(session.resolver.folder(good), session.resolver.folder(bad), generator.CLASSES)
     limit = examples or (None if seconds else DEFAULT_EXAMPLES)
     comparisons: list[Comparison] = []
     for networks in _rounds(seed, limit, layer_classes, touched, session.scratch):
@@ -122,15 +124,15 @@ def _rounds(
 
 def _case(session: Session, text: str, mode: Mode) -> Case:
     values = session.options.values if session.options.values is not None else session.project.settings.values
-    case = Case(draft_config(text, session.cache / "drafts"), mode, values=bool(values))
-    return case.overridden(session.options.overrides)
+    case = Case(generated_config(text, session.cache / "drafts"), mode, values=bool(values))
+    return case.with_overrides(session.options.overrides)
 
 
 def _compare(
     session: Session, cases: list[Case], good: Revision, bad: Revision, selection: Selection
 ) -> list[Comparison]:
     before, after = session.runner.require([(good, cases), (bad, cases)])
-    return [compared(case, before[case], after[case], selection) for case in cases]
+    return [compare_case(case, before[case], after[case], selection) for case in cases]
 
 
 def _shrunk(
@@ -145,7 +147,7 @@ def _shrunk(
     reduction = reduce(session.runner, case, change, [ends], session.cache / "drafts", selection.tolerance)
     text = reduction.text or case.config.path.read_text()
     (shown,) = _compare(
-        session, [dataclasses.replace(case, config=draft_config(text, session.cache / "drafts"))], *ends, selection
+        session, [dataclasses.replace(case, config=generated_config(text, session.cache / "drafts"))], *ends, selection
     )
     name = re.sub(r"\W", "_", f"{change.layer_class or 'network'}_{change.kind}")
     file = out / f"{name}_{hashlib.sha256(text.encode()).hexdigest()[:6]}.config"

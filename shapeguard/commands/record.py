@@ -1,18 +1,17 @@
 import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from shapeguard.commands.recorded import in_recorded_modes, orphans, recorded_corpus, shown
 from shapeguard.commands.session import Configs, Session, no_network
-from shapeguard.compare.cases import Comparison, compared
+from shapeguard.compare.cases import compare_case
 from shapeguard.core.case import Case
+from shapeguard.core.comparison import Comparison, is_passed_over
 from shapeguard.core.errors import Exit
-from shapeguard.golden import Origin, Slot
+from shapeguard.core.revision import Origin, Revision
+from shapeguard.golden.folder import Slot
+from shapeguard.probe.protocol.messages import Build, Task, Unfinished
 from shapeguard.probe.protocol.snapshot import Snapshot
-from shapeguard.revisions import Revision
-from shapeguard.runner import Build, Task, Unfinished
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Builds:
 
 
 def build(session: Session, configs: Configs, rev: str | None, *, task: Task = "snapshot") -> Builds:
-    revision = session.sources.resolve(rev)
+    revision = session.resolver.resolve(rev)
     corpus = session.corpus(configs)
     real = _real(session.runner.require([(revision, corpus.cases)], task=task)[0])
     if not real:
@@ -43,9 +42,7 @@ def build(session: Session, configs: Configs, rev: str | None, *, task: Task = "
 
 
 def _real(outcomes: dict[Case, Build | Unfinished]) -> dict[Case, Build | Unfinished]:
-    return {
-        case: item for case, item in outcomes.items() if isinstance(item, Unfinished) or not item.snapshot.passed_over
-    }
+    return {case: item for case, item in outcomes.items() if not is_passed_over(item)}
 
 
 @dataclass(frozen=True)
@@ -79,7 +76,7 @@ def record(session: Session, configs: Configs, rev: str | None, golden: Path | N
         else case
         for case in dict.fromkeys([*corpus.cases, *in_recorded_modes(corpus.cases, goldens, list(old))])
     ]
-    revision, selection = session.sources.resolve(rev), session.selection()
+    revision, selection = session.resolver.resolve(rev), session.selection()
     (outcomes,) = session.runner.require([(revision, cases)])
     real = _real(outcomes)
     gone = orphans(corpus, goldens, everywhere=not configs)
@@ -90,11 +87,11 @@ def record(session: Session, configs: Configs, rev: str | None, golden: Path | N
     for case, outcome in real.items():
         if isinstance(outcome, Build):
             before = old.get(goldens.slot(case))
-            comparisons.append(compared(case, Build(before) if before else None, outcome, selection))
+            comparisons.append(compare_case(case, Build(before) if before else None, outcome, selection))
             # The last digits of values differ between machines, and are no reason to touch a file.
             stays = before and not comparisons[-1].changes and _rough(before) == _rough(outcome.snapshot)
             snapshots[goldens.slot(case)] = before if stays else outcome.snapshot
-    origin = Origin(revision.spec, session.sources.stated_commit(revision), session.environment.versions)
+    origin = Origin(revision.spec, session.resolver.stated_commit(revision), revision.versions)
     names = [shown(goldens.config_of(name)) for name in gone]
     goldens.write(snapshots, origin, session.cache / "locks", remove=gone * prune)
     lost = [case for case in real if not case.values and _has_values(old.get(goldens.slot(case)))]

@@ -6,10 +6,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from shapeguard.commands.session import Configs, Session
-from shapeguard.compare.cases import Comparison
-from shapeguard.core.case import Case, Config
-from shapeguard.golden import Goldens, Slot
-from shapeguard.returnn.corpus import is_part
+from shapeguard.core.case import Case, Config, is_in_builtin_part
+from shapeguard.core.comparison import Comparison
+from shapeguard.golden.folder import Goldens, Slot
 from shapeguard.settings.discovery import Corpus
 from shapeguard.system.files import absolute
 
@@ -21,7 +20,7 @@ def recorded_corpus(session: Session, configs: Configs, goldens: Goldens) -> Cor
         name for name in corpus.passed_over if corpus.tells_of_orphans and goldens.name_of(absolute(name)) in names
     ]
     cases = [
-        dataclasses.replace(case, config=dataclasses.replace(case.config, asked_for=True))
+        dataclasses.replace(case, config=dataclasses.replace(case.config, optional=False))
         if goldens.slot(case).name in names
         else case
         for case in (*corpus.cases, *(session.discover(sieved).cases if sieved else ()))
@@ -36,15 +35,15 @@ def in_recorded_modes(cases: list[Case], goldens: Goldens, recorded: list[Slot])
     modes = defaultdict(set)
     for slot in recorded:
         modes[slot.name].add(slot.case)
-    by_default = {case.config for case in cases if not case.asked_for}
+    by_default = {case.config for case in cases if case.optional}
     listed = {(case.config, case.mode) for case in cases}
     wanted = []
     for case in cases:
         held = modes[goldens.slot(case).name]
         if case.config not in by_default or not held or case.mode in held:
             wanted.append(case)
-        if not case.asked_for and "eval" in held and (case.config, "eval") not in listed:
-            wanted.append(dataclasses.replace(case, mode="eval", asked_for=True))
+        if case.optional and "eval" in held and (case.config, "eval") not in listed:
+            wanted.append(dataclasses.replace(case, mode="eval", optional=False))
     return wanted
 
 
@@ -59,12 +58,12 @@ def expected(corpus: Corpus, goldens: Goldens) -> tuple[dict[Case, list[Case]], 
     known = [
         case
         for case in in_recorded_modes(corpus.cases, goldens, list(recorded))
-        if case.asked_for or goldens.slot(case) in recorded or unrecorded.get(case.config) == case
+        if not case.optional or goldens.slot(case) in recorded or unrecorded.get(case.config) == case
     ]
     further: dict[Config, list[Case]] = defaultdict(list)
     for case in set(corpus.cases) - set(known):
-        further[case.config] += [case] * (not case.asked_for)
-    cases = {dataclasses.replace(case, asked_for=True): further.pop(case.config, []) for case in known}
+        further[case.config] += [case] * (case.optional)
+    cases = {dataclasses.replace(case, optional=False): further.pop(case.config, []) for case in known}
     return cases, missing(orphans(corpus, goldens, everywhere=True), goldens)
 
 
@@ -77,8 +76,8 @@ def orphans(corpus: Corpus, goldens: Goldens, everywhere: bool) -> list[str]:
     for name in set(goldens.names()) - present if corpus.named and corpus.tells_of_orphans else ():
         config = goldens.config_of(name)
         if isinstance(config, str):
-            is_gone = any(is_part(config, part) for part in parts) and not any(
-                is_part(item, config) for item in corpus.skipped
+            is_gone = any(is_in_builtin_part(config, part) for part in parts) and not any(
+                is_in_builtin_part(item, config) for item in corpus.skipped
             )
         else:
             asked = any(place.is_relative_to(folder) for place in goldens.places(name) for folder in folders)

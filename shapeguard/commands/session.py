@@ -6,14 +6,24 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from shapeguard.compare import Selection, Tolerance
 from shapeguard.core.case import Case
+from shapeguard.core.change import Selection
 from shapeguard.core.errors import UsageError
-from shapeguard.golden import Goldens
-from shapeguard.revisions import RETURNN, Sources
-from shapeguard.runner import Builder, Cluster, Environment, Limits, Probes, Progress, Runner, eviction
+from shapeguard.core.kinds import Kind, Tolerance
+from shapeguard.core.revision import RETURNN
+from shapeguard.golden.folder import Goldens
+from shapeguard.probe.protocol.messages import Limits
+from shapeguard.revisions.environment import describe_environment
+from shapeguard.revisions.kinds import Workspace
+from shapeguard.revisions.repository import Repository
+from shapeguard.revisions.resolver import Resolver
+from shapeguard.revisions.trees import Trees
+from shapeguard.runner import eviction
+from shapeguard.runner.client import LocalBuilder
+from shapeguard.runner.cluster import ClusterBuilder
+from shapeguard.runner.runner import Builder, Progress, Runner
 from shapeguard.settings.discovery import Corpus, discover
-from shapeguard.settings.options import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Kind, Options
+from shapeguard.settings.options import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Options
 from shapeguard.settings.project import ConfigSettings, Project
 from shapeguard.system.files import cache_folder
 from shapeguard.system.processes import ProcessGroup
@@ -35,10 +45,11 @@ class Session:
             str(project.path(settings.python)) if os.sep in settings.python else settings.python
         )
         package = options.package or settings.package or RETURNN
-        self.environment = Environment.of(options.python or python, processes, [RETURNN, package])
+        self.environment = describe_environment(options.python or python, processes, [RETURNN, package])
         repo = Path(options.repo) if options.repo else project.path(settings.repo) if settings.repo else None
-        installed = {name: Path(folder) for name, folder in self.environment.installed.items() if folder}
-        self.sources = Sources(repo, installed, self.cache, processes, package, options.returnn or settings.returnn)
+        given = Repository(repo, package) if repo else None
+        workspace = Workspace(package, self.environment, Trees(self.cache / "trees"), processes, given)
+        self.resolver = Resolver(workspace, options.returnn or settings.returnn)
         self.limits = limits = Limits(
             options.jobs or settings.jobs or _cores(),
             options.timeout or settings.timeout or DEFAULT_TIMEOUT,
@@ -46,17 +57,17 @@ class Session:
         )
 
         def builder() -> Builder:
-            made: Probes | Cluster
+            made: Builder
             if options.scheduler:
-                made = Cluster(options.scheduler, self.environment, self.cache, limits)
+                made = ClusterBuilder(options.scheduler, self.cache, limits)
             else:
-                made = Probes(self.environment, processes, self.cache, limits, verbose=options.verbose)
+                made = LocalBuilder(processes, self.cache, limits, verbose=options.verbose)
             resources.callback(eviction.evict, self.cache, cache_limit)
             resources.callback(made.close)
             return made
 
         cache_limit = eviction.limit()
-        self.runner = Runner(self.sources, self.environment, self.cache, builder, progress)
+        self.runner = Runner(self.resolver.workspace, self.cache, builder, progress)
 
     @classmethod
     @contextlib.contextmanager

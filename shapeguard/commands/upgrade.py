@@ -5,11 +5,12 @@ from typing import Literal
 
 from shapeguard.commands.record import Builds, build
 from shapeguard.commands.session import Configs, Session
-from shapeguard.compare import Selection
-from shapeguard.compare.cases import Comparison, compared
+from shapeguard.compare.cases import compare_case
 from shapeguard.core.case import Case
+from shapeguard.core.change import Selection
+from shapeguard.core.comparison import Comparison
 from shapeguard.core.errors import UsageError
-from shapeguard.runner import Build, Unfinished
+from shapeguard.probe.protocol.messages import Build, Unfinished
 
 Effect = Literal["unaffected", "changes", "rejected", "partial", "unfinished"]
 
@@ -67,7 +68,7 @@ def upgrade(session: Session, configs: Configs, rev: str | None, selection: Sele
         base, before, steps = own.get(case, 0), start, []
         for version, versioned in later.get(case, {}).items():
             after = outcomes[versioned]
-            steps.append(Step(version, base, compared(case, before, after, selection)))
+            steps.append(Step(version, base, compare_case(case, before, after, selection)))
             if isinstance(after, Build) and not after.snapshot.failure:
                 base, before = version, after
         walks.append(Walk(case, start, own.get(case), steps))
@@ -75,4 +76,4 @@ def upgrade(session: Session, configs: Configs, rev: str | None, selection: Sele
 
 
 def _at(case: Case, version: int) -> Case:
-    return case.insisted().overridden({"behavior_version": str(version)})
+    return case.as_required().with_overrides({"behavior_version": str(version)})

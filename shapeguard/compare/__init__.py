@@ -1,7 +1,1 @@
-"""Two snapshots in, typed changes out. Pure."""
-
-from shapeguard.compare.snapshots import compare
-from shapeguard.compare.values import Gap, gaps
-from shapeguard.core.change import Change, Selection, Tolerance
-
-__all__ = ["Change", "Gap", "Selection", "Tolerance", "compare", "gaps"]
+"""Compares two snapshots and returns typed changes, each marked as a cause or an effect. It has no side effects."""

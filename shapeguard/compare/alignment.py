@@ -1,9 +1,10 @@
-"""Which axis of a layer before is which axis of it after."""
+"""Pairs the layers of two snapshots by name, and works out which axis before is which axis after."""
 
 from collections.abc import Callable, Container
 from dataclasses import dataclass
+from functools import cached_property
 
-from shapeguard.probe.protocol.snapshot import Layer
+from shapeguard.probe.protocol.snapshot import Layer, Snapshot
 
 DimPair = tuple[str, str]
 """A dim's label before, and the label of the dim that has its place after."""
@@ -11,6 +12,8 @@ DimPair = tuple[str, str]
 
 @dataclass(frozen=True)
 class Aligned:
+    """One layer on both sides."""
+
     before: Layer
     after: Layer
     kept: dict[int, int]
@@ -24,27 +27,50 @@ class Aligned:
     def gained(self) -> list[int]:
         return [index for index in range(len(self.after.axes)) if index not in self.kept.values()]
 
-    @property
-    def dim_pairs(self) -> dict[DimPair, tuple[int | None, int | None]]:
-        """Each pair of known dims, with its two axes. The sparse dim has none."""
+    @cached_property
+    def dim_pairs(self) -> dict[DimPair, int | None]:
+        """Each pair of known dims, with its axis after, which is None for the sparse dim."""
         places: list[tuple[int | None, int | None]] = [*sorted(self.kept.items()), (None, None)]
         pairs = {}
         for old, new in places:
             one = self.before.sparse if old is None else self.before.axes[old]
             other = self.after.sparse if new is None else self.after.axes[new]
             if one and other and one.dim and other.dim and one.size == other.size and not one.is_batch:
-                pairs[one.dim, other.dim] = old, new
+                pairs[one.dim, other.dim] = new
         return pairs
 
     def role_moved(self, old: int | None, new: int | None) -> bool:
-        """Whether a role went to another dim, as against staying with a dim that changed its size."""
+        """Return whether a role went to another dim. Staying with a dim that changed its size is no move."""
         if old is None or new is None:
             return old != new
         return self.kept[old] != new if old in self.kept else new in self.kept.values()
 
 
-def align(before: Layer, after: Layer, known: Container[DimPair]) -> Aligned:
-    """`known` are the pairs that the layer's sources show, which tell axes of equal size apart."""
+class SnapshotPair:
+    """The layers before and after by name, and `aligned` for those that are on both sides."""
+
+    def __init__(self, before: Snapshot, after: Snapshot) -> None:
+        self.old, self.new = ({layer.name: layer for layer in side.layers} for side in (before, after))
+        self.position = {name: index for index, name in enumerate({**self.new, **self.old})}
+        self.aligned: dict[str, Aligned] = {}
+        known: set[DimPair] = set()
+        for name, layer in self.new.items():
+            if name in self.old:
+                self.aligned[name] = _align(self.old[name], layer, known)
+                known.update(self.aligned[name].dim_pairs)
+
+    def layer(self, name: str) -> Layer:
+        return self.new.get(name) or self.old[name]
+
+    def sides(self, name: str) -> list[Layer]:
+        return [side[name] for side in (self.old, self.new) if name in side]
+
+    def sources(self, name: str) -> list[str]:
+        return [source for layer in self.sides(name) for source in layer.sources]
+
+
+def _align(before: Layer, after: Layer, known: Container[DimPair]) -> Aligned:
+    """Match the axes. `known` are the pairs of dims in earlier layers, which tell axes of equal size apart."""
     kept: dict[int, int] = {}
 
     def match(rule: Callable[[int, int], bool]) -> None:

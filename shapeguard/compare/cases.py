@@ -1,61 +1,32 @@
-"""One case on two sides."""
+"""Compares the outcomes of one case on two sides, and gives the case its status."""
 
-from dataclasses import dataclass, field
-from typing import Literal
-
-from shapeguard.compare import Change, Gap, Selection, compare, gaps
+from shapeguard.compare.snapshots import compare
+from shapeguard.compare.values import gaps
 from shapeguard.core.case import Case
-from shapeguard.runner import Build, Unfinished
-
-Status = Literal["same", "changed", "new", "missing", "partial", "unbuildable", "unfinished"]
-
-
-@dataclass(frozen=True)
-class Comparison:
-    config: str
-    mode: str
-    status: Status
-    changes: list[Change] = field(default_factory=list)
-    before: Build | Unfinished | None = None
-    after: Build | Unfinished | None = None
-    case: Case | None = None
-    """None for a golden whose config is gone."""
-    gaps: list[Gap] = field(default_factory=list)
-
-    @property
-    def label(self) -> str:
-        return f"{self.config} ({self.mode})"
-
-    @property
-    def is_open(self) -> bool:
-        """Whether we or the environment kept it from being compared, as against a failure on both sides."""
-        return self.status == "unfinished" or (self.status == "partial" and any(gap.one_sided for gap in self.gaps))
-
-    @property
-    def builds_on_one_side(self) -> bool:
-        return sum(isinstance(side, Build) and not side.snapshot.failure for side in (self.before, self.after)) == 1
+from shapeguard.core.change import Change, Selection
+from shapeguard.core.comparison import Comparison, Gap, Status
+from shapeguard.probe.protocol.messages import Build, Unfinished
 
 
-def compared(
+def compare_case(
     case: Case, before: Build | Unfinished | None, after: Build | Unfinished, selection: Selection
 ) -> Comparison:
+    """Return the comparison. `before` is None for a case without a golden."""
     changes: list[Change] = []
-    unrun: list[Gap] = []
+    not_compared: list[Gap] = []
     status: Status
     if isinstance(before, Unfinished) or isinstance(after, Unfinished):
         status = "unfinished"
     elif before is None:
         status = "new"
-    elif before.snapshot.failure and after.snapshot.failure:
-        status = "unbuildable"
     else:
-        found = compare(before.snapshot, after.snapshot, selection.tolerance)
-        unrun = gaps(before.snapshot, after.snapshot, selection.tolerance) if case.values else []
-        changes = selection.narrow(found)
+        changes = selection.narrow(compare(before.snapshot, after.snapshot, selection.tolerance))
+        if case.values:
+            not_compared = gaps(before.snapshot, after.snapshot, selection.tolerance)
         if any(map(selection.counts, changes)):
             status = "changed"
         elif before.snapshot.failure or after.snapshot.failure:
             status = "unbuildable"
         else:
-            status = "same" if all(gap.harmless for gap in unrun) else "partial"
-    return Comparison(case.config.name, case.mode, status, changes, before, after, case, unrun)
+            status = "same" if all(gap.harmless for gap in not_compared) else "partial"
+    return Comparison(case.config.name, case.mode, status, changes, before, after, case, not_compared)

@@ -6,19 +6,15 @@ about: a new size upstream never explains a new dtype, a renamed variable, or th
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
 
 import msgspec
 
-from shapeguard.compare.alignment import Aligned
-from shapeguard.compare.kinds.variables import VariablePair
+from shapeguard.compare.alignment import Aligned, SnapshotPair
 from shapeguard.core.change import Change
-from shapeguard.probe.protocol.snapshot import Layer
-from shapeguard.settings.options import Kind
-
-T = TypeVar("T")
+from shapeguard.core.graph import reached_from
+from shapeguard.core.kinds import Kind
+from shapeguard.probe.protocol.snapshot import Layer, Variable
 
 _LAYOUT = {"dims", "feature_axis", "time_axis", "order"}
 _PROJECTIONS = {"linear", "softmax", "rec", "rnn_cell", "conv", "transposed_conv"}
@@ -26,16 +22,14 @@ _PROJECTIONS = {"linear", "softmax", "rec", "rnn_cell", "conv", "transposed_conv
 
 @dataclass(frozen=True)
 class Finding:
-    """A change, with the evidence that explaining it needs."""
+    """A change with its layer."""
 
     change: Change
     layer: Layer
-    sources: frozenset[str]
+    sources: list[str]
     """The layer's sources on both sides."""
     pair: Aligned | None = None
     """None if the layer is on one side only."""
-    variables: VariablePair = (None, None)
-    carried: bool = False
 
     @property
     def is_resize(self) -> bool:
@@ -49,8 +43,12 @@ class Finding:
         return bool(sizes) and None not in sizes and pair.lost == pair.gained
 
 
-def attribute(findings: list[Finding]) -> list[Change]:
-    """The changes, in the same order, with `caused_by` set on the effects."""
+def mark_effects(changes: list[Change], pair: SnapshotPair) -> list[Change]:
+    """Return the changes in the same order, with `caused_by` set on the effects."""
+    findings = []
+    for change in changes:
+        name = change.layer or ""
+        findings.append(Finding(change, pair.layer(name), sorted(set(pair.sources(name))), pair.aligned.get(name)))
     by_layer: dict[str, list[int]] = defaultdict(list)
     for index, finding in enumerate(findings):
         by_layer[finding.layer.name].append(index)
@@ -73,55 +71,29 @@ def attribute(findings: list[Finding]) -> list[Change]:
         makes_it = bool(layer.beam and layer.beam.origin == layer.name)
         if finding.change.kind not in ("beam", "batch"):
             makes_it = bool(layer.variables)
-        in_loop = index in explained and _leads_to_itself(index, followers)
+        in_loop = index in explained and index in reached_from(followers[index], followers)
         return index in explained and not in_loop, in_loop, in_loop and not makes_it, index
 
-    causes: dict[int, int] = {}
-    free = [index for index in range(len(findings)) if index not in explained]
-    # An effect is told under a cause that counts, where it has the choice.
-    spread(sorted(free, key=lambda index: findings[index].change.level == "notice"), followers, causes)
-    spread(sorted(explained - causes.keys(), key=rank), followers, causes)
-    changes = []
-    for index, finding in enumerate(findings):
-        origin = findings[causes[index]].layer.name
-        changes.append(
-            msgspec.structs.replace(finding.change, caused_by=None if origin == finding.layer.name else origin)
-        )
-    return changes
-
-
-def spread(roots: Iterable[T], followers: Mapping[T, list[T]], causes: dict[T, T]) -> None:
-    """Put into `causes` all that each root leads to, unless it is there already."""
-    for root in roots:
-        pending = [root]
-        while pending:
-            index = pending.pop()
-            if index not in causes:
-                causes[index] = root
-                pending += followers[index]
-
-
-def _leads_to_itself(start: int, followers: dict[int, list[int]]) -> bool:
-    reached: dict[int, int] = {}
-    spread(followers[start], followers, reached)
-    return start in reached
+    # An effect goes under a cause that counts, and not under a notice, if it has the choice.
+    roots = sorted(set(range(len(changes))) - explained, key=lambda index: (changes[index].level == "notice", index))
+    roots += sorted(explained - reached_from(roots, followers).keys(), key=rank)
+    causes = reached_from(roots, followers)
+    origins = (changes[causes[index]].layer for index in range(len(changes)))
+    return [
+        change if origin == change.layer else msgspec.structs.replace(change, caused_by=origin)
+        for change, origin in zip(changes, origins, strict=True)
+    ]
 
 
 def _explainers(finding: Finding, findings: list[Finding], by_layer: dict[str, list[int]]) -> list[int]:
     name = finding.layer.name
     found = [
-        index
-        for source in sorted(finding.sources)
-        for index in by_layer.get(source, ())
-        if _explains(findings[index], finding)
+        index for source in finding.sources for index in by_layer.get(source, ()) if _explains(findings[index], finding)
     ]
     # A layer that comes or goes takes its variables and its inner layers along.
-    holders = (
-        [name, finding.layer.part_of or name.rpartition("/" if "/" in name else ".")[0]]
-        if finding.change.kind in ("layer", "params")
-        else []
-    )
-    found += [i for holder in holders for i in by_layer.get(holder, ()) if findings[i].change.kind == "layer"]
+    if finding.change.kind in ("layer", "params"):
+        holders = name, finding.layer.part_of or name.rpartition("/" if "/" in name else ".")[0]
+        found += [i for holder in holders for i in by_layer.get(holder, ()) if findings[i].change.kind == "layer"]
     return found
 
 
@@ -130,18 +102,21 @@ def _explains(source: Finding, finding: Finding) -> bool:
     if upstream == "params" or kind == "layer":
         return False
     if kind == "params":
-        return _explains_variable(upstream, finding.variables)
+        return _explains_variable(upstream, finding.change.old, finding.change.new)
     if upstream == "layer":
         return True
     if upstream == "dim_identity":
         dynamic = source.change.level == "change"
-        return (finding.carried or dynamic) if kind == "dim_identity" else (dynamic and kind in _LAYOUT)
+        if kind == "dim_identity":
+            return dynamic or finding.change.new.meet_in != finding.layer.name
+        return dynamic and kind in _LAYOUT
     if kind == "dtype":
-        return (upstream == "dtype" and _agrees(source, finding)) or _turns_sparse(source)
-    if kind == "beam":
-        return upstream == "beam"
+        shares_dtype = source.change.old == finding.change.old or source.change.new == finding.change.new
+        return (upstream == "dtype" and shares_dtype) or _turns_sparse(source)
     if kind == "batch":
         return upstream in ("beam", "batch") or (upstream in _LAYOUT and not source.is_resize)
+    if kind not in _LAYOUT | {"sparse", "dim_identity"}:
+        return upstream == kind
     if upstream not in _LAYOUT | {"sparse"} or _chooses_size(finding, source):
         return False
     if not source.is_resize:
@@ -153,24 +128,19 @@ def _explains(source: Finding, finding: Finding) -> bool:
     return finding.is_resize or squeezed or (kind == "dim_identity" and finding.change.level == "notice")
 
 
-def _explains_variable(upstream: Kind, variables: VariablePair) -> bool:
-    one, other = variables
+def _explains_variable(upstream: Kind, one: Variable | None, other: Variable | None) -> bool:
     if not one or not other or one.name != other.name or one.trainable != other.trainable:
         return False
     return upstream == "dtype" if one.dtype != other.dtype else upstream in _LAYOUT | {"sparse", "layer"}
 
 
-def _agrees(source: Finding, finding: Finding) -> bool:
-    return source.change.before == finding.change.before or source.change.after == finding.change.after
-
-
 def _turns_sparse(finding: Finding) -> bool:
-    pair = finding.pair
-    return finding.change.kind == "sparse" and pair is not None and not (pair.before.sparse and pair.after.sparse)
+    change = finding.change
+    return change.kind == "sparse" and change.old.is_sparse != change.new.is_sparse
 
 
 def _chooses_size(finding: Finding, source: Finding) -> bool:
-    """Whether a layer with variables has a new feature size that it cannot have taken from the source."""
+    """Return whether a layer with variables has a new feature size that it cannot have taken from the source."""
     pair = finding.pair
     if not pair or not source.pair or finding.change.kind != "dims" or not finding.layer.variables:
         return False
@@ -183,9 +153,8 @@ def _chooses_size(finding: Finding, source: Finding) -> bool:
         return False
     if finding.layer.layer_class in _PROJECTIONS:
         # Only its target or its inner output can set a projection's size, and its first source is neither.
-        is_input = source.layer.name in finding.layer.sources[:1] and not source.layer.name.startswith(
-            finding.layer.name + "/"
-        )
+        name = source.layer.name
+        is_input = name in finding.layer.sources[:1] and not name.startswith(finding.layer.name + "/")
         return is_input or not (old_size in old and new_size in new)
     # Others may concatenate their sources or multiply their channels, and so follow by a difference or a factor.
     return not any(

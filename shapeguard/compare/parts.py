@@ -1,44 +1,46 @@
-"""Tensors that are recorded beside a layer's first result. Their changes are told of the layer that has them."""
+"""Handles a module's further results and the arguments that it passes on. Their changes belong to the module."""
 
-from collections.abc import Mapping
+import dataclasses
 
-from msgspec.structs import replace
+import msgspec
 
+from shapeguard.compare.alignment import SnapshotPair
 from shapeguard.core.change import Change
-from shapeguard.probe.protocol.snapshot import Layer, Snapshot
+from shapeguard.probe.protocol.snapshot import Snapshot
 
 
-def without_lone_inputs(before: Snapshot, after: Snapshot) -> tuple[Snapshot, Snapshot]:
-    """How many arguments a layer takes is no change. The readers of one that goes get its sources."""
+def without_one_sided_inputs(before: Snapshot, after: Snapshot) -> tuple[Snapshot, Snapshot]:
+    """Drop the arguments that only one side has, as their number is no change. Their readers get their sources."""
     shared = {layer.name for layer in before.layers} & {layer.name for layer in after.layers}
 
     def stripped(snapshot: Snapshot) -> Snapshot:
-        lone: dict[str, tuple[str, ...]] = {}
+        dropped: dict[str, tuple[str, ...]] = {}
         kept = []
         for layer in snapshot.layers:
-            sources = tuple(dict.fromkeys(name for source in layer.sources for name in lone.get(source, (source,))))
+            sources = tuple(dict.fromkeys(name for source in layer.sources for name in dropped.get(source, (source,))))
             if layer.is_input and layer.name not in shared:
-                lone[layer.name] = sources
+                dropped[layer.name] = sources
             else:
-                kept.append(replace(layer, sources=sources))
+                kept.append(layer if sources == layer.sources else dataclasses.replace(layer, sources=sources))
         return Snapshot(tuple(kept))
 
     return stripped(before), stripped(after)
 
 
-def told_of_owners(changes: list[Change], layers: Mapping[str, Layer]) -> list[Change]:
-    def owner(name: str | None) -> str | None:
-        return (layers[name].part_of if name in layers and name else None) or name
+def attribute_to_parent_layer(changes: list[Change], pair: SnapshotPair) -> list[Change]:
+    def parent_of(name: str | None) -> str | None:
+        return name and (pair.layer(name).part_of or name)
 
-    told = []
+    attributed = []
     for change in changes:
-        layer, name, origin = layers[change.layer or ""], owner(change.layer), owner(change.caused_by)
-        # An input that merely follows is told by its source and by the layer that takes it.
+        layer, name, origin = pair.layer(change.layer or ""), parent_of(change.layer), parent_of(change.caused_by)
+        # An effect in an argument shows already in its source and in the layer that takes it.
         if layer.is_input and change.caused_by:
             continue
         if layer.part_of:
             where = f"in what it hands to {layer.name.rpartition('(')[0]}" if layer.is_input else f"in {layer.name}"
-            layer_class = layers[layer.part_of].layer_class if layer.part_of in layers else None
-            change = replace(change, layer=name, layer_class=layer_class, part=layer.name, note=change.note or where)
-        told.append(replace(change, caused_by=None if origin == name else origin))
-    return told
+            parent = pair.layer(layer.part_of) if layer.part_of in pair.position else None
+            code = {"layer_class": parent and parent.layer_class, "place": parent and parent.place}
+            change = msgspec.structs.replace(change, layer=name, part=layer.name, note=change.note or where, **code)
+        attributed.append(msgspec.structs.replace(change, caused_by=None if origin == name else origin))
+    return attributed

@@ -1,18 +1,18 @@
-"""Changes in numbers and sequence lengths. A cause is a layer that differs while all that it reads agrees."""
+"""Finds changes in numbers and sequence lengths. A cause is a layer that differs while all that it reads agrees."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from shapeguard.compare.causes import spread
-from shapeguard.core import notation
-from shapeguard.core.change import Change, Tolerance
+from shapeguard.compare.alignment import SnapshotPair
+from shapeguard.core.change import Change, Lengths, Numbers, RunState
+from shapeguard.core.comparison import Gap
+from shapeguard.core.graph import reached_from
+from shapeguard.core.kinds import Kind, Tolerance
 from shapeguard.probe.protocol.snapshot import Layer, Snapshot, Values
-from shapeguard.settings.options import Kind
 
 _INCOMPARABLE: set[Kind] = {"layer", "dims", "sparse", "dtype", "beam", "batch"}
 # Types that round more coarsely than the tolerance.
@@ -20,37 +20,26 @@ _PRECISION = {"float16": 2e-3, "bfloat16": 2e-2}
 _ALWAYS = -1.0
 
 
-class Gap(Struct, frozen=True):
-    """A layer whose values were not compared."""
-
-    layer: str
-    reason: str
-    harmless: bool = False
-    """There is nothing to compare, or the layer around it stands for it."""
-    one_sided: bool = False
-
-
 def gaps(before: Snapshot, after: Snapshot, tolerance: Tolerance) -> list[Gap]:
-    """For a comparison in which values were asked for."""
+    """Return the layers whose values were asked for and cannot be compared."""
     old = {layer.name: layer for layer in before.layers}
     pairs = [(old[layer.name], layer) for layer in after.layers if layer.name in old]
     reseeded = _reseeded(pairs, tolerance)
     found = []
     for one, other in pairs:
-        trouble = [side.not_run for side in (other, one) if side.not_run]
+        reasons = [side.not_run for side in (other, one) if side.not_run]
         if not one.values and not one.not_run:
             found.append(Gap(one.name, "the golden has no values; `record --values` adds them", one_sided=True))
-        elif trouble:
-            serious = [item for item in trouble if item.why in ("fails", "unable")]
-            reason = notation.not_run((serious or trouble)[0])
-            found.append(Gap(one.name, reason, harmless=not serious, one_sided=len(serious) == 1))
+        elif reasons:
+            serious = [item for item in reasons if not item.is_harmless]
+            found.append(Gap(one.name, str((serious or reasons)[0]), harmless=not serious, one_sided=len(serious) == 1))
         elif one.name in reseeded:
             found.append(Gap(one.name, reseeded[one.name], one_sided=True))
     return found
 
 
 def _reseeded(pairs: Sequence[tuple[Layer, Layer]], tolerance: Tolerance) -> dict[str, str]:
-    """Each layer that got other numbers by no fault of its code, and all that it feeds, with the reason."""
+    """Return the layers that got other variables or draws, and all that they feed, each with the reason."""
     readers: dict[str, list[str]] = defaultdict(list)
     roots: dict[str, str] = {}
     varying: set[str] = set()
@@ -66,9 +55,7 @@ def _reseeded(pairs: Sequence[tuple[Layer, Layer]], tolerance: Tolerance) -> dic
             if varying.isdisjoint(other.sources) and _differ(one, other, tolerance):
                 roots[other.name] = f"{other.name} draws random numbers in Python, and got other ones"
             varying.add(other.name)
-    reached: dict[str, str] = {}
-    spread(roots, readers, reached)
-    return {name: roots[root] for name, root in reached.items()}
+    return {name: roots[root] for name, root in reached_from(roots, readers).items()}
 
 
 @dataclass(frozen=True)
@@ -78,11 +65,8 @@ class _Difference:
     """In a loop, the first step that differs."""
 
 
-def value_changes(
-    before: Snapshot, after: Snapshot, structural: Sequence[Change], tolerance: Tolerance
-) -> list[Change]:
-    old, new = ({layer.name: layer for layer in snapshot.layers} for snapshot in (before, after))
-    pairs = [(old[name], layer) for name, layer in new.items() if name in old]
+def value_changes(pair: SnapshotPair, structural: Sequence[Change], tolerance: Tolerance) -> list[Change]:
+    pairs = [(item.before, item.after) for item in pair.aligned.values()]
     own: dict[str, list[Change]] = defaultdict(list)
     for change in structural:
         if change.level == "change":
@@ -96,24 +80,23 @@ def value_changes(
     }
     if not differing:
         return []
-    flow = _Flow(old, new)
     # A new structure explains new numbers in its readers. New variables do so only through the layer's own numbers.
     origins = {name: item.origin for name in own for item in reversed(own[name]) if item.kind != "params"}
     readers: dict[str, list[str]] = defaultdict(list)
     explained = set()
     for name, difference in differing.items():
-        for source, earlier in flow.reads(name) if name not in origins else ():
+        for source, earlier in _dependencies(pair, name) if name not in origins else ():
             if source in origins or (source in differing and _precedes(differing[source], difference, earlier)):
                 readers[source].append(name)
                 explained.add(name)
-    reached: dict[str, str] = {}
-    # What is left after the true roots explains itself all the way round a loop.
-    spread([*origins, *(name for name in differing if name not in explained), *differing], readers, reached)
+    # Layers that no true root reaches explain each other all the way round a loop, so they come last.
+    reached = reached_from([*origins, *(name for name in differing if name not in explained), *differing], readers)
     changes = []
     for name, difference in differing.items():
         root = reached[name]
         origin = origins.get(root) or next((item.origin for item in own.get(root, ())), root)
-        hidden = flow.unread_inside(name) if origin == name else []
+        inner = (other for other in pair.position if other.startswith(name + "/"))
+        hidden = [other for other in inner if _is_unread(pair, other)] if origin == name else []
         note = f"it may arise in {', '.join(hidden[:3])}, which could not be read" if hidden else None
         changes.append(replace(difference.change, caused_by=None if origin == name else origin, note=note))
     return changes
@@ -125,63 +108,46 @@ def _precedes(source: _Difference, reader: _Difference, from_earlier_step: bool)
     return source.step < reader.step if from_earlier_step else source.step <= reader.step
 
 
-class _Flow:
-    def __init__(self, old: Mapping[str, Layer], new: Mapping[str, Layer]) -> None:
-        self._sides = old, new
-        self._position = {name: index for index, name in enumerate({**new, **old})}
+def _dependencies(pair: SnapshotPair, name: str) -> Iterator[tuple[str, bool]]:
+    """Yield each layer that this one's numbers depend on, and whether it does so only through an earlier step."""
+    layer, found = pair.new[name], list(dict.fromkeys(pair.sources(name)))
+    # A layer that could not be read stands for its own sources.
+    for source in found:
+        if _is_unread(pair, source):
+            found += [other for other in dict.fromkeys(pair.sources(source)) if other not in found]
+    yield from ((source, pair.position.get(source, 0) >= pair.position[name]) for source in found)
+    if layer.values and layer.values.steps:
+        # The search reorders a loop's states, and the loop's lengths and its end decide which steps count.
+        loops = [name[:index] for index, char in enumerate(name) if char == "/"]
+        if layer.beam and layer.beam.origin:
+            yield layer.beam.origin, True
+        yield from ((f"{loop}/end", True) for loop in loops)
+        for source in (source for loop in loops for source in pair.sources(loop) if not source.startswith(loop + "/")):
+            if len({side.values.lengths for side in pair.sides(source) if side.values}) > 1:
+                yield source, True
 
-    def reads(self, name: str) -> Iterator[tuple[str, bool]]:
-        """What a layer's numbers depend on, past unread layers, and whether only through an earlier step."""
-        layer = self._sides[1][name]
-        found = dict.fromkeys(self._sources(name))
-        pending = list(found)
-        for source in pending:
-            if self._is_unread(source):
-                fresh = [other for other in self._sources(source) if other not in found]
-                found.update(dict.fromkeys(fresh))
-                pending += fresh
-        yield from ((source, self._position.get(source, 0) >= self._position[name]) for source in found)
-        if layer.values and layer.values.steps:
-            # The search reorders a loop's states, and the loop's lengths and its end decide which steps count.
-            loops = [name[:index] for index, char in enumerate(name) if char == "/"]
-            yield from ((source, True) for source in (layer.beam.origin if layer.beam else None,) if source)
-            yield from ((f"{loop}/end", True) for loop in loops)
-            outer = (source for loop in loops for source in self._sources(loop) if not source.startswith(loop + "/"))
-            yield from ((source, True) for source in outer if self._has_other_lengths(source))
 
-    def unread_inside(self, name: str) -> list[str]:
-        return [inner for inner in self._position if inner.startswith(name + "/") and self._is_unread(inner)]
-
-    def _sources(self, name: str) -> list[str]:
-        return [source for side in self._sides if name in side for source in side[name].sources]
-
-    def _is_unread(self, name: str) -> bool:
-        return any(name in side and side[name].not_run for side in self._sides)
-
-    def _has_other_lengths(self, name: str) -> bool:
-        found = (side[name].values if name in side else None for side in self._sides)
-        return len({values.lengths for values in found if values}) > 1
+def _is_unread(pair: SnapshotPair, name: str) -> bool:
+    return any(side.not_run for side in pair.sides(name))
 
 
 def _differ(one: Layer, other: Layer, tolerance: Tolerance) -> _Difference | None:
-    def change(kind: Kind, before: str, after: str) -> Change:
-        return Change(other.name, kind, before, after, layer_class=other.layer_class)
-
     old, new = one.values, other.values
     if not old or not new:
         failure = next((side.not_run for side in (one, other) if side.not_run and side.not_run.why == "fails"), None)
         if failure is None or not (old or new):
             return None
-        before, after = (notation.RUNS if side else notation.not_run(failure) for side in (old, new))
-        return _Difference(change("values", before, after))
+        return _Difference(
+            Change.in_layer(other, "values", *(RunState(None if side else failure) for side in (old, new)))
+        )
     limit = tolerance.atol + max(tolerance.rtol, _PRECISION.get(one.dtype, 0)) * max(old.scale, new.scale)
     step = _first_step(old, new, limit)
     if old.lengths != new.lengths:
-        return _Difference(change("lengths", notation.lengths(old), notation.lengths(new)), step)
+        return _Difference(Change.in_layer(other, "lengths", Lengths(old.lengths), Lengths(new.lengths)), step)
     if _agree(old, new, limit):
         return None
-    telling = max(range(len(old.sums)), key=lambda index: abs(old.sums[index] - new.sums[index]))
-    return _Difference(change("values", notation.values(old, telling), notation.values(new, telling)), step)
+    shown = max(range(len(old.sums)), key=lambda index: abs(old.sums[index] - new.sums[index]))
+    return _Difference(Change.in_layer(other, "values", Numbers(old, shown), Numbers(new, shown)), step)
 
 
 def _agree(old: Values, new: Values, limit: float) -> bool:

@@ -1,12 +1,19 @@
-"""Configs and cases: plain data."""
+"""Configs, and cases: a config in a mode."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal, get_args
 
-from shapeguard.settings.options import Mode
-
+Mode = Literal["train", "eval", "search"]
+MODES: tuple[Mode, ...] = get_args(Mode)
 BUILTIN = "builtin:"
+
+
+def is_in_builtin_part(name: str, part: str) -> bool:
+    """Return whether a name such as `builtin:layers/conv@sparse` is or lies in a part such as `builtin:layers`."""
+    part = part.rstrip("/")
+    return name == part or part == BUILTIN or name.startswith((part + "/", part + "@"))
 
 
 @dataclass(frozen=True)
@@ -14,9 +21,13 @@ class Config:
     name: str
     """The path as given or found, or `builtin:NAME`."""
     path: Path
-    """The absolute path of the file that RETURNN loads."""
-    asked_for: bool = True
-    """False for a file found in a folder, which is passed over if it is no network."""
+    """The absolute path of the file."""
+    optional: bool = False
+    """Whether it was found in a folder, and so is passed over if it is no network."""
+    loaders: tuple[str, ...] = ("netdict",)
+    """The loaders that its text suggests, likeliest first. The probe corrects a wrong guess."""
+    main_mode: Mode = "train"
+    """The default mode that it most likely has."""
     workdir: Path | None = None
     import_paths: tuple[Path, ...] = ()
     epoch: int | None = None
@@ -29,20 +40,20 @@ class Case:
     config: Config
     mode: Mode
     overrides: tuple[tuple[str, str], ...] = ()
-    asked_for: bool = True
-    """False for a default mode that the config may not have. The case is then passed over."""
+    optional: bool = False
+    """Whether the mode is a default one, so that the case is passed over if the config lacks it."""
     values: bool | None = None
-    """Whether the network is run too. None, if nobody has said, is no."""
+    """Whether to run the network too. None means unset, and is treated as False."""
     attempt: int = 0
-    """A case with another number is built anew, whatever the cache holds for this one."""
+    """Each attempt has a cache entry of its own, so a new number forces a new build."""
 
     @property
     def label(self) -> str:
         return f"{self.config.name} ({self.mode})"
 
-    def insisted(self) -> "Case":
-        """The same case, but never passed over."""
-        return replace(self, asked_for=True, config=replace(self.config, asked_for=True))
+    def as_required(self) -> "Case":
+        return replace(self, optional=False, config=replace(self.config, optional=False))
 
-    def overridden(self, overrides: Mapping[str, str]) -> "Case":
-        return replace(self, overrides=tuple({**dict(self.overrides), **overrides}.items()))
+    def with_overrides(self, overrides: Mapping[str, object]) -> "Case":
+        texts = {key: value if isinstance(value, str) else repr(value) for key, value in overrides.items()}
+        return replace(self, overrides=tuple({**dict(self.overrides), **texts}.items())) if texts else self

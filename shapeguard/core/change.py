@@ -1,10 +1,84 @@
-from typing import Literal
+"""A change, the typed values that it holds, and the user's choice of the changes that count.
+
+Logic reads a change's `old` and `new`. The `str` of those is its `before` and `after`, which the JSON and the API give.
+The values that are not defined here are records of the snapshot: `Shape`, `Sparseness`, `Beam` and `Variable`.
+"""
+
+from typing import Any, Literal, NamedTuple, Self
 
 from msgspec import Struct
 
-from shapeguard.settings.options import DEFAULT_ATOL, DEFAULT_RTOL, Kind
+from shapeguard.core.kinds import Kind, Tolerance
+from shapeguard.probe.protocol.snapshot import CodePlace, Failure, Layer, NotRun, Values
 
 Level = Literal["change", "notice"]
+
+
+class BuildState(NamedTuple):
+    failure: Failure | None
+
+    def __str__(self) -> str:
+        return f"fails: {self.failure.error}" if self.failure else "builds"
+
+
+class RunState(NamedTuple):
+    failure: NotRun | None
+
+    def __str__(self) -> str:
+        return str(self.failure or "runs")
+
+
+class Lengths(NamedTuple):
+    by_axis: tuple[tuple[int, ...], ...]
+
+    def __str__(self) -> str:
+        return "; ".join(", ".join(map(str, axis)) for axis in self.by_axis) or "no dynamic axis"
+
+
+class Numbers(NamedTuple):
+    values: Values
+    shown_sum: int | None = None
+    """The index of a sum of the fingerprint to show. It differs even if the numbers have only changed places."""
+
+    def __str__(self) -> str:
+        values, (low, mean, high) = self.values, self.values.summary
+        parts = [f"{values.count} numbers from {low:g} to {high:g}", f"mean {mean:g}"]
+        parts += [f"{number} {what}" for number, what in ((values.nan, "NaN"), (values.inf, "infinite")) if number]
+        if self.shown_sum is not None:
+            parts.append(f"fingerprint {values.sums[self.shown_sum]:.6g}")
+        return ", ".join(parts)
+
+
+class LayerAxis(NamedTuple):
+    layer: Layer
+    axis: int | None
+    """None stands for the sparse dim."""
+
+    def __str__(self) -> str:
+        names = [name + "*" if axis == self.axis else name for axis, name in enumerate(self.layer.shape.axis_names())]
+        return f"{self.layer.name} " + (str(self.layer.sparseness) if self.axis is None else f"[{', '.join(names)}]")
+
+
+class DimRelation(NamedTuple):
+    """Whether two axes are the same dim."""
+
+    is_same: bool
+    axes: tuple[LayerAxis, LayerAxis]
+    meet_in: str
+    """The first layer that has both. Later layers only pass the dim on."""
+
+    def __str__(self) -> str:
+        return f"{'one dim' if self.is_same else 'two dims'}: {self.axes[0]} and {self.axes[1]}"
+
+
+class ChangeKey(NamedTuple):
+    """What makes a change the same one, between whichever two revisions it is seen."""
+
+    layer: str | None
+    kind: Kind
+    level: Level
+    is_run_failure: bool
+    """A layer that fails when it is run cannot show whether its values have changed."""
 
 
 class Change(Struct, frozen=True):
@@ -13,9 +87,9 @@ class Change(Struct, frozen=True):
     layer: str | None
     """None for a build failure outside any layer."""
     kind: Kind
-    before: str | None
-    after: str | None
-    """Each side as people read it. None: the layer or the variable is absent."""
+    old: Any
+    new: Any
+    """None means that the layer or the variable is absent."""
     level: Level = "change"
     caused_by: str | None = None
     """For an effect, the layer of the cause that it follows from."""
@@ -25,21 +99,33 @@ class Change(Struct, frozen=True):
     note: str | None = None
     part: str | None = None
     """The tensor that differs, if that is not the layer's first result."""
+    place: CodePlace | None = None
+    """The code that implements the layer."""
+
+    @classmethod
+    def in_layer(cls, layer: Layer, kind: Kind, old: object, new: object, **details: Any) -> Self:
+        return cls(layer.name, kind, old, new, layer_class=layer.layer_class, place=layer.place, **details)
+
+    @property
+    def before(self) -> str | None:
+        return None if self.old is None else str(self.old)
+
+    @property
+    def after(self) -> str | None:
+        return None if self.new is None else str(self.new)
 
     @property
     def origin(self) -> str | None:
         """The layer in which this change, or its cause, arises."""
         return self.caused_by or self.layer
 
-
-class Tolerance(Struct, frozen=True):
-    """Values agree while the root mean square of their differences is at most `atol`, plus `rtol` times their own."""
-
-    rtol: float = DEFAULT_RTOL
-    atol: float = DEFAULT_ATOL
+    @property
+    def key(self) -> ChangeKey:
+        layer = None if self.kind == "build" else self.layer
+        return ChangeKey(layer, self.kind, self.level, isinstance(self.old, RunState))
 
 
-class Selection(Struct, frozen=True):
+class Selection(NamedTuple):
     """Which changes the user asks about."""
 
     strict: bool = False
@@ -51,7 +137,7 @@ class Selection(Struct, frozen=True):
         return (self.strict or change.level == "change") and self._matches(change)
 
     def narrow(self, changes: list[Change]) -> list[Change]:
-        """The changes that match, each with its cause and that cause's other effects."""
+        """Return the changes that match, each with its cause and that cause's other effects."""
         origins = {change.origin for change in changes if self._matches(change)}
         return [change for change in changes if change.origin in origins]
 

@@ -3,37 +3,42 @@
 import enum
 
 
-class ShapeguardError(Exception):
-    """An error that the user can act on. The command line prints it without a traceback."""
-
-
-class UsageError(ShapeguardError):
-    """Bad usage or input."""
-
-
-class SwappedError(UsageError):
-    """The old end of a range is the newer one."""
-
-
-class UnfinishedError(ShapeguardError):
-    """shapeguard or its environment failed. This says nothing about any config or revision."""
-
-
-class UntestableError(UnfinishedError):
-    """A revision that the job cannot do without cannot be imported."""
-
-    def __init__(self, package: str, label: str, reason: str) -> None:
-        super().__init__(
-            f"{package} cannot be imported at {label}: {reason}. "
-            "Choose another revision, or an environment that suits it with --python; -v gives the traceback."
-        )
-        self.label = label
-
-
 class Exit(enum.IntEnum):
     OK = 0
     FOUND = 1
     USAGE = 2
     UNFINISHED = 3
+    # The last two are what `git bisect run` expects. It would take 2 and 3 for "bad".
     SKIP = 125
     ABORT = 128
+
+
+class ShapeguardError(Exception):
+    """An error that the user can act on. The command line prints it without a traceback."""
+
+    exit_code = Exit.UNFINISHED
+
+
+class UsageError(ShapeguardError):
+    """Bad usage or input."""
+
+    exit_code = Exit.USAGE
+
+
+class SwappedError(UsageError):
+    def __init__(self, good: str, bad: str) -> None:
+        super().__init__(
+            f"the ends are swapped: {bad} is older than {good}. Give the older revision first, also to find a fix."
+        )
+
+
+class UnfinishedError(ShapeguardError):
+    """shapeguard or the machine failed. This says nothing about any config or revision."""
+
+
+class UntestableError(UnfinishedError):
+    """A revision that the command needs cannot be imported."""
+
+    def __init__(self, message: str, revision_spec: str) -> None:
+        super().__init__(message)
+        self.revision_spec = revision_spec

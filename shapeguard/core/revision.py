@@ -1,33 +1,71 @@
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Literal
+"""A revision: one version of what lies under a model."""
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from shapeguard.core.loaders import FRAMEWORKS
+from shapeguard.probe.protocol.environment import Environment
 
 RETURNN = "returnn"
 
 
+def display_name(package: str) -> str:
+    return "RETURNN" if package == RETURNN else package
+
+
+class Package(NamedTuple):
+    """One version of a package's source. `revisions.trees` gives it a folder to import it from."""
+
+    name: str
+    content: str | None
+    """Equal for equal sources. None means that the revision lacks the package."""
+
+
 @dataclass(frozen=True)
 class Revision:
-    """One version of the framework's source."""
+    """An environment, and the packages that are imported in place of any that it has installed."""
 
-    kind: Literal["commit", "release", "worktree", "installed"]
+    kind: str
     spec: str
-    """What names it on the command line."""
-    content: str | None
-    """Equal for revisions with the same package. None: it has no package."""
-    export: Callable[[Path], None] = field(compare=False, repr=False)
-    """Writes the package into the given folder, which does not exist yet."""
+    """Its name on the command line."""
+    label: str
+    """Its name in reports."""
+    environment: Environment
+    packages: tuple[Package, ...]
     commit: str | None = None
     """A commit's full sha, or that of the HEAD below a working tree."""
+    release: str | None = None
     date: str = ""
     subject: str = ""
 
     @property
-    def label(self) -> str:
-        if self.kind == "commit":
-            return self.spec[:9]
-        return {"worktree": "the working tree", "installed": f"the installed {self.subject}"}.get(self.kind, self.spec)
+    def package(self) -> Package:
+        """The package under test. Any others are held fixed."""
+        return self.packages[-1]
 
     @property
-    def release(self) -> str | None:
-        return self.spec.removeprefix("pypi:") if self.kind == "release" else None
+    def identity(self) -> Hashable:
+        """Equal for revisions that run the same code."""
+        return self.environment, self.packages
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """The versions of Python and of the frameworks."""
+        versions = {"python": self.environment.python}
+        for distribution in self.environment.distributions:
+            name, _, version = distribution.partition("-")
+            if (framework := re.sub(r"_(cpu|gpu|macos)$", "", name.lower())) in FRAMEWORKS:
+                versions[framework] = version.partition("+")[0]
+        return versions
+
+
+class Origin(Struct, frozen=True, forbid_unknown_fields=True):
+    """What a golden's manifest says of the revision at which a snapshot was recorded."""
+
+    revision: str
+    commit: str | None
+    environment: dict[str, str]

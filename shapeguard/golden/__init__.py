@@ -1,5 +1,1 @@
-"""Goldens on disk. docs/goldens.md describes the format."""
-
-from shapeguard.golden.folder import MANIFEST, Goldens, Origin, Slot
-
-__all__ = ["MANIFEST", "Goldens", "Origin", "Slot"]
+"""Reads and writes goldens: snapshots kept on disk. docs/goldens.md describes the format."""

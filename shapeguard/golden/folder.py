@@ -1,6 +1,7 @@
 """A folder of goldens: which file a case belongs to, and the manifest."""
 
 import contextlib
+import functools
 import hashlib
 import os
 from collections import defaultdict
@@ -9,16 +10,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from filelock import FileLock
+from msgspec import Struct
 
 from shapeguard.core.case import BUILTIN, Case
 from shapeguard.core.errors import UsageError
+from shapeguard.core.revision import Origin
 from shapeguard.golden import text
-from shapeguard.probe.protocol.snapshot import Record, Snapshot
+from shapeguard.probe.protocol.snapshot import Snapshot
+from shapeguard.settings.project import MANIFEST
 from shapeguard.system.files import absolute, publish
 
 FORMAT = 1
-MANIFEST = "manifest.json"
 _SUFFIX = ".golden"
 _BUILTIN = "_builtin/"
 
@@ -32,23 +34,17 @@ class Slot(NamedTuple):
     """The mode. A built-in layer's golden holds all its situations, as `SITUATION:MODE`."""
 
 
-class Origin(Record, frozen=True):
-    revision: str
-    commit: str | None
-    environment: dict[str, str]
-
-
-class _Recording(Record, frozen=True):
+class _Recording(Struct, forbid_unknown_fields=True):
     origin: Origin
     goldens: dict[str, str]
     """For each golden, the cases that were recorded there, separated by spaces."""
 
 
-class _Version(msgspec.Struct):
+class _Version(Struct):
     format: int
 
 
-class _Manifest(Record, frozen=True):
+class _Manifest(Struct, forbid_unknown_fields=True):
     format: int
     recordings: list[_Recording]
 
@@ -60,6 +56,7 @@ class Goldens:
         self.folder = folder
         self._absolute = absolute(folder)
         self._manifest = folder / MANIFEST
+        self._parse = functools.cache(text.parse)
 
     @property
     def exists(self) -> bool:
@@ -82,17 +79,17 @@ class Goldens:
         return Slot(name, case.mode)
 
     def name_of(self, config: Path) -> str:
-        """A config's golden is named by its path from the nearest folder that holds both it and the goldens."""
+        """Return the name of a config's golden: its path from the nearest folder that holds it and the goldens."""
         return config.relative_to(os.path.commonpath([config, self._absolute])).as_posix()
 
     def config_of(self, name: str) -> Path | str:
-        """The config that a golden belongs to, or would if it still existed."""
+        """Return the config that a golden belongs to, or would if it still existed."""
         if name.startswith(_BUILTIN):
             return BUILTIN + name.removeprefix(_BUILTIN)
         return next((path for path in self.places(name) if path.is_file()), self._absolute.parent / name)
 
     def places(self, name: str) -> list[Path]:
-        """Every path whose golden would have this name, nearest first."""
+        """Return every path whose golden would have this name, nearest first."""
         return [folder / name for folder in (self._absolute, *self._absolute.parents)]
 
     def names(self) -> list[str]:
@@ -100,14 +97,13 @@ class Goldens:
         return sorted(path.relative_to(self.folder).as_posix().removesuffix(_SUFFIX) for path in paths)
 
     def read(self, names: Iterable[str]) -> dict[Slot, Snapshot]:
-        """All that the named goldens hold. A golden that does not exist holds nothing."""
+        """Return all that the named goldens hold. A golden that does not exist holds nothing."""
         if not self._manifest.exists() and self.exists:
             raise text.DamagedError(self._manifest, "is missing")
-        self.origins()
         return {Slot(name, case): item for name in set(names) for case, item in self._load(name).items()}
 
     def salvage(self, names: Iterable[str]) -> dict[Slot, Snapshot]:
-        """As `read`, for goldens that are about to be replaced: a damaged one holds nothing."""
+        """Read goldens that are about to be replaced. A damaged one is no error here, and holds nothing."""
         found: dict[Slot, Snapshot] = {}
         for name in set(names):
             with contextlib.suppress(UsageError):
@@ -115,7 +111,7 @@ class Goldens:
         return found
 
     def origins(self) -> dict[Slot, Origin]:
-        """Where each snapshot was recorded. This also refuses a manifest that is damaged or from a later release."""
+        """Return where each snapshot was recorded. Raise if the manifest is damaged or from a later release."""
         if not self._manifest.exists():
             return {}
         content = text.read(self._manifest)
@@ -153,7 +149,8 @@ class Goldens:
                 kept = {slot.case: snapshot for slot, snapshot in held[name].items()}
                 merged = {case: snapshot for case, snapshot in {**kept, **fresh}.items() if snapshot}
                 if merged:
-                    publish(self._path(name), text.dump(merged))
+                    if merged != kept:
+                        publish(self._path(name), text.dump(merged))
                     for case in fresh:
                         origins.pop(Slot(name, case), None)
                     origins.update((Slot(name, case), origin) for case in fresh if case in merged)
@@ -164,6 +161,8 @@ class Goldens:
 
     @contextlib.contextmanager
     def _locked(self, locks: Path) -> Iterator[None]:
+        from filelock import FileLock
+
         locks.mkdir(parents=True, exist_ok=True)
         with FileLock(locks / hashlib.sha256(bytes(self.folder.resolve())).hexdigest()):
             yield
@@ -180,4 +179,5 @@ class Goldens:
         return self.folder / (name + _SUFFIX)
 
     def _load(self, name: str) -> dict[str, Snapshot]:
-        return text.load(self._path(name)) if self._path(name).exists() else {}
+        path = self._path(name)
+        return self._parse(path, text.read(path)) if path.exists() else {}

@@ -1,24 +1,26 @@
-"""One config's golden as text: a line that lists its cases, then for each case a heading and one line a layer."""
+"""Encodes one config's golden: a line that lists its cases, then for each case a heading and a line for each layer."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from shapeguard.core.errors import UsageError
-from shapeguard.probe.protocol.snapshot import Failure, Layer, Record, Snapshot
+from shapeguard.probe.protocol.snapshot import FINGERPRINT_SUMS, Failure, Layer, Snapshot, as_stored
 
 T = TypeVar("T")
-_SUMS = 8
 
 
-class _Contents(Record, frozen=True):
+@dataclass(frozen=True)
+class _Contents:
     cases: list[str]
 
 
-class _Heading(Record, frozen=True):
+@dataclass(frozen=True)
+class _Heading:
     case: str
     layers: int
     failure: Failure | None = None
@@ -30,15 +32,16 @@ class DamagedError(UsageError):
 
 
 def dump(snapshots: dict[str, Snapshot]) -> bytes:
-    records: list[Record] = [_Contents(sorted(snapshots))]
+    records: list[object] = [_Contents(sorted(snapshots))]
     for case, snapshot in sorted(snapshots.items()):
         records += [_Heading(case, len(snapshot.layers), snapshot.failure), *snapshot.layers]
-    return b"".join(msgspec.json.format(msgspec.json.encode(record), indent=0) + b"\n" for record in records)
+    return b"".join(msgspec.json.format(msgspec.json.encode(as_stored(item)), indent=0) + b"\n" for item in records)
 
 
-def load(path: Path) -> dict[str, Snapshot]:
+def parse(path: Path, content: str) -> dict[str, Snapshot]:
+    """Return the snapshots by case. `path` serves the error messages."""
     # `splitlines` would also break at characters that a name may hold.
-    lines = ((number, line) for number, line in enumerate(read(path).split("\n"), 1) if line.strip())
+    lines = ((number, line) for number, line in enumerate(content.split("\n"), 1) if line.strip())
     snapshots = {}
     for case in _next(path, lines, _Contents).cases:
         heading = _next(path, lines, _Heading)
@@ -64,18 +67,35 @@ def read(path: Path) -> str:
     return text
 
 
-def _next(path: Path, lines: Iterator[tuple[int, str]], record: type[T]) -> T:
+def _next(path: Path, lines: Iterator[tuple[int, str]], record_type: type[T]) -> T:
     for number, line in lines:
         try:
-            return msgspec.json.decode(line, type=record)
-        except msgspec.DecodeError as error:
+            stored = msgspec.json.decode(line, type=dict)
+            if record_type is Layer:
+                stored["layer_class"] = stored.pop("class", None)
+            record = msgspec.convert(stored, record_type)
+            _refuse_unknown_fields(stored, record)
+        except (msgspec.DecodeError, TypeError) as error:
             raise DamagedError(path, f"is truncated or damaged at line {number} ({error})") from None
+        return record
     raise DamagedError(path, "is truncated")
+
+
+def _refuse_unknown_fields(stored: dict[str, Any], record: Any) -> None:
+    for name, value in stored.items():
+        known = record.__dataclass_fields__.get(name)
+        if not known or not known.compare:
+            raise TypeError(f"unknown field `{name}`")
+        if isinstance(value, dict):
+            _refuse_unknown_fields(value, getattr(record, name))
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            for item, inner in zip(value, getattr(record, name), strict=True):
+                _refuse_unknown_fields(item, inner)
 
 
 def _is_sound(layers: tuple[Layer, ...]) -> bool:
     roles = (
         axis is None or 0 <= axis < len(item.axes) for item in layers for axis in (item.feature_axis, item.time_axis)
     )
-    sums = (len(item.values.sums) == _SUMS for item in layers if item.values)
+    sums = (len(item.values.sums) == FINGERPRINT_SUMS for item in layers if item.values)
     return all(sums) and len({layer.name for layer in layers}) == len(layers) and all(roles)

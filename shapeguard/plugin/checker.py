@@ -43,7 +43,7 @@ class Checker:
         return result.comparisons
 
     def check_finished(self, item: Comparison) -> None:
-        if item.is_open:
+        if item.is_unfinished:
             pytest.fail(plain.join(summary.exceptions_of(item)), pytrace=False)
 
     def judge(self, item: Comparison) -> None:

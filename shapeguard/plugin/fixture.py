@@ -8,12 +8,13 @@ from typing import Any
 import pytest
 
 from shapeguard.api import Case
+from shapeguard.core.case import Mode
 from shapeguard.plugin.checker import Checker
-from shapeguard.probe.loaders.netdict.export import Writer
+from shapeguard.probe.protocol.literals import LiteralWriter
+from shapeguard.report import plain
 from shapeguard.report import sentences as summary
+from shapeguard.returnn.configtext import generated_config
 from shapeguard.returnn.reducer.draft import Draft
-from shapeguard.returnn.reducer.reduce import draft_config
-from shapeguard.settings.options import Mode
 from shapeguard.system.files import cache_folder
 
 FOLDER = "__shapeguard__"
@@ -34,15 +35,15 @@ class Snapshots:
         **config: Any,
     ) -> None:
         __tracebackhide__ = True
-        writer = Writer()
-        plain = writer.plain({**config, "extern_data": extern_data, "network": network})
-        draft = Draft(plain, tuple(writer.definitions), None)
+        writer = LiteralWriter()
+        values_of_config = writer.literal({**config, "extern_data": extern_data, "network": network})
+        draft = Draft(values_of_config, tuple(writer.definitions), None)
         for place, what in draft.opaque().items():
             where = "/".join(map(str, place))
             pytest.fail(f"{where} is {what}, which cannot go to another process. Use a config file.", pytrace=False)
         self._calls += 1
         name = self._name()
-        file = dataclasses.replace(draft_config(draft.text(), cache_folder() / "drafts"), name=name, golden=name)
+        file = dataclasses.replace(generated_config(draft.text(), cache_folder() / "drafts"), name=name, golden=name)
         (item,) = self._checker.compare([Case(file, mode, values=values)], self._request.path.parent / FOLDER)
         self._checker.check_finished(item)
         if item.status == "unbuildable":

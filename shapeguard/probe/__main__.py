@@ -1,4 +1,4 @@
-"""Started by path, as `python __main__.py describe|serve CACHE`, in an interpreter that may have no shapeguard."""
+"""Runs a module of `server`: `python __main__.py describe|serve ARGUMENT...`. The host starts it by its path."""
 
 import importlib
 import os

@@ -1,41 +1,74 @@
-"""Turns an exception into a failure: the layer, the config's line, and a cause that is the same on every run."""
+"""Decides whose fault an exception is, and describes it in words that are the same on every run.
+
+Only an exception that leaves a `config_code` block is the config's, and is a result. Any other is shapeguard's or the
+machine's, and leaves the case unfinished.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import re
 import traceback
 from types import FrameType
-from typing import Callable, Sequence
+from typing import Callable, Iterator, Sequence
 
 _EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.EIO)
 _MESSAGE_LIMIT = 240
 
 
-class Explained(Exception):
-    """A failure whose message is ours, and complete."""
+class ProbeError(Exception):
+    """An error that we raise. Its message is complete, and is shown without the class's name."""
 
 
-class PassedOver(Explained):
-    """The case was tried on the chance that it exists, and does not."""
+class NoSuchCase(ProbeError):
+    """An optional case does not exist: the file is no network, or it lacks the mode."""
 
 
-class Lacking(Explained):
+class MachineError(ProbeError):
     """The machine lacks something that the case needs."""
 
 
+class WrongLoader(Exception):
+    """The config belongs to another loader, whose name is the message."""
+
+
+class ConfigFailure(Exception):
+    """The config's or the revision's code raised `error`, in `layer` if that is known."""
+
+    def __init__(self, error: BaseException, layer: str | None) -> None:
+        self.error, self.layer = error, layer
+
+
+@contextlib.contextmanager
+def config_code(layer_of: Callable[[FrameType], str | None] = lambda frame: None) -> Iterator[None]:
+    """Turn exceptions into `ConfigFailure`. `layer_of` names the layer that a frame belongs to."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        if isinstance(error, WrongLoader) or is_environmental(error):
+            raise
+        layers = (layer_of(frame) for link in reversed(_chain(error)) for frame, _ in _frames(link))
+        raise ConfigFailure(error, next(filter(None, layers), None)) from None
+
+
 def is_environmental(error: BaseException) -> bool:
-    """Whether the machine failed, and not the config or the revision."""
+    """Return whether the machine failed, and not the config or the revision."""
     return any(
-        isinstance(link, (MemoryError, Lacking)) or (isinstance(link, OSError) and link.errno in _EXHAUSTED)
+        isinstance(link, (MemoryError, MachineError)) or (isinstance(link, OSError) and link.errno in _EXHAUSTED)
         for link in _chain(error)
     )
 
 
-def summary(error: BaseException, folders: Sequence[str]) -> str:
-    """One line, without memory addresses or the given folders."""
-    error = _telling(error)
+def unwrapped(error: BaseException) -> BaseException:
+    """Return the error inside the bare `Exception` with pages of debug output that RETURNN wraps errors in."""
+    return next((link for link in _chain(error) if type(link) is not Exception or "\n" not in str(link)), error)
+
+
+def summary(error: BaseException, folders: Sequence[str] = ()) -> str:
+    """Describe an error in one line, without memory addresses or the given folders."""
+    error = unwrapped(error)
     message = error.msg if isinstance(error, SyntaxError) else str(error)
     frames = traceback.extract_tb(error.__traceback__)
     if not message and frames:
@@ -47,52 +80,34 @@ def summary(error: BaseException, folders: Sequence[str]) -> str:
     # The layer is named beside the message, and its repr would use up the room.
     message = re.sub(r"^<\w+Layer \S+ out_type=.*?}>: ", "", message)
     message = message.encode(errors="replace").decode()
-    if isinstance(error, Explained):
+    if isinstance(error, ProbeError):
         return message
     if len(message) > _MESSAGE_LIMIT:
         message = message[:_MESSAGE_LIMIT] + "..."
     return f"{type(error).__name__}: {message}"
 
 
-def innermost(error: BaseException, layer_of: Callable[[FrameType], str | None]) -> str | None:
-    """The innermost layer that was at work."""
+def line_in(error: BaseException, path: str) -> int | None:
+    """Return the innermost line of the file `path` that the error passed through."""
     for link in reversed(_chain(error)):
-        for frame, _ in reversed(list(traceback.walk_tb(link.__traceback__))):
-            name = layer_of(frame)
-            if name:
-                return name
+        if isinstance(link, SyntaxError) and link.filename == path and link.lineno:
+            return link.lineno
+        for frame, line in _frames(link):
+            if frame.f_code.co_filename == path:
+                return line
     return None
 
 
-def line_of(error: BaseException, layer: str | None, path: str) -> int | None:
-    """The line of the config that raised, or else the one that defines the layer."""
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
-        text = file.read()
-    # RETURNN strips the text before it compiles it.
-    stripped = text[: len(text) - len(text.lstrip())].count("\n")
-    for link in reversed(_chain(error)):
-        if isinstance(link, SyntaxError) and link.filename == path and link.lineno:
-            return link.lineno + stripped
-        for frame, line in reversed(list(traceback.walk_tb(link.__traceback__))):
-            if frame.f_code.co_filename == path:
-                return line + stripped
-    position = None
-    for part in layer.split("/") if layer else ():
-        match = re.compile(rf"""["']{re.escape(part)}["']\s*(:|]\s*=)""").search(text, position or 0)
-        position = match.end() if match else position
-    return None if position is None else text.count("\n", 0, position) + 1
+def _frames(error: BaseException) -> list[tuple[FrameType, int]]:
+    """Return the frames of the traceback with their lines, innermost first."""
+    return list(traceback.walk_tb(error.__traceback__))[::-1]
 
 
 def _chain(error: BaseException) -> list[BaseException]:
-    """The error, and then each one that led to it."""
+    """Return the error, and then each one that led to it."""
     chain = [error]
     while True:
         earlier = chain[-1].__cause__ or (None if chain[-1].__suppress_context__ else chain[-1].__context__)
         if earlier is None or earlier in chain:
             return chain
         chain.append(earlier)
-
-
-def _telling(error: BaseException) -> BaseException:
-    """RETURNN wraps errors in a bare `Exception` that holds pages of debug output."""
-    return next((link for link in _chain(error) if type(link) is not Exception or "\n" not in str(link)), error)

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from shapeguard.compare import Change
-from shapeguard.core import notation
-from shapeguard.settings.options import Kind
+from shapeguard.core.change import Change, RunState
+from shapeguard.core.kinds import Kind
 
 _PHRASES: dict[Kind, str] = {
     "feature_axis": "the feature axis moved",
@@ -102,16 +101,15 @@ def counted(number: int, noun: str) -> str:
 
 def _phrase(change: Change) -> str:
     if change.kind == "build":
-        return "no longer builds" if change.before == "builds" else "builds now"
+        return "no longer builds" if change.new.failure else "builds now"
     if change.kind == "layer":
         return "the layer is new" if change.before is None else "the layer is gone"
-    if change.kind == "values" and notation.RUNS in (change.before, change.after):
-        return "no longer runs" if change.before == notation.RUNS else "runs now"
+    if isinstance(change.new, RunState):
+        return "no longer runs" if change.new.failure else "runs now"
     return _PHRASES[change.kind]
 
 
 def _variable(change: Change) -> str:
     if change.before is None or change.after is None:
         return f"{change.before} is gone" if change.before else f"{change.after} is new"
-    name = change.before.rpartition(" [")[0]
-    return f"{change.before} -> {change.after.removeprefix(name + ' ')}"
+    return f"{change.old} -> {change.new.type_text if change.new.name == change.old.name else change.new}"

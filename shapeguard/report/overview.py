@@ -5,11 +5,10 @@ from functools import cached_property
 from typing import Literal
 
 from shapeguard.commands.bisect import Bisection
-from shapeguard.commands.culprits import Culprit, Trace
 from shapeguard.commands.diff import Diff
-from shapeguard.compare import Change
-from shapeguard.compare.cases import Comparison
 from shapeguard.core.case import Case
+from shapeguard.core.change import Change
+from shapeguard.core.comparison import Comparison, Culprit, SearchResult
 from shapeguard.core.errors import Exit
 from shapeguard.report import sentences as summary
 from shapeguard.report.causes import Cause, counted, stories
@@ -35,7 +34,7 @@ class Group:
 class Digest:
     def __init__(self, result: Diff | Bisection) -> None:
         self.diff = diff = result.ends if isinstance(result, Bisection) else result
-        self.trace = trace = result.trace or Trace()
+        self.trace = trace = result.trace or SearchResult()
         self.groups = [
             Group(culprit, [(case.label, changes) for case, changes in culprit.changes.items()], diff.strict)
             for culprit in trace.culprits

@@ -4,15 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from shapeguard.commands.bisect import Bisection
-from shapeguard.commands.culprits import Culprit, Trace
 from shapeguard.commands.diff import Diff
-from shapeguard.compare.cases import Comparison, Status
-from shapeguard.core import notation
 from shapeguard.core.case import Case
+from shapeguard.core.comparison import Comparison, Culprit, SearchResult, Status
 from shapeguard.core.errors import Exit
+from shapeguard.core.revision import Revision
+from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.report.causes import counted, listing
-from shapeguard.revisions import Revision
-from shapeguard.runner import Build, Unfinished
 
 STATUSES: dict[Status, str] = {
     "changed": "changed",
@@ -32,7 +30,7 @@ def trouble(label: str, outcome: Build | Unfinished) -> str:
     assert outcome.snapshot.failure
     line = f"line {outcome.line}, " if outcome.line else ""
     hint = f" ({outcome.hint})" if outcome.hint else ""
-    return f"{label} does not build: {line}{notation.failure(outcome.snapshot.failure)}{hint}"
+    return f"{label} does not build: {line}{outcome.snapshot.failure!s}{hint}"
 
 
 def exceptions(diff: Diff) -> Iterator[str]:
@@ -140,7 +138,7 @@ def verdict(culprit: Culprit, most: int) -> Iterator[str]:
         yield "  That is on GOOD's branch: BAD differs because it lacks this change."
 
 
-def doubts(result: Trace, most: int) -> Iterator[str]:
+def doubts(result: SearchResult, most: int) -> Iterator[str]:
     """What a search leaves open."""
     for case, revision in result.flaky.items():
         yield (

@@ -1,4 +1,4 @@
-"""The part of a revision's patch that touches a layer's class."""
+"""Finds the part of a patch that touches given layer classes, named by `layer_class` or as Python classes."""
 
 import ast
 import difflib
@@ -7,13 +7,13 @@ from pathlib import Path
 
 
 def changed_files(before: Path, after: Path) -> list[str]:
-    """Between two folders that each hold the package."""
+    """Return the Python files that differ between two folders that each hold the package."""
     names = {path.relative_to(tree).as_posix() for tree in (before, after) for path in tree.rglob("*.py")}
     return sorted(name for name in names if _read(before / name) != _read(after / name) and "_setup_info" not in name)
 
 
 def hunks(before: Path, after: Path, layer_classes: Collection[str]) -> str:
-    """A unified diff of just the Python classes that implement the given layer classes."""
+    """Return a unified diff of just the Python classes that implement the given layer classes."""
     return "\n".join(
         line
         for name in changed_files(before, after)
@@ -22,7 +22,7 @@ def hunks(before: Path, after: Path, layer_classes: Collection[str]) -> str:
 
 
 def touched_classes(before: Path, after: Path, layer_classes: Collection[str]) -> list[str]:
-    """Those of the layer classes whose own code differs, apart from comments and docstrings."""
+    """Return those of the layer classes whose own code differs, apart from comments and docstrings."""
     touched: set[str] = set()
     for name in changed_files(before, after):
         old, new = (
@@ -67,7 +67,7 @@ def _spans(source: str, layer_classes: Collection[str]) -> dict[str, slice]:
 
 
 def _classes(source: str) -> dict[str, ast.ClassDef]:
-    """By their names, and by their `layer_class`."""
+    """Return a module's classes by their names, and also by their `layer_class`."""
     try:
         module = ast.parse(source)
     except SyntaxError:

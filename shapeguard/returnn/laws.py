@@ -1,49 +1,45 @@
-"""The verdicts on the trials of the laws, and the violations that the settings accept."""
+"""Finishes the trials of the laws on the host: it compares their values, and finds the violations that are accepted."""
 
 import fnmatch
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
-from msgspec.structs import replace
-
-from shapeguard.compare import Tolerance, compare
+from shapeguard.compare.snapshots import compare
 from shapeguard.core.case import BUILTIN, Case
-from shapeguard.probe.protocol.snapshot import Layer, Snapshot, Values
-from shapeguard.runner import Trial
-from shapeguard.settings.project import Acceptance, Project
+from shapeguard.core.kinds import Tolerance
+from shapeguard.probe.protocol.messages import Trial, VariantValues
+from shapeguard.probe.protocol.snapshot import Layer, Snapshot
+from shapeguard.settings.project import Project
 
 
-def settled(trial: Trial, tolerance: Tolerance) -> Trial:
-    """A trial that holds as far as the shapes go is violated if its variants gave other numbers than the first."""
-    if not trial.numbers:
+def with_values_compared(trial: Trial, tolerance: Tolerance) -> Trial:
+    """Turn a trial that holds for the shapes into a violation if its variants gave other values than the first."""
+    if not trial.variants:
         return trial
-    (given, dtype, first), *others = trial.numbers
+    first, *others = trial.variants
 
-    def alone(values: Values) -> Snapshot:
-        return Snapshot((Layer(name=trial.layer, layer_class=trial.layer_class, axes=(), dtype=dtype, values=values),))
+    def snapshot(variant: VariantValues) -> Snapshot:
+        return Snapshot((Layer(trial.layer, trial.layer_class, axes=(), dtype=first.dtype, values=variant.values),))
 
-    for other_given, _, values in others:
-        for change in compare(alone(first), alone(values), tolerance):
-            results = (f"{given} gives {change.before}", f"{other_given} gives {change.after}")
+    for other in others:
+        for change in compare(snapshot(first), snapshot(other), tolerance):
+            results = f"{first.inputs} gives {change.before}", f"{other.inputs} gives {change.after}"
             message = f"its {change.kind} depend on the order of its inputs' axes"
-            return replace(trial, outcome="violated", message=message, results=results, numbers=())
-    return replace(trial, remedy=None, numbers=())
+            return replace(trial, outcome="violated", message=message, results=results, variants=())
+    return replace(trial, remedy=None, variants=())
 
 
-def acceptance(project: Project, case: Case, trial: Trial) -> Acceptance | None:
+def acceptance(project: Project, case: Case, trial: Trial) -> str | None:
+    """Return the reason for which the settings accept a violation, if they do."""
     config = case.config
     name = config.name if config.name.startswith(BUILTIN) else os.path.relpath(config.path, project.folder)
-
-    def covers(entry: Acceptance) -> bool:
+    for entry in project.settings.accept:
         folder = entry.config.rstrip("/")
-        return (
-            entry.law == trial.law
-            and _matches(trial.layer, [entry.layer])
-            and _matches(trial.layer_class, [entry.layer_class])
-            and _matches(name, [folder, folder + "/*", folder + "@*"])
-        )
-
-    return next(filter(covers, project.settings.accept), None)
+        in_layer = _matches(trial.layer, [entry.layer]) and _matches(trial.layer_class, [entry.layer_class])
+        if entry.law == trial.law and in_layer and _matches(name, [folder, folder + "/*", folder + "@*"]):
+            return entry.reason
+    return None
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:

@@ -1,22 +1,19 @@
-"""The interpreter that builds the networks."""
+"""Finds out what a Python interpreter has installed, and gives the variables under which the probe runs in it."""
 
 import os
-import re
 import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
 
 import msgspec
-from msgspec import Struct
 
-from shapeguard import probe
 from shapeguard.core.errors import UsageError
-from shapeguard.probe import loaders as backends
+from shapeguard.core.loaders import FRAMEWORKS, install_command
+from shapeguard.probe.protocol.environment import Environment
 from shapeguard.system.processes import ProcessGroup
 
-PROBE = Path(probe.__file__).parent
+PROBE = Path(__file__).parent.parent / "probe"
 _FIXED_VARIABLES = {
     # The conv layer chooses its layout by whether a GPU is visible.
     "CUDA_VISIBLE_DEVICES": "",
@@ -42,52 +39,24 @@ def probe_variables() -> dict[str, str]:
     return variables
 
 
-class Environment(Struct, frozen=True):
-    python: str
-    machine: str
-    path: list[str]
-    packages: list[str]
-    """Each as `name-version`."""
-    backends: list[str]
-    """Those whose library it has."""
-    installed: dict[str, str | None]
-    """The folders of the packages that were asked about."""
-    executable: str = ""
-
-    @classmethod
-    def of(cls, python: str | None, processes: ProcessGroup, packages: Sequence[str] = ()) -> Self:
-        executable = shutil.which(python) if python else sys.executable
-        if not executable:
-            raise UsageError(f"--python {python}: no such interpreter. Give the path of one, such as venv/bin/python.")
-        executable = os.path.abspath(executable)
-        try:
-            done = processes.run([executable, str(PROBE / "__main__.py"), "describe", *packages], probe_variables())
-        except OSError as error:
-            raise UsageError(
-                f"--python {python} does not start: {error.strerror}. Give a Python interpreter."
-            ) from None
-        try:
-            found = msgspec.json.decode(done.stdout.strip().rpartition("\n")[2], type=cls)
-        except msgspec.DecodeError:
-            said = done.stderr.strip().rpartition("\n")[2] or "it does not answer as Python does"
-            raise UsageError(f"--python {python}: {said}. Give an interpreter of Python 3.8 or newer.") from None
-        if not found.backends:
-            command = f"{executable} -m pip install {backends.INSTALL['netdict']}"
-            raise UsageError(f"{executable} has no TensorFlow and no PyTorch. Run: {command}")
-        return msgspec.structs.replace(found, executable=executable)
-
-    @property
-    def identity(self) -> object:
-        """All of it that a snapshot can depend on."""
-        return self.python, self.machine, self.path, self.packages, self.executable
-
-    @property
-    def versions(self) -> dict[str, str]:
-        """What a person would call this environment."""
-        versions = {"python": self.python}
-        for package in self.packages:
-            name, _, version = package.partition("-")
-            library = re.sub(r"_(cpu|gpu|macos)$", "", name.lower())
-            if library in backends.LIBRARIES.values():
-                versions[library] = version.partition("+")[0]
-        return versions
+def describe_environment(python: str | None, processes: ProcessGroup, packages: Sequence[str] = ()) -> Environment:
+    """Describe an interpreter, by default our own, and find the frameworks and the given packages in it."""
+    executable = shutil.which(python) if python else sys.executable
+    if not executable:
+        raise UsageError(f"--python {python}: no such interpreter. Give the path of one, such as venv/bin/python.")
+    executable = os.path.abspath(executable)
+    command = [executable, str(PROBE / "__main__.py"), "describe", executable, *FRAMEWORKS, *packages]
+    try:
+        done = processes.run(command, probe_variables())
+    except OSError as error:
+        raise UsageError(f"--python {python} does not start: {error.strerror}. Give a Python interpreter.") from None
+    try:
+        environment = msgspec.json.decode(done.stdout.strip().rpartition("\n")[2], type=Environment)
+    except msgspec.DecodeError:
+        said = done.stderr.strip().rpartition("\n")[2] or "it does not answer as Python does"
+        raise UsageError(f"--python {python}: {said}. Give an interpreter of Python 3.8 or newer.") from None
+    if not any(map(environment.has, FRAMEWORKS)):
+        raise UsageError(
+            f"{executable} has no TensorFlow and no PyTorch. Run: {install_command(executable, 'tensorflow')}"
+        )
+    return environment

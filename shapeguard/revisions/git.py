@@ -1,4 +1,4 @@
-"""Runs git on one git directory, whatever the environment points git to."""
+"""Runs git on one repository, ignoring the environment variables that would point it to another."""
 
 import os
 import shutil
@@ -8,7 +8,7 @@ from pathlib import Path
 from shapeguard.core.errors import UnfinishedError, UsageError
 
 # Hooks and `git bisect run` set these. They would aim a command that is meant for our clone at the user's repository.
-_AIMING = (
+_REPOSITORY_VARIABLES = (
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
     "GIT_DIR",
@@ -40,7 +40,7 @@ class Git:
         self._options = ["--git-dir", str(folder)] if bare else []
 
     def raw(self, *args: str, stdin: bytes = b"") -> bytes:
-        unset = [word for name in _AIMING if name in os.environ for word in ("-u", name)]
+        unset = [word for name in _REPOSITORY_VARIABLES if name in os.environ for word in ("-u", name)]
         with tempfile.TemporaryFile() as feed:
             feed.write(stdin)
             feed.seek(0)
@@ -61,7 +61,7 @@ class Git:
         return self.raw(*args, stdin=stdin).decode(errors="replace").rstrip("\n")
 
     def maybe(self, *args: str) -> str | None:
-        """The output, or None if git says no."""
+        """Return the output, or None if git fails."""
         try:
             return self(*args)
         except GitError:

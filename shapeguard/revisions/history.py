@@ -4,13 +4,12 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Literal
 
+from shapeguard.core.comparison import Verdict
 from shapeguard.core.revision import Revision
 from shapeguard.revisions.git import Git, GitError
 from shapeguard.revisions.repository import Repository
 
-Verdict = Literal["good", "bad", "skip"]
 Node = str
 """The sha of a commit in the clone: a real one, or an empty one that stands in for a revision."""
 
@@ -18,9 +17,10 @@ _ONLY_SKIPPED_LEFT = 2
 
 
 class History:
-    def __init__(self, scratch: Path, repository: Repository | None) -> None:
+    def __init__(self, scratch: Path, repository: Repository | None, commit: Callable[[str], Revision]) -> None:
+        """Borrow the repository's objects, if there is one. `commit` returns the revision of one of its shas."""
         self._folder = Path(tempfile.mkdtemp(dir=scratch))
-        self._repository = repository
+        self._commit = commit
         self._stand_ins: dict[Node, Revision] = {}
         self._git = Git(self._folder, bare=True)
         self._git("init", "--quiet", "--bare", "--template=")
@@ -44,24 +44,18 @@ class History:
         return nodes
 
     def revision(self, node: Node) -> Revision:
-        if node in self._stand_ins:
-            return self._stand_ins[node]
-        assert self._repository
-        return self._repository.commit(node)
-
-    def parents(self, node: Node) -> list[Node]:
-        return self._git("rev-list", "--parents", "-1", node).split()[1:]
+        return self._stand_ins.get(node) or self._commit(node)
 
     def merge_bases(self, one: Node, other: Node) -> list[Node]:
         return (self._git.maybe("merge-base", "--all", one, other) or "").split()
 
     def range(self, goods: Iterable[Node], bad: Node) -> dict[Node, list[Node]]:
-        """The ancestors of `bad`, and itself, that are none of a good node: oldest first, each with its parents."""
+        """Return the nodes that `bad` reaches and no good node does, oldest first, each with its parents."""
         listing = self._git("rev-list", "--parents", "--topo-order", "--reverse", bad, "--not", *goods)
         return {nodes[0]: nodes[1:] for nodes in map(str.split, listing.splitlines())}
 
     def path(self, good: Node, bad: Node) -> list[Node]:
-        """From `good` to its descendant `bad`, along first parents wherever these lead to `good`."""
+        """Return a path from `good` to its descendant `bad`, along first parents wherever these lead to `good`."""
         reaching = {good: good}
         for node, parents in self.range([good], bad).items():
             if parent := next((parent for parent in parents if parent in reaching), None):

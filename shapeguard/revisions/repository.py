@@ -1,7 +1,6 @@
-"""The user's repository. It is only ever read."""
+"""Reads the user's repository. Nothing is ever written to it."""
 
 import datetime
-import functools
 import io
 import os
 import re
@@ -10,8 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from shapeguard.core.errors import UsageError
-from shapeguard.core.revision import RETURNN, Revision
-from shapeguard.revisions import trees
+from shapeguard.core.revision import RETURNN
 from shapeguard.revisions.git import Git, GitError
 
 UNSHALLOW = "This is a shallow clone: run `git fetch --unshallow` in it (on GitHub Actions, set `fetch-depth: 0`)."
@@ -31,58 +29,35 @@ class Repository:
                 "or name releases as pypi:VERSION."
             ) from None
         self.git_folder = (folder / common).resolve()
-        self.top = folder.resolve() / (self.git.maybe("rev-parse", "--show-cdup") or "")
-        self.top = self.top.resolve()
+        self.top = (folder.resolve() / (self.git.maybe("rev-parse", "--show-cdup") or "")).resolve()
         self.git = Git(self.top)
-        self._commits: dict[str, Revision] = {}
 
     @property
     def holds_package(self) -> bool:
-        return self._checked_out() is not None or self._package_tree("HEAD") is not None
+        return self.checked_out_package() is not None or self.package_tree("HEAD") is not None
 
     @property
     def is_shallow(self) -> bool:
         return self.git("rev-parse", "--is-shallow-repository") == "true"
 
     def find(self, name: str) -> str | None:
-        """The full sha of the commit that git resolves `name` to."""
+        """Return the full sha of the commit that git resolves `name` to."""
         found = self.git.maybe("rev-parse", "--verify", "--quiet", "--end-of-options", name)
         if found is None or found.startswith("^"):
             return None
         return self.git.maybe("rev-parse", "--verify", "--quiet", found + "^{commit}")
 
-    def resolve(self, name: str) -> Revision:
-        sha = self.find(name)
-        if sha is None and re.fullmatch(r"\d{4}-\d\d-\d\d", name):
-            sha = self._last_commit_of(name)
-        if sha is None:
-            step = "Check the name, or run `git fetch`. A release is written pypi:VERSION."
-            raise UsageError(f"unknown revision {name!r} in {self.top}. {UNSHALLOW if self.is_shallow else step}")
-        return self.commit(sha)
-
-    def commit(self, sha: str) -> Revision:
-        if sha not in self._commits:
-            _, date, subject = self.git("rev-list", "-1", "--format=%cs%n%s%x00", sha).split("\n", 2)
-            tree = self._package_tree(sha)
-            export = functools.partial(self._export, tree or "")
-            self._commits[sha] = Revision("commit", sha, tree, export, sha, date, subject.rstrip("\0"))
-        return self._commits[sha]
-
-    def worktree(self) -> Revision:
-        package = self._checked_out()
-        if package is None:
-            raise UsageError(f"{self.top} has no {self._places[0]}/ package checked out. Name a revision with --rev.")
-        content = trees.digest(package)
-        export = functools.partial(trees.copy, package, content)
-        return Revision("worktree", "worktree", content, export, self.find("HEAD"), subject="uncommitted edits")
+    def date_and_subject(self, sha: str) -> tuple[str, str]:
+        _, date, subject = self.git("rev-list", "-1", "--format=%cs%n%s%x00", sha).split("\n", 2)
+        return date, subject.rstrip("\0")
 
     def web_address(self) -> str | None:
-        """Where GitHub shows the repository, if that is its origin."""
+        """Return the repository's page on GitHub, if its origin is there."""
         origin = self.git.maybe("config", "--get", "remote.origin.url") or ""
         match = re.search(r"github\.com[:/]([\w.-]+/[\w.-]+?)(\.git)?/?$", origin)
         return f"https://github.com/{match[1]}" if match else None
 
-    def _last_commit_of(self, day: str) -> str:
+    def last_commit_of(self, day: str) -> str:
         try:
             datetime.date.fromisoformat(day)
         except ValueError:
@@ -94,20 +69,19 @@ class Repository:
         return sha
 
     def edited_modules(self, one: str, other: str) -> dict[str, tuple[str, str]] | None:
-        """Between two trees of the package: the blobs before and after, by path. None if more differs than these."""
+        """Return the two blobs of each Python file that differs between two trees, or None if anything else does."""
         fields = self.git("diff-tree", "-r", "-z", "--no-renames", "--no-abbrev", one, other).split("\0")
         edited = {}
         for change, path in zip(fields[::2], fields[1::2], strict=False):
             old_mode, new_mode, old, new, _ = change.lstrip(":").split()
-            if not (
-                old_mode.startswith("100") and new_mode.startswith("100") and path.endswith(".py") and path.isascii()
-            ):
+            is_file = old_mode.startswith("100") and new_mode.startswith("100")
+            if not (is_file and path.endswith(".py") and path.isascii()):
                 return None
             edited[f"{self._places[0]}/{path}"] = old, new
         return edited
 
     def blobs(self, names: Sequence[str]) -> list[bytes]:
-        """One that does not exist is empty."""
+        """Return the content of each blob. One that does not exist is empty."""
         stream = io.BytesIO(self.git.raw("cat-file", "--batch", stdin="".join(f"{name}\n" for name in names).encode()))
         contents = []
         for _ in names:
@@ -116,21 +90,21 @@ class Repository:
         return contents
 
     def versions(self, first: str, last: str, path: str) -> dict[str, str]:
-        """A file of the package at `first` and at each commit up to `last` that edits it, as names of blobs."""
+        """Return the name of a file's blob at `first`, and at each commit up to `last` that edits the file."""
         for place in (path, f"src/{path}"):
             if commits := self.git("rev-list", "--reverse", f"{first}..{last}", "--", place).split():
                 return {commit: f"{commit}:{place}" for commit in (first, *commits)}
         return {}
 
-    def _checked_out(self) -> Path | None:
+    def checked_out_package(self) -> Path | None:
         return next((self.top / place for place in self._places if any((self.top / place).glob("*.py"))), None)
 
-    def _package_tree(self, commit: str) -> str | None:
+    def package_tree(self, commit: str) -> str | None:
         listed = map(str.split, (self.git.maybe("ls-tree", commit, "--", *self._places) or "").splitlines())
         trees = {fields[3]: fields[2] for fields in listed if fields[1] == "tree"}
         return next((trees[place] for place in self._places if place in trees), None)
 
-    def _export(self, tree: str, target: Path) -> None:
+    def export(self, tree: str, target: Path) -> None:
         archive = self.git.raw("archive", "--format=tar", tree)
         with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
             tar.extractall(target, filter="tar")

@@ -1,4 +1,4 @@
-"""Exported packages in the cache. Each is checked against its digest before use, so a damaged one is made again."""
+"""Exports packages into the cache. Each copy is checked against its digest before use, and replaced if damaged."""
 
 import contextlib
 import hashlib
@@ -6,10 +6,11 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from shapeguard.core.errors import UnfinishedError
-from shapeguard.core.revision import Revision
+from shapeguard.core.revision import Package
 from shapeguard.system.files import touch
 
 _NO_SOURCE = ("__pycache__", ".git")
@@ -38,30 +39,31 @@ def copy(package: Path, expected: str, target: Path) -> None:
 
 
 class Trees:
-    def __init__(self, folder: Path, package: str) -> None:
-        self._folder, self._package = folder, package
-        self._ready: dict[str, Path] = {}
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._exporters: dict[Package, Callable[[Path], None]] = {}
+        self._ready: dict[Package, Path] = {}
 
-    def folder(self, revision: Revision) -> Path:
-        """A folder that holds the revision's package."""
-        assert revision.content is not None
-        if revision.content not in self._ready:
-            home = self._folder / re.sub(r"[^\w.]", "-", f"{self._package}-{revision.content}")
-            self._ready[revision.content] = self._intact(home) or self._export(revision, home)
+    def add(self, package: Package, export: Callable[[Path], None]) -> Package:
+        self._exporters[package] = export
+        return package
+
+    def folder(self, package: Package) -> Path:
+        """Return a folder to import the package from, exporting it on first use."""
+        if package not in self._ready:
+            home = self._folder / re.sub(r"[^\w.]", "-", f"{package.name}-{package.content}")
+            # A copy is named by its digest and is never repaired in place, as another run may be reading it.
+            intact = (path for path in home.glob("[0-9a-f]*") if path.name.startswith(digest(path / package.name)))
+            self._ready[package] = (next(intact, None) or self._export(package, home)).resolve()
             touch(home)
-        return self._ready[revision.content]
+        return self._ready[package]
 
-    def _intact(self, home: Path) -> Path | None:
-        # A copy is named by its digest and is never repaired in place, as another run may be reading it.
-        copies = home.glob("[0-9a-f]*")
-        return next((path.resolve() for path in copies if path.name.startswith(digest(path / self._package))), None)
-
-    def _export(self, revision: Revision, home: Path) -> Path:
+    def _export(self, package: Package, home: Path) -> Path:
         home.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=home, prefix="."))
         try:
-            revision.export(draft / self._package)
-            return draft.rename(home / (digest(draft / self._package) + draft.name)).resolve()
+            self._exporters[package](draft / package.name)
+            return draft.rename(home / (digest(draft / package.name) + draft.name))
         finally:
             with contextlib.suppress(FileNotFoundError):
                 shutil.rmtree(draft)

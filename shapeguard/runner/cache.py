@@ -1,33 +1,30 @@
-"""Builds on disk, under a key made of all that they depend on."""
+"""Keeps builds on disk, under a key made of all that they depend on."""
 
 import contextlib
+import functools
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from shapeguard.probe.protocol.messages import Build
-from shapeguard.probe.tracking import inputs
-from shapeguard.revisions.environment import PROBE, Environment
+from shapeguard.core.revision import Revision
+from shapeguard.probe.protocol import inputs
+from shapeguard.probe.protocol.messages import Build, Job
+from shapeguard.revisions.environment import PROBE
 from shapeguard.system.files import publish, touch
 
 
 class Cache:
-    def __init__(self, folder: Path, environment: Environment, variables: Mapping[str, str]) -> None:
-        self._folder = folder
-        self._variables = variables
-        libraries = sorted(
-            item for item in variables.items() if item[0].startswith(("TF_", "TORCH_", "PYTORCH_", "CXX"))
-        )
-        self._shared = hashlib.sha256(
-            msgspec.msgpack.encode([probe_digest(), environment.identity, libraries])
-        ).digest()
+    def __init__(self, folder: Path, variables: Mapping[str, str]) -> None:
+        self._folder, self._variables = folder, variables
+        chosen = sorted(item for item in variables.items() if item[0].startswith(("TF_", "TORCH_", "PYTORCH_", "CXX")))
+        self._shared = probe_digest() + ascii(chosen).encode()
 
-    def key(self, content: str, job: dict[str, Any], attempt: int) -> str:
-        """Which files a config reads is known only after its build, so an entry lists them and `get` checks them."""
-        return hashlib.sha256(self._shared + ascii((content, job, attempt)).encode()).hexdigest()
+    def key(self, revision: Revision, job: Job, attempt: int, reused: bool) -> str:
+        """Return a build's key. The files that a config reads are not in it: an entry lists them for `get` to check."""
+        parts = _digest(revision.identity), vars(job), attempt, reused
+        return hashlib.sha256(self._shared + ascii(parts).encode()).hexdigest()
 
     def get(self, key: str) -> Build | None:
         try:
@@ -53,6 +50,11 @@ class Cache:
 
 def probe_digest() -> bytes:
     return hashlib.sha256(b"\0".join(path.read_bytes() for path in sorted(PROBE.rglob("*.py")))).digest()
+
+
+@functools.cache
+def _digest(value: Hashable) -> bytes:
+    return hashlib.sha256(ascii(value).encode()).digest()
 
 
 def _checksum(key: str, body: bytes) -> bytes:

@@ -1,65 +1,79 @@
-"""The host's end of the probe's protocol: see `probe.serve`."""
+"""Builds cases on this machine: starts the probe's servers, and exchanges `protocol.messages` with them."""
 
 import contextlib
-import json
 import selectors
 import socket
 import subprocess
 import sys
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, cast
 
-from msgspec import Struct
-from msgspec.json import decode
+import msgspec
 
 from shapeguard.core.errors import UnfinishedError
-from shapeguard.probe import loaders as backends
-from shapeguard.probe.protocol.messages import Build, Outcome, Unfinished, Untestable
-from shapeguard.revisions.environment import PROBE, Environment, probe_variables
+from shapeguard.core.loaders import LOADERS, install_command
+from shapeguard.probe.protocol.environment import Environment
+from shapeguard.probe.protocol.messages import (
+    BuildRequest,
+    ImportRequest,
+    Job,
+    Limits,
+    Outcome,
+    Reply,
+    Unfinished,
+    Untestable,
+    encode,
+)
+from shapeguard.revisions.environment import PROBE, probe_variables
 from shapeguard.system.processes import ProcessGroup
 
-# Revisions that stay imported, for the next request.
-_KEPT = 4
+# How many revisions stay imported, for the next request.
+_IDLE_REVISIONS = 4
 
 
 @dataclass(frozen=True)
 class Order:
     """One case at one revision."""
 
-    trees: tuple[str, ...]
-    """The folder that holds RETURNN, and after it that of the package, if that is another."""
-    package: str
-    job: dict[str, Any]
+    environment: Environment
+    folders: tuple[tuple[str, str], ...]
+    """Each package of the revision, with the folder to import it from."""
+    job: Job
 
 
-@dataclass(frozen=True)
-class Limits:
-    jobs: int
-    timeout: float
-    memory: float
+class _Target(NamedTuple):
+    """One revision in one server. There is a server for each environment and loader."""
+
+    server: tuple[Environment, str]
+    folders: tuple[tuple[str, str], ...]
 
 
-class _Reply(Struct):
-    job: int | None = None
-    build: Build | None = None
-    backend: str | None = None
-    untestable: str | None = None
-    unfinished: str | None = None
-    done: bool = False
+@dataclass
+class _Exchange:
+    """A request that is under way."""
+
+    target: _Target
+    jobs: list[tuple[int, Job]]
+    """Each with the index of its order."""
+    answered: set[int] = field(default_factory=set)
+    failure: Untestable | Unfinished | None = None
+    """The outcome of all jobs that get no reply of their own."""
+    buffer: bytes = b""
 
 
 class _Server:
     def __init__(self, python: str, processes: ProcessGroup, arguments: list[str], *, verbose: bool) -> None:
         self._python = python
-        self._log = processes.scratch / f"probe-{arguments[1]}.log"
+        self._log = Path(tempfile.mkdtemp(dir=processes.scratch), "probe.log")
         self.control, theirs = socket.socketpair()
         with theirs, self._log.open("wb") as log:
             output = sys.__stderr__ if verbose else log
             command = [python, str(PROBE / "__main__.py"), "serve", *arguments]
-            self._process = processes.start(
+            self.process = processes.start(
                 command, stdin=theirs, stdout=output, stderr=output, env=probe_variables(), cwd=processes.scratch
             )
 
@@ -69,14 +83,10 @@ class _Server:
             socket.send_fds(self.control, [b"."], [theirs.fileno()])
         return ours
 
-    @property
-    def has_ended(self) -> bool:
-        return self._process.poll() is not None
-
-    def check(self) -> None:
-        """Raise if it has ended. Its sockets close a moment before its status is there."""
+    def raise_if_ended(self) -> None:
+        # Its sockets close a moment before its exit status is there.
         with contextlib.suppress(subprocess.TimeoutExpired):
-            status = self._process.wait(2)
+            status = self.process.wait(2)
             said = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
             raise UnfinishedError(
                 f"{self._python} ended with status {status} while it loaded its libraries"
@@ -84,27 +94,11 @@ class _Server:
             )
 
 
-@dataclass
-class _Exchange:
-    """A request that is under way."""
-
-    key: tuple[str, tuple[str, ...]]
-    indices: list[int]
-    waiting: set[int]
-    rest: Outcome | None = None
-    buffer: bytes = b""
-
-
-class Probes:
-    """Builds on this machine. A backend's server starts when it is first needed."""
-
-    def __init__(
-        self, environment: Environment, processes: ProcessGroup, cache: Path, limits: Limits, *, verbose: bool
-    ) -> None:
-        self._environment, self._processes, self._cache = environment, processes, cache
-        self._limits, self._verbose = limits, verbose
-        self._servers: dict[str, _Server] = {}
-        self._idle: dict[tuple[str, tuple[str, ...]], socket.socket] = {}
+class LocalBuilder:
+    def __init__(self, processes: ProcessGroup, cache: Path, limits: Limits, *, verbose: bool) -> None:
+        self._processes, self._cache, self._limits, self._verbose = processes, cache, limits, verbose
+        self._servers: dict[tuple[Environment, str], _Server] = {}
+        self._idle: dict[_Target, socket.socket] = {}
 
     @property
     def width(self) -> int:
@@ -115,107 +109,91 @@ class Probes:
             channel.close()
 
     def run(self, orders: Sequence[Order]) -> Iterator[tuple[int, Outcome]]:
-        """One outcome for each order, with the order's index, as they arrive."""
-        available = self._environment.backends
-        pending = {
-            index: backends.guess(order.job["config"], dict(order.job["overrides"]), available)
-            for index, order in enumerate(orders)
-        }
-        for _ in backends.LIBRARIES:
-            groups: dict[str, dict[tuple[str, ...], list[int]]] = defaultdict(lambda: defaultdict(list))
-            for index, backend in pending.items():
-                if backend in available:
-                    groups[backend][orders[index].trees].append(index)
+        pending = {index: order.job.loader for index, order in enumerate(orders)}
+        # Each round hands the cases whose loader was guessed wrongly on to the next.
+        for _ in LOADERS:
+            servers: dict[tuple[Environment, str], dict[_Target, _Exchange]] = defaultdict(dict)
+            for index, loader in pending.items():
+                order, framework = orders[index], LOADERS[loader].framework
+                if order.environment.has(framework):
+                    target = _Target((order.environment, loader), order.folders)
+                    exchange = servers[target.server].setdefault(target, _Exchange(target, []))
+                    exchange.jobs.append((index, replace(order.job, loader=loader)))
                 else:
-                    command = f"{self._environment.executable} -m pip install {backends.INSTALL[backend]}"
-                    yield index, Unfinished(f"it needs {backends.LIBRARIES[backend]}. Run: {command}")
+                    command = install_command(order.environment.executable, framework)
+                    yield index, Unfinished(f"it needs {framework}. Run: {command}")
             pending = {}
-            for backend, by_trees in groups.items():
-                self._start(backend, [trees[0] for trees in by_trees])
-            for backend, by_trees in groups.items():
-                # A few cases at each of several revisions run side by side. Many keep the cores busy by themselves.
-                exchanges = [_Exchange((backend, trees), indices, set(indices)) for trees, indices in by_trees.items()]
-                at_once = min(len(exchanges), self.width)
-                at_once = 1 if max(len(item.indices) for item in exchanges) > 8 * self.width else at_once
-                for index, answer in self._exchange(orders, exchanges, at_once):
+            for server, exchanges in servers.items():
+                self._start(server, [folder for target in list(exchanges)[:2] for _, folder in target.folders])
+            for exchanges in servers.values():
+                for index, answer in self._exchange(list(exchanges.values())):
                     if isinstance(answer, str):
                         pending[index] = answer
                     else:
                         yield index, answer
-        yield from ((index, Unfinished("no backend takes it")) for index in pending)
+        yield from ((index, Unfinished("no loader takes it")) for index in pending)
 
-    def _start(self, backend: str, trees: list[str]) -> None:
-        if backend not in self._servers or self._servers[backend].has_ended:
-            arguments = [str(self._cache), backend, *dict.fromkeys(trees[:2])]
-            self._servers[backend] = _Server(
-                self._environment.executable, self._processes, arguments, verbose=self._verbose
-            )
+    def _start(self, key: tuple[Environment, str], folders: list[str]) -> None:
+        if key not in self._servers or self._servers[key].process.poll() is not None:
+            environment, loader = key
+            arguments = [str(self._cache), LOADERS[loader].framework, loader, *dict.fromkeys(folders)]
+            self._servers[key] = _Server(environment.executable, self._processes, arguments, verbose=self._verbose)
 
-    def _exchange(
-        self, orders: Sequence[Order], exchanges: list[_Exchange], at_once: int
-    ) -> Iterator[tuple[int, Outcome | str]]:
-        """A text in place of an outcome names the backend that the case belongs to."""
-        queue = exchanges[::-1]
+    def _exchange(self, exchanges: list[_Exchange]) -> Iterator[tuple[int, Outcome | str]]:
+        """Yield each order's index with its outcome, or with the name of the loader that it belongs to."""
+        # A few cases at each of several revisions run side by side. Many keep the cores busy by themselves.
+        has_many = max(len(exchange.jobs) for exchange in exchanges) > 8 * self.width
+        at_once, queue = 1 if has_many else min(len(exchanges), self.width), exchanges[::-1]
         with selectors.DefaultSelector() as selector:
             try:
                 while queue or selector.get_map():
                     while queue and len(selector.get_map()) < at_once:
                         exchange = queue.pop()
-                        selector.register(
-                            self._send(orders, exchange, self.width // at_once), selectors.EVENT_READ, exchange
-                        )
+                        selector.register(self._send(exchange, self.width // at_once), selectors.EVENT_READ, exchange)
                     for ready, _ in selector.select():
-                        yield from self._receive(selector, ready)
+                        yield from self._receive(selector, cast(socket.socket, ready.fileobj), ready.data)
             finally:
                 for key in list(selector.get_map().values()):
-                    assert isinstance(key.fileobj, socket.socket)
-                    key.fileobj.close()
+                    cast(socket.socket, key.fileobj).close()
 
-    def _send(self, orders: Sequence[Order], exchange: _Exchange, parallel: int) -> socket.socket:
-        backend, trees = exchange.key
-        limits = self._limits
-        jobs = [orders[index].job for index in exchange.indices]
-        lines: list[dict[str, Any]] = [
-            {"jobs": jobs, "parallel": parallel, "timeout": limits.timeout, "memory": limits.memory}
-        ]
-        channel = self._idle.pop(exchange.key, None)
+    def _send(self, exchange: _Exchange, parallel: int) -> socket.socket:
+        target, limits = exchange.target, replace(self._limits, jobs=parallel)
+        lines = encode(BuildRequest([job for _, job in exchange.jobs], limits))
+        channel = self._idle.pop(target, None)
         if channel is None:
-            channel = self._servers[backend].connect()
-            opening = {"trees": trees, "package": orders[exchange.indices[0]].package, "timeout": limits.timeout}
-            lines.insert(0, {**opening, "scratch": str(self._processes.scratch), "quiet": not self._verbose})
+            channel, scratch = self._servers[target.server].connect(), str(self._processes.scratch)
+            lines = encode(ImportRequest(dict(target.folders), scratch, not self._verbose, limits.timeout)) + lines
         with contextlib.suppress(ConnectionError):
-            channel.sendall("".join(json.dumps(line) + "\n" for line in lines).encode())
+            channel.sendall(lines)
         return channel
 
     def _receive(
-        self, selector: selectors.BaseSelector, ready: selectors.SelectorKey
+        self, selector: selectors.BaseSelector, channel: socket.socket, exchange: _Exchange
     ) -> Iterator[tuple[int, Outcome | str]]:
-        channel, exchange = ready.fileobj, ready.data
-        assert isinstance(channel, socket.socket)
         try:
             data = channel.recv(1 << 20)
         except ConnectionError:
             data = b""
         *lines, exchange.buffer = (exchange.buffer + data).split(b"\n")
         done = False
-        for reply in (decode(line, type=_Reply) for line in lines):
-            done = reply.done
-            if reply.job is not None:
-                exchange.waiting.remove(exchange.indices[reply.job])
-                yield exchange.indices[reply.job], reply.build or reply.backend or Unfinished(reply.unfinished or "")
-            elif not done:
-                exchange.rest = Untestable(reply.untestable) if reply.untestable else Unfinished(reply.unfinished or "")
+        for reply in (msgspec.json.decode(line, type=Reply) for line in lines):
+            done, failure = reply.done, reply.untestable or reply.unfinished
+            if reply.job is None:
+                exchange.failure = failure or exchange.failure
+            elif answer := reply.build or reply.other_loader or failure:
+                exchange.answered.add(reply.job)
+                yield exchange.jobs[reply.job][0], answer
         if data and not done:
             return
         selector.unregister(channel)
-        if done and not exchange.rest:
-            self._idle[exchange.key] = channel
-            while len(self._idle) > _KEPT:
+        if done and not exchange.failure:
+            self._idle[exchange.target] = channel
+            while len(self._idle) > _IDLE_REVISIONS:
                 self._idle.pop(next(iter(self._idle))).close()
         else:
             channel.close()
-        if not done and not exchange.rest:
-            self._servers[exchange.key[0]].check()
-        yield from (
-            (index, exchange.rest or Unfinished("the probe gave no answer")) for index in sorted(exchange.waiting)
-        )
+        if not done and not exchange.failure:
+            self._servers[exchange.target.server].raise_if_ended()
+        for position, (index, _) in enumerate(exchange.jobs):
+            if position not in exchange.answered:
+                yield index, exchange.failure or Unfinished("the probe gave no answer")

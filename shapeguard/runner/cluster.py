@@ -1,30 +1,31 @@
-"""Builds on the workers of a dask.distributed cluster, which see the same files as the host does."""
+"""Builds cases on the workers of a dask.distributed cluster, which see the same files as the host does."""
 
-import dataclasses
+import functools
 import threading
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shapeguard.core.errors import ShapeguardError, UnfinishedError, UsageError
-from shapeguard.probe.protocol.messages import Outcome, Unfinished
-from shapeguard.revisions.environment import Environment
+from shapeguard.probe.protocol.environment import Environment
+from shapeguard.probe.protocol.messages import Limits, Outcome, Unfinished
+from shapeguard.revisions.environment import describe_environment
 from shapeguard.runner.cache import probe_digest
-from shapeguard.runner.client import Limits, Order, Probes
+from shapeguard.runner.client import LocalBuilder, Order
 from shapeguard.system.processes import ProcessGroup
 
-_on_worker = threading.local()
+_this_thread = threading.local()
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class _Setup:
-    environment: Environment
     cache: Path
     limits: Limits
-    probe: bytes
+    probe_digest: bytes
 
 
-class Cluster:
-    def __init__(self, address: str, environment: Environment, cache: Path, limits: Limits) -> None:
+class ClusterBuilder:
+    def __init__(self, address: str, cache: Path, limits: Limits) -> None:
         try:
             from distributed import Client
         except ImportError:
@@ -33,7 +34,7 @@ class Cluster:
             self._client = Client(address, set_as_default=False, timeout=min(limits.timeout, 30))
         except (OSError, ValueError) as error:
             raise UnfinishedError(f"no scheduler answers at {address} ({error}). Check the address.") from None
-        self._setup = _Setup(environment, cache, dataclasses.replace(limits, jobs=1), probe_digest())
+        self._setup = _Setup(cache, replace(limits, jobs=1), probe_digest())
 
     @property
     def width(self) -> int:
@@ -43,13 +44,11 @@ class Cluster:
         self._client.close()
 
     def run(self, orders: Sequence[Order]) -> Iterator[tuple[int, Outcome]]:
-        """dask gives the task of a worker that dies to another. It waits for as long as there is no worker."""
+        """Submit a task for each order. dask moves those of a worker that dies, and waits while there is no worker."""
         from distributed import as_completed
 
-        futures = {
-            self._client.submit(_build, self._setup, order, pure=False, priority=-index): index
-            for index, order in enumerate(orders)
-        }
+        submit = functools.partial(self._client.submit, _build, self._setup, pure=False)
+        futures = {submit(order, priority=-index): index for index, order in enumerate(orders)}
         for future in as_completed(futures, loop=self._client.loop):
             try:
                 outcome = future.result()
@@ -60,27 +59,40 @@ class Cluster:
             yield futures[future], outcome
 
 
+class _Worker:
+    """Keeps the probe's servers of one worker thread running, from task to task and from run to run."""
+
+    def __init__(self, setup: _Setup) -> None:
+        self.setup, self.processes = setup, ProcessGroup()
+        self.builder = LocalBuilder(self.processes, setup.cache, setup.limits, verbose=False)
+        self._checked: set[Environment] = set()
+
+    def check(self, order: Order) -> None:
+        """Raise unless the order's environment and files are the same here as on the host."""
+        if (wanted := order.environment) not in self._checked:
+            own = describe_environment(wanted.executable, self.processes)
+            if (
+                own._replace(path=wanted.path, modules=wanted.modules) != wanted
+                or probe_digest() != self.setup.probe_digest
+            ):
+                raise UnfinishedError(
+                    "a worker has other packages, or another shapeguard. Start it in the same environment."
+                )
+            self._checked.add(wanted)
+        for path in (*(folder for _, folder in order.folders), order.job.config):
+            if not Path(path).exists():
+                raise UnfinishedError(
+                    f"a worker cannot see {path}. Put the configs and SHAPEGUARD_CACHE on a shared disk."
+                )
+
+
 def _build(setup: _Setup, order: Order) -> Outcome:
-    """Each of a worker's threads keeps its probes warm, from task to task and from run to run."""
-    if getattr(_on_worker, "setup", None) != setup:
-        if hasattr(_on_worker, "setup"):
-            del _on_worker.setup
-            _on_worker.probes.close()
-            _on_worker.processes.close()
-        processes = ProcessGroup()
-        own = Environment.of(setup.environment.executable, processes)
-        if (own.python, own.machine, own.packages, probe_digest()) != (
-            *(getattr(setup.environment, name) for name in ("python", "machine", "packages")),
-            setup.probe,
-        ):
-            processes.close()
-            raise UnfinishedError(
-                "a worker has other packages, or another shapeguard. Start it in the same environment."
-            )
-        _on_worker.processes, _on_worker.setup = processes, setup
-        _on_worker.probes = Probes(own, processes, setup.cache, setup.limits, verbose=False)
-    for path in (*order.trees, order.job["config"]):
-        if not Path(path).exists():
-            raise UnfinishedError(f"a worker cannot see {path}. Put the configs and SHAPEGUARD_CACHE on a shared disk.")
-    ((_, outcome),) = _on_worker.probes.run([order])
-    return outcome  # type: ignore[no-any-return]
+    worker: _Worker | None = getattr(_this_thread, "worker", None)
+    if worker is None or worker.setup != setup:
+        if worker:
+            worker.builder.close()
+            worker.processes.close()
+        worker = _this_thread.worker = _Worker(setup)
+    worker.check(order)
+    ((_, outcome),) = worker.builder.run([order])
+    return outcome

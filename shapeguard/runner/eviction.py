@@ -9,13 +9,13 @@ from pathlib import Path
 from shapeguard.core.errors import UsageError
 
 DEFAULT_LIMIT = 10.0
-# For each part of the cache that grows, the entries that go whole. Whoever uses an entry touches it.
+# The entries that are removed as a whole. Using one updates its time, except for bytecode, which is cheap to remake.
 _ENTRIES = ("builds/*/*", "bytecode/*", "corpus/*/*", "drafts/*/*", "ops/*", "trees/*")
 _HOUR = 3600.0
 
 
 def limit() -> float:
-    """In bytes."""
+    """Return the cache's size limit in bytes."""
     text = os.environ.get("SHAPEGUARD_CACHE_LIMIT") or DEFAULT_LIMIT
     with contextlib.suppress(ValueError):
         if float(text) >= 0:
@@ -24,7 +24,7 @@ def limit() -> float:
 
 
 def evict(cache: Path, most: float) -> None:
-    """At most once an hour. What was used in the last six hours stays, as another run may be reading it."""
+    """Shrink the cache, at most once an hour. What was used in the last six hours stays: a run may be reading it."""
     stamp, now = cache / "locks" / "evicted", time.time()
     with contextlib.suppress(OSError):
         if stamp.exists() and now - stamp.stat().st_mtime < _HOUR:

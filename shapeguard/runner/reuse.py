@@ -1,44 +1,51 @@
-"""Takes a snapshot over from another revision, where nothing differs that its build depended on."""
+"""Takes a snapshot over from another commit, if nothing differs that its build depended on."""
 
+import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping
 
 from shapeguard.core.case import Case
-from shapeguard.probe.protocol.messages import Build
-from shapeguard.probe.tracking.footprint import WHOLE
-from shapeguard.revisions import Revision, Sources
+from shapeguard.core.revision import Revision
+from shapeguard.probe.protocol.messages import WHOLE_FILE, Build
+from shapeguard.revisions.repository import Repository
 from shapeguard.runner import outline
 
 Footprint = Mapping[str, list[str]]
-_TRIED = 2
+_CANDIDATES = 2
 
 
 class Reuse:
-    def __init__(self, sources: Sources) -> None:
-        self._sources = sources
-        self._known: dict[Case, dict[Revision, Build]] = defaultdict(dict)
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._edited_modules = functools.cache(repository.edited_modules)
+        self._builds: dict[Case, dict[Revision, Build]] = defaultdict(dict)
 
-    def note(self, revision: Revision, case: Case, build: Build) -> None:
+    def add(self, revision: Revision, case: Case, build: Build) -> None:
         if build.footprint is not None:
-            self._known[case].pop(revision, None)
-            self._known[case][revision] = build
+            self._builds[case].pop(revision, None)
+            self._builds[case][revision] = build
 
-    def latest(self, case: Case) -> Footprint | None:
-        return next((build.footprint for build in reversed(self._known[case].values())), None)
+    def latest_footprint(self, case: Case) -> Footprint | None:
+        return next((build.footprint for build in reversed(self._builds[case].values())), None)
 
     def find(self, revision: Revision, case: Case) -> Build | None:
-        """A search closes in, so the revisions that it has looked at last are the nearest."""
-        for other, build in list(self._known[case].items())[: -_TRIED - 1 : -1]:
-            if build.footprint is not None and not self.may_differ(other, revision, build.footprint):
-                return build
-        return None
+        """Return a build that holds for this revision too. It tries the latest, since a search closes in on them."""
+        latest = itertools.islice(reversed(self._builds[case].items()), _CANDIDATES)
+        return next((build for other, build in latest if not self.may_differ(other, revision, build.footprint)), None)
 
-    def may_differ(self, one: Revision, other: Revision, footprint: Footprint) -> bool:
-        edited = self._sources.edited_modules(one, other)
+    def may_differ(self, one: Revision, other: Revision, footprint: Footprint | None) -> bool:
+        trees = one.package.content, other.package.content
+        same_rest = (one.environment, one.packages[:-1]) == (other.environment, other.packages[:-1])
+        if footprint is None or None in trees or not same_rest or not one.kind == other.kind == "commit":
+            return True
+        edited = self._edited_modules(*trees)
         if edited is None:
             return True
         for path in edited.keys() & footprint.keys():
-            old, new = self._sources.blobs(edited[path])
-            if WHOLE in footprint[path] or outline.may_matter(old, new, footprint[path]):
+            if WHOLE_FILE in footprint[path]:
+                return True
+            old, new = self._repository.blobs(edited[path])
+            if outline.may_matter(old, new, footprint[path]):
                 return True
         return False

@@ -1,28 +1,31 @@
+"""Gets the outcome of each case at each revision, and builds only those that are not known yet."""
+
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Protocol
 
 from shapeguard.core.case import Case
 from shapeguard.core.errors import UntestableError
-from shapeguard.probe.protocol.messages import Build, Outcome, Unfinished, Untestable
-from shapeguard.revisions import Revision, Sources
-from shapeguard.revisions.environment import Environment, probe_variables
+from shapeguard.core.loaders import LOADERS
+from shapeguard.core.revision import Revision, display_name
+from shapeguard.probe.protocol.messages import Build, Job, Outcome, Task, Unfinished, Untestable
+from shapeguard.revisions.environment import probe_variables
+from shapeguard.revisions.kinds import Workspace
 from shapeguard.runner.cache import Cache
 from shapeguard.runner.client import Order
 from shapeguard.runner.reuse import Reuse
 
-Task = Literal["snapshot", "export", "laws"]
 Wanted = Sequence[tuple[Revision, Iterable[Case]]]
 
-# Tracing slows a build down, and pays only for the cases that a search goes on with.
+# Recording a footprint slows a build down, and pays only for the cases that a search goes on with.
 _MOST_TRACED = 64
 _LOOK_AHEAD = 50
 
 
 class Progress:
-    """Hears of the work as it goes. This one stays silent."""
+    """Is told of the builds as they go. This base class shows nothing."""
 
     def start(self, revisions: Sequence[Revision], cases: int) -> None:
         """Cases that the cache lacks are about to be built."""
@@ -36,111 +39,105 @@ class Builder(Protocol):
     def width(self) -> int:
         """How many cases it builds at a time."""
 
-    def run(self, orders: Sequence[Order]) -> Iterator[tuple[int, Outcome]]: ...
+    def run(self, orders: Sequence[Order]) -> Iterator[tuple[int, Outcome]]:
+        """Yield one outcome for each order, after the order's index, as they arrive."""
+
+    def close(self) -> None: ...
 
 
 class Runner:
-    def __init__(
-        self,
-        sources: Sources,
-        environment: Environment,
-        cache: Path,
-        builder: Callable[[], Builder],
-        progress: Progress,
-    ) -> None:
-        self._sources, self._progress = sources, progress
-        self._cache = Cache(cache / "builds", environment, probe_variables())
+    def __init__(self, workspace: Workspace, cache: Path, builder: Callable[[], Builder], progress: Progress) -> None:
+        self._workspace, self._progress = workspace, progress
+        self._cache = Cache(cache / "builds", probe_variables())
         self._builder = functools.cache(builder)
         self.forget()
 
     def forget(self) -> None:
-        self.built: set[str] = set()
-        """The contents of the revisions at which something had to be built."""
+        """Drop what is kept in memory, since the user may have edited configs."""
+        self.built: set[Hashable] = set()
+        """The identities of the revisions at which something had to be built."""
         self.reuse: Reuse | None = None
-        """For a search: builds then note what they execute, and serve for other revisions too."""
-        # One answer holds for a whole run, also one that the cache would not keep.
-        self._known: dict[tuple[str | None, Case, Task], Outcome] = {}
+        # One outcome holds for a whole command, even one that the cache would not keep.
+        self._known: dict[tuple[Hashable, Case, Task], Outcome] = {}
         self._seconds: dict[Path, float] = {}
 
     def start_search(self) -> None:
-        self.reuse = self.reuse or Reuse(self._sources)
+        """From now on, record the footprints of builds, so that they can serve for other commits too."""
+        if not self.reuse and self._workspace.repository:
+            self.reuse = Reuse(self._workspace.repository)
 
-    @property
-    def width(self) -> int:
-        return self._builder().width
-
-    def build(self, revision: Revision, cases: Iterable[Case], *, task: Task = "snapshot") -> dict[Case, Outcome]:
-        """For `export`, each build also holds the config's network as source, and for `laws` their trials."""
-        return self.build_all([(revision, cases)], task=task)[0]
-
-    def build_all(self, wanted: Wanted, *, task: Task = "snapshot", reusing: bool = False) -> list[dict[Case, Outcome]]:
-        """Several revisions, side by side. With `reusing`, a snapshot may come from another that gives the same."""
+    def build(self, wanted: Wanted, *, task: Task = "snapshot", reusing: bool = False) -> list[dict[Case, Outcome]]:
+        """Return the outcomes at each revision. With `reusing`, a snapshot may come from an equivalent commit."""
         listed = [(revision, list(dict.fromkeys(cases))) for revision, cases in wanted]
         missing = {
-            (revision.content, case): revision
+            (revision.identity, case): revision
             for revision, cases in listed
             for case in cases
             if not self._recall(revision, case, task, reusing)
         }
         if missing:
             self._run([(revision, case) for (_, case), revision in missing.items()], task)
-        return [{case: self._known[revision.content, case, task] for case in cases} for revision, cases in listed]
+        return [{case: self._known[revision.identity, case, task] for case in cases} for revision, cases in listed]
+
+    def require(self, wanted: Wanted, *, task: Task = "snapshot") -> list[dict[Case, Build | Unfinished]]:
+        """Build as `build` does, and raise if a revision cannot be imported."""
+        results = []
+        for (revision, _), outcomes in zip(wanted, self.build(wanted, task=task), strict=True):
+            for outcome in outcomes.values():
+                if isinstance(outcome, Untestable):
+                    raise UntestableError(
+                        f"{display_name(revision.package.name)} cannot be imported at {revision.label}: "
+                        f"{outcome.reason}. Choose another revision, or an environment that suits it with --python; "
+                        "-v gives the traceback.",
+                        revision.spec,
+                    )
+            results.append({case: item for case, item in outcomes.items() if not isinstance(item, Untestable)})
+        return results
 
     def build_line(self, revisions: Sequence[Revision], cases: Sequence[Case]) -> None:
-        """Every revision, oldest first. Idle cores take the next ones that are likely to need a build."""
+        """Build every revision, oldest first. Idle cores take the next ones that are likely to need a build."""
         for index, revision in enumerate(revisions):
             needed = [case for case in cases if not self._recall(revision, case, "snapshot", True)]
             if not needed:
                 continue
             wanted = [(revision, needed)]
-            footprint = self.reuse.latest(needed[0]) if self.reuse else None
-            ahead = revisions[index : index + _LOOK_AHEAD]
-            for earlier, later in itertools.pairwise(ahead):
-                if len(wanted) * len(needed) >= 4 * self.width:
+            footprint = self.reuse.latest_footprint(needed[0]) if self.reuse else None
+            for earlier, later in itertools.pairwise(revisions[index : index + _LOOK_AHEAD]):
+                if len(wanted) * len(needed) >= 4 * self._builder().width:
                     break
-                if not self.reuse or footprint is None or self.reuse.may_differ(earlier, later, footprint):
+                if not self.reuse or self.reuse.may_differ(earlier, later, footprint):
                     wanted.append((later, needed))
-            self.build_all(wanted)
-            # The next revision is to start from this one, and not from those ahead.
+            self.build(wanted)
+            # Make this revision the latest again, so that the next is compared with it and not with those ahead.
             for case in needed:
                 self._recall(revision, case, "snapshot", False)
 
-    def require(self, wanted: Wanted, *, task: Task = "snapshot") -> list[dict[Case, Build | Unfinished]]:
-        """As `build_all`, for revisions that the job cannot do without."""
-        results = []
-        for (revision, _), outcomes in zip(wanted, self.build_all(wanted, task=task), strict=True):
-            for outcome in outcomes.values():
-                if isinstance(outcome, Untestable):
-                    raise UntestableError(self._sources.title, revision.label, outcome.reason)
-            results.append({case: item for case, item in outcomes.items() if not isinstance(item, Untestable)})
-        return results
-
-    def _key(self, revision: Revision, case: Case, task: Task, mark: str = "") -> str:
-        return self._cache.key(self._sources.identity(revision) + mark, job(case, task), case.attempt)
+    def _key(self, revision: Revision, case: Case, task: Task, reused: bool = False) -> str:
+        return self._cache.key(revision, _job(revision, case, task), case.attempt, reused)
 
     def _recall(self, revision: Revision, case: Case, task: Task, reusing: bool) -> bool:
-        """Whether the outcome is known now, without a build."""
-        outcome = self._known.get((revision.content, case, task))
-        if outcome is None and revision.content is None:
-            outcome = Untestable(f"it has no {self._sources.package}/ package")
+        """Look an outcome up without building, and return whether it is known."""
+        outcome = self._known.get((revision.identity, case, task))
+        if outcome is None and revision.package.content is None:
+            outcome = Untestable(f"it has no {revision.package.name}/ package")
         elif outcome is None:
             outcome = self._cache.get(self._key(revision, case, task))
             if outcome is None and reusing and self.reuse:
-                # It has a key of its own, so that a golden is never written from one.
-                key = self._key(revision, case, task, "reused")
+                # A reused build has a key of its own, so that a golden is never written from one.
+                key = self._key(revision, case, task, reused=True)
                 outcome = self._cache.get(key)
                 if outcome is None and (outcome := self.reuse.find(revision, case)):
                     self._cache.put(key, outcome)
         if outcome is not None:
-            self._note(revision, case, task, outcome)
+            self._remember(revision, case, task, outcome)
         return outcome is not None
 
-    def _note(self, revision: Revision, case: Case, task: Task, outcome: Outcome) -> None:
-        self._known[revision.content, case, task] = outcome
+    def _remember(self, revision: Revision, case: Case, task: Task, outcome: Outcome) -> None:
+        self._known[revision.identity, case, task] = outcome
         if isinstance(outcome, Build):
             self._seconds[case.config.path] = max(outcome.seconds, self._seconds.get(case.config.path, 0))
             if self.reuse and task == "snapshot":
-                self.reuse.note(revision, case, outcome)
+                self.reuse.add(revision, case, outcome)
 
     def _run(self, missing: list[tuple[Revision, Case]], task: Task) -> None:
         def cost(item: tuple[Revision, Case]) -> tuple[float, int]:
@@ -148,38 +145,39 @@ class Runner:
             return self._seconds.get(path, 0), path.stat().st_size if path.exists() else 0
 
         revisions = list(dict.fromkeys(revision for revision, _ in missing))
-        traced = bool(self.reuse) and task == "snapshot" and len({case for _, case in missing}) <= _MOST_TRACED
+        traces = bool(self.reuse) and task == "snapshot" and len({case for _, case in missing}) <= _MOST_TRACED
         # The longest start first, so that none is left to run alone at the end.
         missing.sort(key=cost, reverse=True)
         self._progress.start(revisions, len(missing))
-        self.built.update(revision.content or "" for revision in revisions)
-        orders = [
-            Order(
-                self._sources.trees(revision),
-                self._sources.package,
-                {**job(case, task), "traced": traced and revision.kind == "commit" and not case.attempt},
-            )
-            for revision, case in missing
-        ]
+        self.built.update(revision.identity for revision in revisions)
+        orders = []
+        for revision, case in missing:
+            folders = tuple((item.name, str(self._workspace.trees.folder(item))) for item in revision.packages)
+            traced = traces and revision.kind == "commit" and not case.attempt
+            orders.append(Order(revision.environment, folders, _job(revision, case, task, traced)))
         for index, outcome in self._builder().run(orders):
             revision, case = missing[index]
             if isinstance(outcome, Build):
                 self._cache.put(self._key(revision, case, task), outcome)
-            self._note(revision, case, task, outcome)
+            self._remember(revision, case, task, outcome)
             self._progress.advance()
 
 
-def job(case: Case, task: Task) -> dict[str, Any]:
+def _job(revision: Revision, case: Case, task: Task, traced: bool = False) -> Job:
     config = case.config
-    return {
-        "config": str(config.path),
-        "workdir": str(config.workdir or config.path.parent),
-        "mode": case.mode,
-        "overrides": case.overrides,
-        "import_paths": [str(path) for path in config.import_paths],
-        "epoch": config.epoch,
-        "if_network": not config.asked_for,
-        "if_mode": not case.asked_for,
-        "values": bool(case.values),
-        "task": task,
-    }
+    usable = (name for name in config.loaders if revision.environment.has(LOADERS[name].framework))
+    return Job(
+        config=str(config.path),
+        workdir=str(config.workdir or config.path.parent),
+        loader=next(usable, config.loaders[0]),
+        mode=case.mode,
+        task=task,
+        overrides=case.overrides,
+        import_paths=[str(path) for path in config.import_paths],
+        epoch=config.epoch,
+        values=bool(case.values),
+        optional_config=config.optional,
+        optional_mode=case.optional,
+        main_mode=config.main_mode,
+        traced=traced,
+    )

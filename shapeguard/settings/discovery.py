@@ -2,37 +2,20 @@
 
 import dataclasses
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from shapeguard.core.case import BUILTIN, Case, Config
 from shapeguard.core.errors import UsageError
-from shapeguard.golden import MANIFEST
-from shapeguard.probe import loaders as backends
+from shapeguard.core.loaders import LOADERS, install_command
+from shapeguard.probe.protocol.environment import Environment
 from shapeguard.returnn import corpus
-from shapeguard.runner import Environment
-from shapeguard.settings.project import ConfigSettings, Project
+from shapeguard.settings import guess
+from shapeguard.settings.project import MANIFEST, ConfigSettings, Project
 from shapeguard.system.files import absolute
 
 SIZE_LIMIT = 32 << 20
-
-# Loading a file runs it, so a folder's files are first sifted by their text.
-_SIGNS = {
-    ".config": re.compile(
-        r"\A\s*(#!|\{)|^(network|hidden_size|include|num_outputs|extern_data|backend)\b", re.MULTILINE
-    ),
-    ".json": re.compile(r'"network"\s*:.*"(extern_data|num_outputs)"|"(extern_data|num_outputs)".*"network"', re.S),
-    ".py": re.compile(
-        r"\A#!.*\b(c?rnn|returnn)\.py\b"
-        r"|\A(?=(?s:.*)^(extern_data|num_outputs|use_tensorflow)\b)(?s:.*)\b(network|get_network)\b"
-        r"|\A(?=(?s:.*)^from \S+ import \*)(?s:.*)^network\b"
-        r"|\A(?=(?s:.*)^(extern_data|backend)\b)(?s:.*)\bget_model\b",
-        re.MULTILINE,
-    ),
-}
 
 
 @dataclass
@@ -88,27 +71,24 @@ def discover(
     for name in names:
         if name.startswith(BUILTIN):
             found.scopes.append(name)
-            for config, own_modes in corpus.select(name, cache):
-                backend = backends.guess(str(config.path), {}, list(backends.LIBRARIES))
-                if backend in environment.backends:
-                    settings = ConfigSettings(modes=own_modes, values=project.settings.values).then(flags)
-                    configs[config.name] = config, settings
+            for config, mode in corpus.select(name, cache):
+                framework = LOADERS[config.loaders[0]].framework
+                if environment.has(framework):
+                    settings = ConfigSettings(modes=[mode] if mode else None, values=project.settings.values)
+                    configs[config.name] = config, settings.then(flags)
                 else:
                     found.skipped.append(config.name)
-                    found.lacking = f"{environment.executable} -m pip install {backends.INSTALL[backend]}"
+                    found.lacking = install_command(environment.executable, framework)
             continue
         for config in _files(name, found):
             settings = project.for_config(config.path).then(flags)
-            if config.asked_for or (not settings.exclude and config.path not in configs):
+            if not config.optional or (not settings.exclude and config.path not in configs):
                 configs[config.path] = _configured(config, settings, project), settings
     for config, settings in configs.values():
-        modes: dict[Any, bool] = (
-            dict.fromkeys(settings.modes, True) if settings.modes else backends.default_modes(str(config.path))
-        )
-        overrides = tuple(
-            (key, value if isinstance(value, str) else repr(value)) for key, value in settings.set.items()
-        )
-        found.cases += [Case(config, mode, overrides, is_sure, settings.values) for mode, is_sure in modes.items()]
+        loaders, modes = guess.loaders_and_modes(guess.read_text(config.path), settings.set)
+        config = dataclasses.replace(config, loaders=loaders, main_mode=modes[0])
+        for mode in dict.fromkeys(settings.modes or modes):
+            found.cases.append(Case(config, mode, (), not settings.modes, settings.values).with_overrides(settings.set))
     return found
 
 
@@ -139,7 +119,7 @@ def _files(name: str, found: Corpus) -> Iterator[Config]:
     found.scopes.append(path)
     for file in _walk(Path(name), set()):
         if _may_be_network(file):
-            yield Config(str(file), absolute(file), asked_for=False)
+            yield Config(str(file), absolute(file), optional=True)
         else:
             found.passed_over.append(str(file))
 
@@ -153,13 +133,11 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
             continue
         if entry.is_dir():
             yield from _walk(entry, seen)
-        elif entry.suffix in _SIGNS and entry.is_file():
+        elif entry.suffix in guess.CONFIG_PATTERNS and entry.is_file():
             yield entry
 
 
 def _may_be_network(path: Path) -> bool:
     if path.stat().st_size > SIZE_LIMIT:
         return False
-    # Without its NULs UTF-16 reads as text, so that such a config gets an error and is not passed over.
-    text = path.read_text(encoding="utf-8-sig", errors="ignore").replace("\0", "")
-    return bool(_SIGNS[path.suffix].search(text))
+    return guess.looks_like_config(path.suffix, guess.read_text(path))

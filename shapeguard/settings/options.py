@@ -3,28 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, get_args
 
-Mode = Literal["train", "eval", "search"]
-Kind = Literal[
-    "build",
-    "layer",
-    "feature_axis",
-    "time_axis",
-    "dims",
-    "dim_identity",
-    "order",
-    "sparse",
-    "dtype",
-    "beam",
-    "batch",
-    "params",
-    "lengths",
-    "values",
-]
-KINDS: tuple[Kind, ...] = get_args(Kind)
+from shapeguard.core.case import Mode
+from shapeguard.core.kinds import Tolerance
 
-DEFAULT_RTOL, DEFAULT_ATOL = 1e-4, 1e-6
+DEFAULT_RTOL, DEFAULT_ATOL = Tolerance()
 DEFAULT_TIMEOUT = 600.0
 DEFAULT_MEMORY = 16.0
 DEFAULT_EXAMPLES = 300

@@ -4,15 +4,16 @@ import fnmatch
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import msgspec
 from msgspec import Meta, Struct
 
+from shapeguard.core.case import Mode
 from shapeguard.core.errors import UsageError
-from shapeguard.settings.options import Mode
+from shapeguard.probe.protocol.messages import Law
 
-Law = Literal["unrelated_dims", "axis_order", "declared_output", "beam", "batch", "out_type"]
+MANIFEST = "manifest.json"
 
 
 class Acceptance(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):

@@ -1,4 +1,4 @@
-"""Where the cache is, how a path is spelt, and how a file is published."""
+"""Locates the cache, normalises paths, and writes files atomically."""
 
 import contextlib
 import os
@@ -18,7 +18,7 @@ def cache_folder() -> Path:
 
 
 def absolute(path: Path | str) -> Path:
-    """The absolute path, in which any way to the current folder or one above it is spelt as `Path.cwd()` spells it.
+    """Return the absolute path, with links resolved only where they lead to the current folder or one above it.
 
     So `$PWD/a` equals `a` also in a folder that was entered through a link, while other links keep their names.
     """
@@ -34,7 +34,7 @@ def touch(path: Path) -> None:
 
 
 def check_writable(flag: str, path: Path) -> None:
-    """Call this before long work, so that its result is not lost to a mistyped name."""
+    """Raise unless the file can be created. Call this before long work, so that a typo does not lose its result."""
     home = next(folder for folder in path.absolute().parents if folder.exists())
     if not home.is_dir() or not os.access(home, os.W_OK):
         raise UsageError(f"{flag}: cannot write into {home}. Give a place in a folder that you may write to.")

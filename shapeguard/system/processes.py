@@ -1,4 +1,4 @@
-"""Child processes and scratch space that do not outlive us, even after `kill -9`."""
+"""Starts child processes, with scratch space, that do not outlive this process even after `kill -9`."""
 
 import contextlib
 import os

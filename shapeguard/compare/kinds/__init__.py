@@ -1,1 +1,1 @@
-"""One module for each kind of structural change."""
+"""Finds structural changes. Every module here is used, and has `find(pair: SnapshotPair) -> Iterator[Change]`."""

@@ -1,4 +1,4 @@
-"""Changes in which axes are the same dim.
+"""Finds axes that were the same dim and no longer are, and the reverse.
 
 Aligned axes pair a dim before with a dim after. While nothing changes, the pairs are one to one. Two pairs that share
 their dim before are a split, and two that share their dim after are a merge. The change belongs to the first layer
@@ -8,39 +8,21 @@ Where no layer has both, it belongs to the one in which the later pair first occ
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from shapeguard.compare.alignment import Aligned, DimPair
-from shapeguard.core import notation
-from shapeguard.core.change import Change, Level
+from shapeguard.compare.alignment import DimPair, SnapshotPair
+from shapeguard.core.change import Change, DimRelation, LayerAxis
 
 
-@dataclass(frozen=True)
-class _Place:
-    layer: Aligned
-    old: int | None
-    new: int | None
-
-    @property
-    def name(self) -> str:
-        layer = self.layer.after
-        return f"{layer.name} " + (notation.sparse(layer) if self.new is None else notation.shape(layer, self.new))
-
-    @property
-    def is_static(self) -> bool:
-        return self.new is None or self.layer.after.axes[self.new].size is not None
-
-
-def identity_changes(aligned: dict[str, Aligned]) -> Iterator[tuple[Change, bool]]:
-    """Each change, and whether the layer merely carries on a dim that changed in one of its sources."""
+def find(snapshots: SnapshotPair) -> Iterator[Change]:
+    aligned = snapshots.aligned
     carried = {name: layer.dim_pairs for name, layer in aligned.items()}
     position = {name: index for index, name in enumerate(aligned)}
-    first: dict[DimPair, _Place] = {}
+    first: dict[DimPair, LayerAxis] = {}
     touching: dict[DimPair, set[str]] = defaultdict(set)
     readers: dict[str, list[str]] = defaultdict(list)
     for name, layer in aligned.items():
-        for pair, axes in carried[name].items():
-            first.setdefault(pair, _Place(layer, *axes))
+        for pair, axis in carried[name].items():
+            first.setdefault(pair, LayerAxis(layer.after, axis))
         for source in {name, *layer.before.sources, *layer.after.sources} & aligned.keys():
             readers[source].append(name)
             for pair in carried[source]:
@@ -54,14 +36,12 @@ def identity_changes(aligned: dict[str, Aligned]) -> Iterator[tuple[Change, bool
         if not rivals:
             continue
         meetings = [(position[name], name, rival) for rival in rivals for name in touching[pair] & touching[rival]]
-        _, blamed, rival = min(meetings, default=(0, place.layer.after.name, rivals[0]))
-        level: Level = "notice" if place.is_static else "change"
-        both = f"{first[rival].name} and {place.name}"
-        same, apart = f"one dim: {both}", f"two dims: {both}"
-        before, after = (same, apart) if rival[0] == pair[0] else (apart, same)
+        _, blamed, rival = min(meetings, default=(0, place.layer.name, rivals[0]))
+        is_static = place.axis is None or place.layer.axes[place.axis].size is not None
+        level = "notice" if is_static else "change"
+        old, new = (DimRelation(rival[side] == pair[side], (first[rival], place), blamed) for side in (0, 1))
         reached = [blamed]
         for name in reached:
-            layer_class = aligned[name].after.layer_class
-            yield Change(name, "dim_identity", before, after, level, layer_class=layer_class), name != blamed
+            yield Change.in_layer(aligned[name].after, "dim_identity", old, new, level=level)
             if pair in carried[name]:
                 reached += [reader for reader in readers[name] if pair in carried[reader] and reader not in reached]

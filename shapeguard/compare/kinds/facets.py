@@ -1,26 +1,30 @@
-"""The changes that one layer shows by itself: one small generator a kind."""
+"""Finds the changes that a layer's output shows by itself: in its shape, sparse dim, dtype, beam and batch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from shapeguard.compare.alignment import Aligned
-from shapeguard.core import notation
-from shapeguard.core.change import Change, Level
-from shapeguard.probe.protocol.snapshot import Layer
-from shapeguard.settings.options import Kind
-
-
-def facet_changes(pair: Aligned) -> Iterator[Change]:
-    for find in (_layout, _sparse, _dtype, _beam, _batch):
-        yield from find(pair)
+from shapeguard.compare.alignment import Aligned, SnapshotPair
+from shapeguard.core.change import Change
+from shapeguard.core.kinds import Kind
+from shapeguard.probe.protocol.snapshot import NO_BEAM
 
 
-def _change(pair: Aligned, kind: Kind, write: Callable[[Layer], str | None]) -> Change:
-    before, after = pair.before, pair.after
-    level: Level = "notice" if kind == "order" else "change"
-    return Change(after.name, kind, write(before), write(after), level, layer_class=after.layer_class)
+def find(snapshots: SnapshotPair) -> Iterator[Change]:
+    for pair in snapshots.aligned.values():
+        old, new = pair.before, pair.after
+        for kind in _shape_kinds(pair):
+            yield Change.in_layer(new, kind, old.shape, new.shape, level="notice" if kind == "order" else "change")
+        if old.sparseness != new.sparseness:
+            yield Change.in_layer(new, "sparse", old.sparseness, new.sparseness)
+        if old.dtype != new.dtype:
+            yield Change.in_layer(new, "dtype", old.dtype, new.dtype)
+        one, other = old.beam or NO_BEAM, new.beam or NO_BEAM
+        if one.size != other.size or (one.origin and other.origin and one.origin != other.origin):
+            yield Change.in_layer(new, "beam", one, other)
+        if old.batch and new.batch and old.batch != new.batch:
+            yield Change.in_layer(new, "batch", old.batch, new.batch)
 
 
-def _layout(pair: Aligned) -> Iterator[Change]:
+def _shape_kinds(pair: Aligned) -> list[Kind]:
     before, after = pair.before, pair.after
     kinds: list[Kind] = []
     if pair.role_moved(before.feature_axis, after.feature_axis):
@@ -31,27 +35,4 @@ def _layout(pair: Aligned) -> Iterator[Change]:
         kinds.append("dims")
     if not kinds and any(old != new for old, new in pair.kept.items()):
         kinds.append("dims" if after.positional else "order")
-    return (_change(pair, kind, notation.shape) for kind in kinds)
-
-
-def _sparse(pair: Aligned) -> Iterator[Change]:
-    if notation.sparse(pair.before) != notation.sparse(pair.after):
-        yield _change(pair, "sparse", notation.sparse)
-
-
-def _dtype(pair: Aligned) -> Iterator[Change]:
-    if pair.before.dtype != pair.after.dtype:
-        yield _change(pair, "dtype", lambda layer: layer.dtype)
-
-
-def _beam(pair: Aligned) -> Iterator[Change]:
-    one, other = pair.before.beam, pair.after.beam
-    if one and other and one.size == other.size and not (one.origin and other.origin):
-        return
-    if one != other:
-        yield _change(pair, "beam", notation.beam)
-
-
-def _batch(pair: Aligned) -> Iterator[Change]:
-    if pair.before.batch and pair.after.batch and pair.before.batch != pair.after.batch:
-        yield _change(pair, "batch", lambda layer: layer.batch)
+    return kinds

@@ -1,24 +1,20 @@
-"""Changes to what a checkpoint holds. Variables are matched by name, whichever layer has them."""
+"""Finds changes to what a checkpoint holds. Variables are matched by name, whichever layer has them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import zip_longest
 
-from msgspec.structs import replace
-
-from shapeguard.core import notation
+from shapeguard.compare.alignment import SnapshotPair
 from shapeguard.core.change import Change
-from shapeguard.probe.protocol.snapshot import Layer, Snapshot, Variable
-
-VariablePair = tuple[Variable | None, Variable | None]
+from shapeguard.probe.protocol.snapshot import Layer, Variable
 
 
-def variable_changes(before: Snapshot, after: Snapshot) -> Iterator[tuple[Change, VariablePair]]:
+def find(pair: SnapshotPair) -> Iterator[Change]:
     old, new = (
-        {variable.name: (layer, variable) for layer in snapshot.layers for variable in layer.variables}
-        for snapshot in (before, after)
+        {variable.name: (layer, variable) for layer in side.values() for variable in layer.variables}
+        for side in (pair.old, pair.new)
     )
-    layers = {layer.name: layer for layer in (*before.layers, *after.layers)}
     gone: dict[str, list[Variable]] = defaultdict(list)
     come: dict[str, list[Variable]] = defaultdict(list)
     for name, (layer, variable) in old.items():
@@ -31,11 +27,11 @@ def variable_changes(before: Snapshot, after: Snapshot) -> Iterator[tuple[Change
             yield _change(layer, old[name][1], variable)
     for name in {**gone, **come}:
         for one, other in _renamed(gone[name], come[name]):
-            yield _change(layers[name], one, other)
+            yield _change(pair.layer(name), one, other)
 
 
-def _renamed(gone: list[Variable], come: list[Variable]) -> Iterator[VariablePair]:
-    """Within a layer, a variable that goes and one of the same sizes that comes are told as a renaming."""
+def _renamed(gone: list[Variable], come: list[Variable]) -> Iterator[tuple[Variable | None, Variable | None]]:
+    """Pair each variable that a layer loses with one of the same sizes that it gains, or with None."""
 
     def sizes(variable: Variable) -> tuple[int | None, ...]:
         return tuple(size for size in variable.shape if size != 1)
@@ -44,8 +40,6 @@ def _renamed(gone: list[Variable], come: list[Variable]) -> Iterator[VariablePai
         yield from zip_longest(*([item for item in side if sizes(item) == shape] for side in (gone, come)))
 
 
-def _change(layer: Layer, one: Variable | None, other: Variable | None) -> tuple[Change, VariablePair]:
-    before, after = (None if item is None else notation.variable(item) for item in (one, other))
+def _change(layer: Layer, one: Variable | None, other: Variable | None) -> Change:
     fits = other is None or (one is not None and replace(one, trainable=other.trainable) == other)
-    change = Change(layer.name, "params", before, after, layer_class=layer.layer_class, breaks_checkpoints=not fits)
-    return change, (one, other)
+    return Change.in_layer(layer, "params", one, other, breaks_checkpoints=not fits)

@@ -1,52 +1,56 @@
-"""Which backend builds a config. The text gives a guess, so that no other library is imported for it."""
+"""Turns a user's file into a run, as its own engine would. There is one module or folder for each kind of file.
+
+Each defines a class `Loader`, and has a row in the host's `core.loaders`. The server imports it before the framework.
+"""
 
 from __future__ import annotations
 
-import importlib
-import re
-from typing import Any
+import abc
 
-LIBRARIES = {"netdict": "tensorflow", "frontend": "torch"}
-INSTALL = {"netdict": "tensorflow tf-keras dm-tree", "frontend": "torch dm-tree"}
-STEPS = {"train": "train_step", "eval": "forward_step"}
+from .. import failure
+from ..protocol.messages import Build, Job
 
-_NET_DICT = re.compile(r"\b(network|get_network|hidden_size|use_tensorflow)\b")
-_FRONTEND = re.compile(r"""^(?!\s*#).*(\bget_model\b|\bbackend["']?\s*[=:]\s*["']torch)""", re.MULTILINE)
+_DISTRIBUTIONS = {"tree": "dm-tree", **{name: name for name in ("h5py", "librosa", "scipy", "torch", "torchaudio")}}
 
 
-class Elsewhere(Exception):
-    """The guess was wrong: the config belongs to the backend that this names."""
+class BaseLoader(abc.ABC):
+    """Builds one case. An instance lives in a process of its own, and may patch what it likes."""
 
+    LARGE_MODULES: tuple[str, ...] = ()
+    """Globs for the revision's files that are worth byte-compiling while the framework is imported."""
 
-def module(name: str) -> Any:
-    """It has `import_library()`, `import_returnn()`, `MODULES` and a class `Case`."""
-    return importlib.import_module(f"{__package__}.{name}")
+    def __init__(self, job: Job, compiled_ops: str) -> None:
+        self.job, self.compiled_ops = job, compiled_ops
 
+    @classmethod  # noqa: B027
+    def import_revision(cls, folders: dict[str, str]) -> None:
+        """Import what all cases need, once for each revision. An exception makes the revision untestable."""
 
-def _text(path: str) -> str:
-    try:
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            return file.read()
-    except OSError:
-        return ""
+    @abc.abstractmethod
+    def build(self) -> Build:
+        """Build the snapshot, running all of the config's and the revision's code inside `failure.config_code`."""
 
+    def default_modes(self) -> tuple[str, ...]:
+        """Return the default modes that the config has, as far as it has been loaded."""
+        return ()
 
-def guess(path: str, overrides: dict[str, str], available: list[str]) -> str:
-    """A file that shows neither may import its model, as the frontend's users do. `available` are backends."""
-    text = _text(path)
-    if _FRONTEND.search(text):
-        return "frontend"
-    imports_all = bool(re.search(r"^from \S+ import \*", text, re.MULTILINE)) and not _NET_DICT.search(text)
-    wanted = "frontend" if imports_all or overrides.get("backend") == "torch" else "netdict"
-    return wanted if wanted in available or _NET_DICT.search(text) else [*available, wanted][0]
+    def lacks_optional_mode(self) -> bool:
+        return self.job.optional_mode and self.job.mode not in (self.default_modes() or [self.job.main_mode])
 
+    def passes_over(self, error: BaseException) -> bool:
+        """Return whether a case that has failed is an optional one that does not exist."""
+        return isinstance(error, failure.NoSuchCase) or self.lacks_optional_mode()
 
-def default_modes(path: str) -> dict[str, bool]:
-    """Each with whether it exists for sure. Any other is passed over, if the config turns out not to have it."""
-    text = _text(path)
-    if _FRONTEND.search(text):
-        named = [mode for mode, step in STEPS.items() if step in text]
-        return dict.fromkeys([*named, *STEPS], False)
-    if not _NET_DICT.search(text) and "import *" in text:
-        return {"train": False, "search": False, "eval": False}
-    return {"train": True, "search": False}
+    def line_of(self, error: BaseException, layer: str | None) -> int | None:
+        return failure.line_in(error, self.job.config)
+
+    def hint(self, error: BaseException) -> str | None:
+        """Return the user's next step after a failure, if one is known."""
+        if isinstance(error, SyntaxError):
+            return "correct the syntax"
+        if not isinstance(error, ModuleNotFoundError):
+            return None
+        # A module's name need not be that of its distribution, and a guess could install a stranger's.
+        if error.name in _DISTRIBUTIONS:
+            return f"run: pip install {_DISTRIBUTIONS[error.name]}"
+        return "install the module, or name its folder under import_paths in the settings"

@@ -13,17 +13,17 @@ from __future__ import annotations
 
 import zlib
 from dataclasses import dataclass, field
-from typing import Any, Mapping, Sequence
+from typing import Any, Sequence
 
 import numpy
 
-_SUMS = 8
+from ..protocol.snapshot import FINGERPRINT_SUMS, Axis, Layer, Values
+
 _MOST_STEPS = 32
 _CHUNK = 1 << 20
-# No weight is near 0, so each sum feels each element.
+# No weight is near 0, so each element counts in each sum.
 _WEIGHTS = numpy.concatenate([numpy.linspace(0.5, 1.5, 128), numpy.linspace(-0.5, -1.5, 128)])
 _WEIGHTS /= numpy.sqrt(numpy.mean(_WEIGHTS**2))
-NOTHING = numpy.zeros(0)
 
 
 @dataclass
@@ -44,22 +44,23 @@ class Padded:
             mask = mask & (along(numpy.arange(self.array.shape[axis]), axis, self.array.ndim) < lengths)
         return numpy.broadcast_to(mask, self.array.shape)
 
-    def listed_lengths(self) -> list[list[int]]:
-        """For each dynamic axis, in the order of their keys: each sequence's length, or one number for all."""
+    def listed_lengths(self) -> list[tuple[int, ...]]:
+        """Return the lengths of each dynamic axis, in the order of their keys. Equal lengths give one number."""
         listed = []
         for axis, lengths in self.lengths.items():
             order = sorted(range(lengths.ndim), key=lambda index: self.keys[index])
-            flat = [int(length) for length in lengths.transpose(order).flat]
+            flat = tuple(int(length) for length in lengths.transpose(order).flat)
             listed.append((self.keys[axis], flat[:1] if len(set(flat)) == 1 else flat))
         return [lengths for _, lengths in sorted(listed)]
 
 
 def along(vector: Any, axis: int, rank: int) -> Any:
+    """Reshape a vector so that it lies along `axis` of a tensor of that rank."""
     return numpy.reshape(vector, [-1 if index == axis else 1 for index in range(rank)])
 
 
 def placed(values: Any, axes_of: Sequence[int | None], shape: Sequence[int]) -> Any:
-    """`values` with each of its axes where `axes_of` says, or None if that does not fit the shape."""
+    """Broadcast `values` against `shape`, with its axes at the places `axes_of`. Return None if they do not fit."""
     axes = [axis for axis in axes_of if axis is not None]
     if len(axes) != values.ndim or len(set(axes)) != len(axes):
         return None
@@ -72,32 +73,34 @@ def placed(values: Any, axes_of: Sequence[int | None], shape: Sequence[int]) -> 
     return values.transpose(numpy.argsort(axes).tolist()).reshape(sizes)
 
 
-def axis_keys(record: Mapping[str, Any], dims: list[str]) -> list[str]:
-    """What tells a layer's axes apart at any revision. `dims` lists the labels in the order of first occurrence."""
-    axes = record["axes"]
-    sizes = [size for size, label in axes if label != "B"]
-    dynamic = sorted({label for size, label in axes if size is None and label in dims}, key=dims.index)
+def axis_keys(layer: Layer, dims: list[str]) -> list[str]:
+    """Return keys that tell a layer's axes apart at any revision. `dims` is the result of `dynamic_dims`."""
+    if layer.positional:
+        return positional_keys(len(layer.axes))
+    sizes = [axis.size for axis in layer.axes if not axis.is_batch]
+    dynamic = sorted({dim for size, dim in layer.axes if size is None and dim in dims}, key=dims.index)
 
-    def key(axis: int, size: int | None, label: str | None) -> str:
-        if label == "B" or sizes.count(size) == 1:
-            return "B" if label == "B" else str(size)
-        role = "T" * (axis == record.get("time_axis")) + "F" * (axis == record.get("feature_axis"))
-        return f"{size} {role or (dynamic.index(label) if label in dynamic else '')}"
+    def key(index: int, axis: Axis) -> str:
+        if axis.is_batch or sizes.count(axis.size) == 1:
+            return "B" if axis.is_batch else str(axis.size)
+        role = "T" * (index == layer.time_axis) + "F" * (index == layer.feature_axis)
+        return f"{axis.size} {role or (dynamic.index(axis.dim) if axis.dim in dynamic else '')}"
 
-    return [key(axis, *item) for axis, item in enumerate(axes)]
-
-
-def dims_in_order(records: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The dynamic ones."""
-    return list(
-        dict.fromkeys(
-            label for item in records for size, label in item["axes"] if size is None and label not in (None, "B")
-        )
-    )
+    return [key(index, axis) for index, axis in enumerate(layer.axes)]
 
 
-def mixed(numbers: Any) -> Any:
-    """The finaliser of SplitMix64."""
+def positional_keys(rank: int) -> list[str]:
+    return [f"axis {axis}" for axis in range(rank)]
+
+
+def dynamic_dims(layers: Sequence[Layer]) -> list[str]:
+    """Return the labels of the dynamic dims, in the order of their first occurrence."""
+    axes = (axis for layer in layers for axis in layer.axes)
+    return list(dict.fromkeys(axis.dim for axis in axes if axis.size is None and axis.dim and not axis.is_batch))
+
+
+def _hashed(numbers: Any) -> Any:
+    """Hash each number with the finaliser of SplitMix64."""
     numbers = numpy.array(numbers, numpy.uint64, ndmin=1)
     numbers += numpy.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
@@ -106,8 +109,8 @@ def mixed(numbers: Any) -> Any:
     return numbers
 
 
-def of(passes: Sequence[Sequence[Padded]], *, in_loop: bool = False) -> dict[str, Any]:
-    """`passes` has, for each pass over the input, a tensor for each step of the loop, or just one."""
+def of(passes: Sequence[Sequence[Padded]], *, in_loop: bool = False) -> Values:
+    """Compute a layer's fingerprint. For each pass over the batch, `passes` has its tensor at each step of its loop."""
     steps = [
         [_Part(tensors[step], f"{number} {step}") for number, tensors in enumerate(passes) if step < len(tensors)]
         for step in range(max(map(len, passes)))
@@ -117,24 +120,23 @@ def of(passes: Sequence[Sequence[Padded]], *, in_loop: bool = False) -> dict[str
     count = sum(part.count for part in parts)
     finite = [part for part in parts if part.finite]
     root = max(count, 1) ** 0.5
-    summary = [
-        min((part.low for part in finite), default=0),
-        sum(part.total for part in finite) / max(sum(part.finite for part in finite), 1),
-        max((part.high for part in finite), default=0),
-    ]
-    return {
-        "lengths": first + [axis for lengths in others if lengths != first for axis in lengths],
-        "count": count,
-        "summary": [_rounded(value, 4) for value in summary],
-        "nan": sum(part.nan for part in parts),
-        "inf": sum(part.count - part.finite - part.nan for part in parts),
-        "scale": _rounded(sum(part.squares for part in parts) ** 0.5 / root, 2),
-        "sums": [_sum(parts, index) for index in range(_SUMS)],
-        "steps": [_sum(step, 0) for step in steps[: _MOST_STEPS * in_loop]],
-    }
+    low, high = min((part.low for part in finite), default=0), max((part.high for part in finite), default=0)
+    mean = sum(part.total for part in finite) / max(sum(part.finite for part in finite), 1)
+    return Values(
+        lengths=(*first, *(axis for lengths in others if lengths != first for axis in lengths)),
+        count=count,
+        summary=(_rounded(low, 4), _rounded(mean, 4), _rounded(high, 4)),
+        nan=sum(part.nan for part in parts),
+        inf=sum(part.count - part.finite - part.nan for part in parts),
+        scale=_rounded(sum(part.squares for part in parts) ** 0.5 / root, 2),
+        sums=tuple(_sum(parts, index) for index in range(FINGERPRINT_SUMS)),
+        steps=tuple(_sum(step, 0) for step in steps[:_MOST_STEPS] if in_loop),
+    )
 
 
 class _Part:
+    """The sums and statistics of one tensor."""
+
     def __init__(self, tensor: Padded, salt: str) -> None:
         mask = tensor.mask()
         values, places = tensor.array[mask], _places(tensor, salt)[mask]
@@ -145,7 +147,7 @@ class _Part:
         self.count = int(values.size)
         self.finite = self.nan = 0
         self.low, self.high, self.total, self.squares = numpy.inf, -numpy.inf, 0.0, 0.0
-        self.sums = numpy.zeros(_SUMS)
+        self.sums = numpy.zeros(FINGERPRINT_SUMS)
         for start in range(0, self.count, _CHUNK):
             self._add(values[start : start + _CHUNK], places[start : start + _CHUNK])
 
@@ -153,7 +155,7 @@ class _Part:
         numbers = values.astype(numpy.float64)
         finite = numpy.isfinite(numbers)
         if values.dtype.kind in "biu":
-            terms = mixed(values.astype(numpy.int64).view(numpy.uint64)) / 2.0**63 - 1
+            terms = _hashed(values.astype(numpy.int64).view(numpy.uint64)) / 2.0**63 - 1
         else:
             # The counts tell these from the finite numbers that stand in for them.
             terms = numpy.nan_to_num(numpy.arcsinh(numbers), nan=1.7, posinf=2.3, neginf=-2.9)
@@ -164,7 +166,7 @@ class _Part:
             self.finite += numbers.size
             self.low, self.high = min(self.low, numbers.min()), max(self.high, numbers.max())
             self.total += numbers.sum()
-        self.sums += terms @ _WEIGHTS[mixed(places).astype("<u8").view(numpy.uint8).reshape(-1, _SUMS)]
+        self.sums += terms @ _WEIGHTS[_hashed(places).astype("<u8").view(numpy.uint8).reshape(-1, FINGERPRINT_SUMS)]
 
 
 def _sum(parts: Sequence[_Part], index: int) -> float:
@@ -172,12 +174,12 @@ def _sum(parts: Sequence[_Part], index: int) -> float:
 
 
 def _places(tensor: Padded, salt: str) -> Any:
-    """A number for each position. It is a sum over the axes, and so does not depend on their order."""
+    """Return a hash of each element's position. It is a sum over the axes, and so does not depend on their order."""
     shape = tensor.array.shape
     places = numpy.full([1] * len(shape), zlib.crc32(salt.encode()), numpy.uint64)
     for axis, (size, key) in enumerate(zip(shape, tensor.keys)):
         indices = numpy.arange(size, dtype=numpy.uint64) + numpy.uint64(zlib.crc32(key.encode()) << 32)
-        places = places + along(mixed(indices), axis, len(shape))
+        places = places + along(_hashed(indices), axis, len(shape))
     return numpy.broadcast_to(places, shape)
 
 

@@ -1,15 +1,110 @@
-"""What comes of trying a case at a revision. The three kinds of failure are three types."""
+"""The requests of the host and the replies of the probe's server. Each is one line of JSON.
 
-from typing import Literal
+The server's stdin is a socket, over which the host passes a further socket for each revision. On that, the host sends
+one `ImportRequest` and then any number of `BuildRequest`s. The replies to each of those end with one that is `done`.
+"""
 
-from msgspec import Struct
+from __future__ import annotations
 
-from shapeguard.probe.protocol.snapshot import Snapshot, Values
-from shapeguard.settings.project import Law
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Hashable, Iterable, Literal, NamedTuple, Sequence, Union
+
+from .snapshot import Snapshot, Values
+
+Task = Literal["snapshot", "export", "laws"]
+Law = Literal["unrelated_dims", "axis_order", "declared_output", "beam", "batch", "out_type"]
+
+WHOLE_FILE = "*"
+"""Stands in a footprint for all of a file that was read as text, so that any edit can matter."""
 
 
-class Export(Struct, frozen=True):
-    """A config's parts as Python literals: see `probe.netdict.export`."""
+def encode(message: object) -> bytes:
+    return json.dumps(message, default=vars).encode() + b"\n"
+
+
+@dataclass(frozen=True)
+class Job:
+    """One case to build."""
+
+    config: str
+    workdir: str
+    loader: str
+    mode: str
+    task: Task = "snapshot"
+    """Besides the snapshot, `export` asks for the config's network as source, and `laws` for their trials."""
+    overrides: Sequence[tuple[str, str]] = ()
+    import_paths: Sequence[str] = ()
+    epoch: int | None = None
+    values: bool = False
+    optional_config: bool = False
+    """Whether to pass the case over if the file is no network."""
+    optional_mode: bool = False
+    """Whether to pass the case over if the config lacks the mode."""
+    main_mode: str = "train"
+    """The mode that is never passed over for a config that fails before it shows which modes it has."""
+    traced: bool = False
+    """Whether to record the build's footprint."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    jobs: int
+    """How many cases may run at a time."""
+    timeout: float
+    memory: float
+    """Seconds and GiB for one case."""
+
+
+@dataclass(frozen=True)
+class ImportRequest:
+    folders: dict[str, str]
+    """For each package of the revision, the folder to import it from. The package under test is the last."""
+    scratch: str
+    quiet: bool
+    timeout: float
+
+
+@dataclass(frozen=True)
+class BuildRequest:
+    jobs: list[Job]
+    limits: Limits
+
+    @classmethod
+    def decode(cls, line: bytes) -> BuildRequest:
+        request = json.loads(line)
+        return cls([Job(**job) for job in request["jobs"]], Limits(**request["limits"]))
+
+
+class Signature(NamedTuple):
+    """The dims that a layer consumes and those that it produces, as `verify_out_shape` takes them."""
+
+    consumed: list[str]
+    produced: list[str]
+
+    @classmethod
+    def between(cls, inputs: Iterable[list[tuple[Hashable, str]]], output: list[tuple[Hashable, str]]) -> Signature:
+        """Compare tensors that are given as a key and a name for each dim. A dim that occurs twice counts twice."""
+
+        def numbered(dims: list[tuple[Hashable, str]]) -> dict[Hashable, str]:
+            counts: Counter[Hashable] = Counter()
+            names: dict[Hashable, str] = {}
+            for key, name in dims:
+                names[key, counts[key]] = name
+                counts[key] += 1
+            return names
+
+        given: dict[Hashable, str] = {}
+        for dims in inputs:
+            given.update({key: name for key, name in numbered(dims).items() if key not in given})
+        made = numbered(output)
+        return cls([given[key] for key in given if key not in made], [made[key] for key in made if key not in given])
+
+
+@dataclass(frozen=True)
+class Export:
+    """A config's parts as Python literals, as `literals.LiteralWriter` makes them."""
 
     network: str
     data: str
@@ -17,54 +112,79 @@ class Export(Struct, frozen=True):
     settings: str = "{}"
 
 
-class Trial(Struct, frozen=True):
-    """One law, tried on one layer."""
+class VariantValues(NamedTuple):
+    """The output of a layer on one arrangement of its inputs. The host compares these, as it has the tolerance."""
 
-    layer: str
-    layer_class: str
-    law: Law
+    inputs: str
+    dtype: str
+    values: Values
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The result of trying one law on one layer."""
+
     outcome: Literal["holds", "violated", "not_tried"]
-    message: str
-    results: tuple[str, ...]
-    """For a violation, the two that should agree."""
-    remedy: str | None
-    handling: dict[str, str]
+    message: str = ""
+    results: tuple[str, ...] = ()
+    """For a violation, the two results that should agree."""
+    remedy: str | None = None
+    handling: dict[str, str] = field(default_factory=dict)
     """For `out_type`: whether the layer `applies`, `checks` or `ignores` each option."""
-    numbers: tuple[tuple[str, str, Values], ...]
-    """For each variant of the layer: its inputs, its dtype, and values that have yet to be compared."""
+    variants: tuple[VariantValues, ...] = ()
+    layer: str = ""
+    layer_class: str = ""
+    law: str = ""
 
 
-class Build(Struct, frozen=True):
-    """The case built, or the config failed: a result either way."""
+@dataclass(frozen=True)
+class Build:
+    """A result: the case built, or the config failed."""
 
     snapshot: Snapshot
-    stand_ins: tuple[str, ...] = ()
-    seconds: float = 0.0
+    signatures: dict[str, Signature] = field(default_factory=dict)
+    trials: tuple[Trial, ...] = ()
+    export: Export | None = None
+    behavior_versions: tuple[int, int] | None = None
+    """The config's version, and the newest that the revision knows."""
     line: int | None = None
-    """For a failure, the config's line."""
     hint: str | None = None
     traceback: str | None = None
-    inputs: dict[str, str] = {}
-    export: Export | None = None
-    trials: tuple[Trial, ...] = ()
-    signatures: dict[str, tuple[list[str], list[str]]] = {}
-    """For each layer, the dims that it consumes and those that it produces."""
+    """For a failure: the config's line, the next step for the user, and the traceback."""
+    default_modes: tuple[str, ...] = ()
+    """The default modes that the config turned out to have."""
+    stand_ins: tuple[str, ...] = ()
+    seconds: float = 0.0
+    inputs: dict[str, str] = field(default_factory=dict)
+    """The state of everything outside the revision that the build read. See `inputs`."""
     footprint: dict[str, list[str]] | None = None
-    """For each of the revision's files, the functions that were executed: see `probe.footprint`."""
-    behavior_versions: tuple[int, int] | None = None
-    """The config's, and the newest that the revision knows."""
+    """For each file of the package under test, the functions that were executed."""
 
 
-class Untestable(Struct, frozen=True):
+@dataclass(frozen=True)
+class Untestable:
     """The revision cannot be imported."""
 
     reason: str
 
 
-class Unfinished(Struct, frozen=True):
-    """We or the environment failed. Never cached, never recorded, never blamed on a commit."""
+@dataclass(frozen=True)
+class Unfinished:
+    """shapeguard or the machine failed. This is never cached, recorded or blamed on a commit."""
 
     reason: str
 
 
-Outcome = Build | Untestable | Unfinished
+Outcome = Union[Build, Untestable, Unfinished]
+
+
+@dataclass(frozen=True)
+class Reply:
+    job: int | None = None
+    """The job's index in the request. None stands for every job that has no reply yet."""
+    build: Build | None = None
+    untestable: Untestable | None = None
+    unfinished: Unfinished | None = None
+    other_loader: str | None = None
+    """The loader that the config belongs to, if the job named the wrong one."""
+    done: bool = False

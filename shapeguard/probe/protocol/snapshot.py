@@ -1,104 +1,202 @@
-"""What a case builds to: plain, frozen data."""
+"""The records of a snapshot, and the notation for a tensor's shape. docs/goldens.md lists them as they are stored."""
 
-from typing import Literal
+from __future__ import annotations
 
-from msgspec import Struct, field
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, Literal, NamedTuple
 
 BATCH = "B"
+FINGERPRINT_SUMS = 8
 
 
-class Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """Base of everything that is kept on disk."""
+def _required() -> Any:
+    """Declare a field that has no default after fields that have one. Python 3.8 lacks `kw_only`."""
+
+    def refuse() -> None:
+        raise TypeError("a required field is missing")
+
+    return field(default_factory=refuse)
 
 
-class Axis(Record, frozen=True, array_like=True):
+class Axis(NamedTuple):
     size: int | None
     """None for a dynamic dim."""
     dim: str | None
-    """Axes with equal labels are the same dim. A label means nothing in another snapshot. None: unknown."""
+    """Axes with equal labels are the same dim. A label means nothing in another snapshot. None means unknown."""
 
     @property
     def is_batch(self) -> bool:
         return self.dim == BATCH
 
 
-class Beam(Record, frozen=True, array_like=True):
+class Shape(NamedTuple):
+    """A tensor's sizes and roles, written as `[B, T, 40, F=1]`. `?` is a dynamic dim that is not the time axis."""
+
+    sizes: tuple[int | str | None, ...]
+    """BATCH for the batch axis, and None for a dynamic dim."""
+    time_axis: int | None = None
+    feature_axis: int | None = None
+
+    def axis_names(self) -> list[str]:
+        names = []
+        for axis, size in enumerate(self.sizes):
+            roles = "T" * (axis == self.time_axis) + "F" * (axis == self.feature_axis)
+            text = "?" if size is None else str(size)
+            names.append("T" if (roles, size) == ("T", None) else f"{roles}={text}" if roles else text)
+        return names
+
+    def __str__(self) -> str:
+        return f"[{', '.join(self.axis_names())}]"
+
+
+class Sparseness(NamedTuple):
+    """Whether a tensor holds indices, and into how many classes."""
+
+    is_sparse: bool
+    classes: int | None = None
+
+    def __str__(self) -> str:
+        return f"sparse({self.classes or '?'})" if self.is_sparse else "dense"
+
+
+class Beam(NamedTuple):
     size: int
     origin: str | None
-    """The layer whose choices make the beam. None: unknown."""
+    """The layer whose choices make the beam. None means unknown."""
+
+    def __str__(self) -> str:
+        return f"beam {self.size}" + (f" of {self.origin}" if self.origin else "") if self.size else "no beam"
 
 
-class Variable(Record, frozen=True):
+NO_BEAM = Beam(0, None)
+
+
+class CodePlace(NamedTuple):
+    """A class or function, by its module and its qualified name."""
+
+    module: str
     name: str
-    """As a checkpoint holds it."""
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    """The name under which a checkpoint holds it."""
     shape: tuple[int | None, ...]
     dtype: str
     trainable: bool = True
 
+    @property
+    def type_text(self) -> str:
+        sizes = ",".join("?" if size is None else str(size) for size in self.shape)
+        dtype = "" if self.dtype == "float32" else f" {self.dtype}"
+        return f"[{sizes}]{dtype}{'' if self.trainable else ' (not trainable)'}"
 
-class Values(Record, frozen=True, kw_only=True):
-    """What a layer gave on the seeded input, less the padding. `probe.fingerprint` says how it is made."""
+    def __str__(self) -> str:
+        return f"{self.name} {self.type_text}"
+
+
+@dataclass(frozen=True)
+class Values:
+    """The fingerprint of a layer's output on the seeded batch, without padding. See `numerics.fingerprint`."""
 
     lengths: tuple[tuple[int, ...], ...] = ()
     """For each dynamic axis: the length of each sequence, or one number for all."""
-    count: int
-    summary: tuple[float, float, float]
+    count: int = _required()
+    summary: tuple[float, float, float] = _required()
     """The least, the mean and the greatest of the finite numbers. It is shown, and not compared."""
     nan: int = 0
     inf: int = 0
-    scale: float
-    sums: tuple[float, ...]
+    scale: float = _required()
+    sums: tuple[float, ...] = _required()
     steps: tuple[float, ...] = ()
     """In a loop, one sum for each of the first steps."""
     seeded: tuple[str, ...] = ()
     """The variables whose values depend on the order in which they were made, in that order."""
     varies: bool = False
-    """It gives other numbers under another seed of Python's and numpy's generators."""
+    """Whether the output depends on the seed of Python's and numpy's generators."""
 
 
-class NotRun(Record, frozen=True):
+@dataclass(frozen=True)
+class NotRun:
+    """Why a layer has no values."""
+
     why: Literal["fails", "unable", "hidden", "idle"]
-    """The layer raises; it or its source cannot run here; it runs but cannot be read; there is nothing to compare."""
+    """fails: it raises. unable: it or a source cannot run here. hidden: it cannot be read. idle: it has no output."""
     detail: str
 
+    @property
+    def is_harmless(self) -> bool:
+        """Whether there is nothing to compare, or the enclosing layer's values cover this one."""
+        return self.why in ("hidden", "idle")
 
-class Layer(Record, frozen=True, kw_only=True):
+    def __str__(self) -> str:
+        return f"fails when run: {self.detail}" if self.why == "fails" else self.detail
+
+
+@dataclass(frozen=True)
+class Layer:
     name: str
-    layer_class: str = field(name="class")
+    layer_class: str
     sources: tuple[str, ...] = ()
-    """Every layer that this one reads. One that comes later in the snapshot is read from the previous step."""
-    axes: tuple[Axis, ...]
+    """Every layer that this one reads. One that comes later in the snapshot is read from a loop's previous step."""
+    axes: tuple[Axis, ...] = _required()
     feature_axis: int | None = None
     time_axis: int | None = None
-    dtype: str
+    dtype: str = _required()
     sparse: Axis | None = None
     beam: Beam | None = None
     batch: str | None = None
-    """What the batch axis is made of, such as `B*beam(3)`. None: unknown, or there is no batch axis."""
+    """What the batch axis is made of, such as `B*beam(3)`. None if that is unknown, or there is no batch axis."""
     variables: tuple[Variable, ...] = ()
     positional: bool = False
-    """The tensor has no dim tags, so that the order of its axes is all that gives them their meaning."""
+    """Whether the tensor has no dim tags, so that only the order of its axes gives them their meaning."""
     part_of: str | None = None
-    """For a layer's further result, or an input that its code hands to another: that layer."""
+    """The parent layer, if this is one of its further results or an argument that it passes to another module."""
     is_input: bool = False
     values: Values | None = None
     not_run: NotRun | None = None
-    """With `--values`, a layer has one of these two."""
+    """With `--values`, a layer has either `values` or this."""
+    place: CodePlace | None = field(default=None, compare=False)
+    """The class that implements the layer."""
+
+    @property
+    def shape(self) -> Shape:
+        sizes = tuple(BATCH if axis.is_batch else axis.size for axis in self.axes)
+        return Shape(sizes, self.time_axis, self.feature_axis)
+
+    @property
+    def sparseness(self) -> Sparseness:
+        return Sparseness(True, self.sparse.size or None) if self.sparse else Sparseness(False)
 
 
-class Failure(Record, frozen=True):
+@dataclass(frozen=True)
+class Failure:
+    """Why a case does not build."""
+
     error: str
     """The exception's type and the start of its message."""
     layer: str | None = None
     passed_over: bool = False
-    """The case was only tried on the chance that it exists: the file is no network, or it cannot search."""
+    """Whether the case was optional and does not exist: the file is no network, or it lacks the mode."""
+    exception: str | None = field(default=None, compare=False)
+    """The name of the exception's class."""
+
+    def __str__(self) -> str:
+        return f"layer {self.layer}: {self.error}" if self.layer else self.error
 
 
-class Snapshot(Record, frozen=True):
+@dataclass(frozen=True)
+class Snapshot:
     layers: tuple[Layer, ...] = ()
     """Sources come before the layers that read them. Extern data are layers named `data:KEY`."""
     failure: Failure | None = None
 
-    @property
-    def passed_over(self) -> bool:
-        return self.failure is not None and self.failure.passed_over
+
+def as_stored(value: Any) -> Any:
+    """Return a record as a golden holds it: a dict of the fields that are compared and differ from their default."""
+    if is_dataclass(value):
+        given = ((item, getattr(value, item.name)) for item in fields(value) if item.compare)
+        stored = ((item.name, as_stored(inner)) for item, inner in given if inner != item.default)
+        return {"class" if name == "layer_class" else name: inner for name, inner in stored}
+    return list(map(as_stored, value)) if isinstance(value, tuple) and value and is_dataclass(value[0]) else value

@@ -1,4 +1,4 @@
-"""Bytecode without `__pycache__`: nothing is left in the user's folders, and nothing stale is read from them.
+"""Caches bytecode outside `__pycache__`, so that nothing is left in the user's folders or read stale from them.
 
 A file is compiled once for each content. So revisions share the files that they have in common, and a TensorFlow that
 was installed without bytecode, as uv does it, is not compiled on every run.
@@ -33,11 +33,11 @@ def install(cache: str) -> None:
     loader.get_code = get_code
 
 
-def prepare(trees: Sequence[str], patterns: Sequence[str], cache: str) -> None:
-    """Compile ahead what will be imported."""
-    for tree in trees:
+def prepare(folders: Sequence[str], patterns: Sequence[str], cache: str) -> None:
+    """Compile the files that match the glob patterns, before they are imported."""
+    for folder in folders:
         for pattern in patterns:
-            for path in glob.glob(os.path.join(glob.escape(tree), "returnn", pattern)):
+            for path in glob.glob(os.path.join(glob.escape(folder), pattern)):
                 with contextlib.suppress(SyntaxError, ValueError), open(path, "rb") as file:
                     _compiled(file.read(), path, cache)
 

@@ -1,6 +1,4 @@
-"""Describes this interpreter without importing the framework, so that a warm cache answers quickly."""
-
-from __future__ import annotations
+"""Describes this interpreter without importing a framework, so that a warm cache answers quickly."""
 
 import importlib.util
 import json
@@ -8,27 +6,18 @@ import os
 import platform
 import sys
 
-from ..loaders import LIBRARIES
+from ..protocol.environment import Environment
 
 
-def main(*names: str) -> None:
-    """`names` are packages whose folders are wanted."""
-    packages = sorted(
+def main(executable: str, *module_names: str) -> None:
+    distributions = sorted(
         os.path.splitext(name)[0]
         for folder in sys.path
         if os.path.isdir(folder)
         for name in os.listdir(folder)
         if name.endswith((".dist-info", ".egg-info"))
     )
-    specs = {name: importlib.util.find_spec(name) for name in names}
-    description = {
-        "python": platform.python_version(),
-        "machine": platform.machine(),
-        "path": sys.path,
-        "packages": packages,
-        "backends": [name for name, library in LIBRARIES.items() if importlib.util.find_spec(library)],
-        "installed": {
-            name: next(iter(spec.submodule_search_locations or ()), None) for name, spec in specs.items() if spec
-        },
-    }
-    print(json.dumps(description))
+    specs = filter(None, map(importlib.util.find_spec, module_names))
+    modules = tuple((spec.name, next(iter(spec.submodule_search_locations or ()), None)) for spec in specs)
+    python, machine = platform.python_version(), platform.machine()
+    print(json.dumps(Environment(executable, python, machine, tuple(sys.path), tuple(distributions), modules)))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
-import json
 import os
 import re
 import shutil
@@ -13,10 +13,9 @@ import sys
 import tempfile
 import time
 import traceback
-from typing import Any, Callable, Dict
+from typing import Callable
 
-Message = Dict[str, Any]
-Reply = Callable[[Message], None]
+from ..protocol.messages import BuildRequest, Job, Reply, Unfinished, encode
 
 _HEADROOM = 1 << 30
 """No further job starts while less memory than this is free, or than the largest job so far has taken."""
@@ -38,64 +37,57 @@ def fork(work: Callable[[], None]) -> int:
         os._exit(code)
 
 
-def fate(status: int) -> str:
+def describe_exit(status: int) -> str:
     if not os.WIFSIGNALED(status):
         return f"exited with status {os.WEXITSTATUS(status)}"
     number = os.WTERMSIG(status)
     return "timed out" if number == signal.SIGALRM else f"was killed by signal {number} ({signal.strsignal(number)})"
 
 
-def run_all(request: Message, work: Callable[[Message, str], Message], scratch: str, reply: Reply) -> None:
-    """`work` gets a job and a folder of its own."""
-    waiting = list(enumerate(request["jobs"]))[::-1]
+def run_all(
+    request: BuildRequest, build: Callable[[Job, str], Reply], scratch: str, send: Callable[[bytes], None]
+) -> None:
+    """Send one reply for each job. `build` gets the job and a scratch folder of its own."""
+    limits, waiting = request.limits, list(enumerate(request.jobs))[::-1]
     running: dict[int, tuple[int, str, float]] = {}
-    own, largest = _resident(os.getpid()), 0
-    next_look = 0.0
+    own_memory, largest = _resident(os.getpid()), 0
+    next_memory_check = 0.0
     while waiting or running:
-        while (
-            waiting and len(running) < request["parallel"] and (not running or free_memory() > max(_HEADROOM, largest))
-        ):
+        while waiting and len(running) < limits.jobs and (not running or free_memory() > max(_HEADROOM, largest)):
             index, job = waiting.pop()
             folder = tempfile.mkdtemp(dir=scratch)
-            pid = fork(functools.partial(_run, work, job, folder))
-            running[pid] = index, folder, time.monotonic() + request["timeout"]
+            pid = fork(functools.partial(_write_reply, build, index, job, folder))
+            running[pid] = index, folder, time.monotonic() + limits.timeout
         time.sleep(0.002)
         now = time.monotonic()
-        looks, next_look = (True, now + 0.1) if now > next_look else (False, next_look)
+        checks_memory = now > next_memory_check
+        if checks_memory:
+            next_memory_check = now + 0.1
         for pid, (index, folder, deadline) in list(running.items()):
             ended, status = os.waitpid(pid, os.WNOHANG)
-            taken = _resident(pid) - own if looks and not ended else 0
-            largest = max(largest, taken)
+            memory = _resident(pid) - own_memory if checks_memory and not ended else 0
+            largest = max(largest, memory)
             if ended:
-                result = _result(folder, status)
+                reason = f"the interpreter {describe_exit(status)} before it had built the case; -v shows its output"
             elif now > deadline:
-                result = _killed(pid, f"timed out after {request['timeout']:g} s; --timeout gives it longer")
-            elif taken > request["memory"] * (1 << 30):
-                result = _killed(pid, f"took more than {request['memory']:g} GiB of memory; --memory gives it more")
+                reason = f"timed out after {limits.timeout:g} s; --timeout gives it longer"
+            elif memory > limits.memory * (1 << 30):
+                reason = f"took more than {limits.memory:g} GiB of memory; --memory gives it more"
             else:
                 continue
+            if not ended:
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
             del running[pid]
+            line = _read(os.path.join(folder, "reply")).encode() if ended else b""
             shutil.rmtree(folder, ignore_errors=True)
-            reply({"job": index, **result})
+            send(line if line.endswith(b"\n") else encode(Reply(index, unfinished=Unfinished(reason))))
 
 
-def _run(work: Callable[[Message, str], Message], job: Message, folder: str) -> None:
-    text = json.dumps(work(job, folder))
-    with open(os.path.join(folder, "result"), "w") as file:
-        file.write(text)
-
-
-def _killed(pid: int, why: str) -> Message:
-    os.kill(pid, signal.SIGKILL)
-    os.waitpid(pid, 0)
-    return {"unfinished": why}
-
-
-def _result(folder: str, status: int) -> Message:
-    try:
-        return dict(json.loads(_read(os.path.join(folder, "result"))))
-    except ValueError:
-        return {"unfinished": f"the interpreter {fate(status)} before it had built the case; -v shows its output"}
+def _write_reply(build: Callable[[Job, str], Reply], index: int, job: Job, folder: str) -> None:
+    line = encode(dataclasses.replace(build(job, folder), job=index))
+    with open(os.path.join(folder, "reply"), "wb") as file:
+        file.write(line)
 
 
 def _read(path: str) -> str:
@@ -111,7 +103,7 @@ def _resident(pid: int) -> int:
 
 
 def free_memory() -> float:
-    """The least that the machine, and each control group that we are in, has left. A batch system limits by these."""
+    """Return the bytes that are left on the machine, or in a control group of ours, as batch systems set them."""
     free = [1024.0 * int(size) for size in re.findall(r"MemAvailable:\s*(\d+)", _read("/proc/meminfo"))]
     for group in re.findall(r"^0::(.*)", _read("/proc/self/cgroup"), re.MULTILINE):
         parts = group.rstrip("/").split("/")

@@ -1,14 +1,6 @@
-"""The forking server: imports one backend's library, forks for each revision, and again for each case.
+"""The fork server. It imports a framework once, forks to import each revision, and forks again to build each case.
 
-Its stdin is a socket, over which the host sends a further socket for each revision. On that, the host writes lines of
-JSON: first `{"trees", "package", "scratch", "quiet", "timeout"}`, and then any number of `{"jobs", "parallel",
-"timeout", "memory"}`. The replies to each of those end with `{"done": true}`:
-
-    {"job": INDEX, "build": {...}}      the case built, or failed to
-    {"job": INDEX, "backend": NAME}     the case belongs to another server
-    {"job": INDEX, "unfinished": WHY}   a time-out, a crash, or a fault of ours
-    {"untestable": WHY}                 the revision cannot be imported
-    {"unfinished": WHY}                 every job that has no reply yet is unfinished
+`protocol.messages` describes what it exchanges with the host.
 """
 
 from __future__ import annotations
@@ -25,18 +17,17 @@ import signal
 import socket
 import sys
 import traceback
-from typing import Any, TextIO
+from typing import BinaryIO, Callable
 
-from .. import failure, standins
-from .. import loaders as backends
-from ..loaders.returnn import eras
+from .. import failure
+from ..loaders import BaseLoader
+from ..protocol.messages import BuildRequest, ImportRequest, Job, Reply, Unfinished, Untestable, encode
 from ..tracking import footprint
 from . import bytecode, case, forks
-from .forks import Message, Reply
 
 
-def main(cache: str, name: str, *trees: str) -> None:
-    """`cache` is the cache's folder. The `trees` will be asked for, and are compiled while the library loads."""
+def main(cache: str, framework: str, loader_name: str, *folders: str) -> None:
+    """Serve until the host closes stdin. The `folders` are byte-compiled while the framework is imported."""
     # Configs get no end of the protocol as a standard stream.
     host = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -44,9 +35,9 @@ def main(cache: str, name: str, *trees: str) -> None:
     compiled = os.path.join(cache, "bytecode")
     bytecode.install(compiled)
     gc.disable()
-    backend = backends.module(name)
-    forks.fork(functools.partial(bytecode.prepare, trees, backend.MODULES, compiled))
-    backend.import_library()
+    loader = importlib.import_module(f"..loaders.{loader_name}", __package__).Loader
+    forks.fork(functools.partial(bytecode.prepare, folders, loader.LARGE_MODULES, compiled))
+    importlib.import_module(f"..frameworks.{framework}", __package__).import_framework()
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
@@ -54,12 +45,12 @@ def main(cache: str, name: str, *trees: str) -> None:
         if not passed:
             os._exit(0)
         channel = array.array("i", passed[0][2][:4])[0]
-        forks.fork(functools.partial(_supervise, host, channel, backend, cache))
+        forks.fork(functools.partial(_supervise, host, channel, loader, cache))
         os.close(channel)
 
 
 def _raise_limits() -> None:
-    """RETURNN builds a network by recursion, several frames a layer."""
+    """Allow deep recursion: RETURNN builds a network with several frames for each layer."""
     _, hard = resource.getrlimit(resource.RLIMIT_STACK)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_STACK, (1 << 29 if hard == resource.RLIM_INFINITY else hard, hard))
@@ -67,70 +58,77 @@ def _raise_limits() -> None:
     sys.setrecursionlimit(100_000)
 
 
-def _supervise(host: socket.socket, channel: int, backend: Any, cache: str) -> None:
+def _supervise(host: socket.socket, channel: int, loader: type[BaseLoader], cache: str) -> None:
+    """Serve one revision in a further fork, and tell the host if that dies."""
     host.close()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.set_inheritable(channel, False)
-    requests, replies = os.fdopen(channel), os.fdopen(os.dup(channel), "w")
+    requests, replies = os.fdopen(channel, "rb"), os.fdopen(os.dup(channel), "wb")
 
-    def reply(message: Message) -> None:
-        replies.write(json.dumps(message) + "\n")
+    def send(line: bytes) -> None:
+        replies.write(line)
         replies.flush()
 
-    _, status = os.waitpid(forks.fork(functools.partial(_serve_revision, requests, reply, backend, cache)), 0)
+    _, status = os.waitpid(forks.fork(functools.partial(_serve_revision, requests, send, loader, cache)), 0)
     if status:
+        reason = f"the process that imports the revision {forks.describe_exit(status)}"
         with contextlib.suppress(OSError):
-            reply({"unfinished": f"the process that imports the revision {forks.fate(status)}"})
+            send(encode(Reply(unfinished=Unfinished(reason))))
 
 
-def _serve_revision(requests: TextIO, reply: Reply, backend: Any, cache: str) -> None:
-    opening = json.loads(requests.readline())
-    if opening["quiet"]:
+def _serve_revision(requests: BinaryIO, send: Callable[[bytes], None], loader: type[BaseLoader], cache: str) -> None:
+    revision = ImportRequest(**json.loads(requests.readline()))
+    if revision.quiet:
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-    trouble = _import(opening, backend)
+    import_failure = _import(revision, loader)
     gc.freeze()
     # A build makes many objects and little garbage.
     gc.set_threshold(100_000)
     gc.enable()
 
-    def build(job: Message, folder: str) -> Message:
+    def build(job: Job, scratch: str) -> Reply:
         try:
-            return {"build": case.build(job, backend, opening["trees"], cache, folder)}
-        except backends.Elsewhere as other:
-            return {"backend": str(other)}
+            return Reply(build=case.build(job, loader, list(revision.folders.values()), cache, scratch))
+        except failure.WrongLoader as other:
+            return Reply(other_loader=str(other))
         except Exception as error:
             traceback.print_exc()
-            more = "" if isinstance(error, failure.Explained) else "; -v gives the traceback"
-            return {"unfinished": failure.summary(error, []) + more}
+            reason = failure.summary(error)
+            if not isinstance(error, failure.ProbeError):
+                reason = f"{reason}; -v gives the traceback"
+            return Reply(unfinished=Unfinished(reason))
 
     for line in requests:
-        if trouble:
-            reply(trouble)
+        if import_failure:
+            send(encode(import_failure))
         else:
-            forks.run_all(json.loads(line), build, opening["scratch"], reply)
-        reply({"done": True})
+            forks.run_all(BuildRequest.decode(line), build, revision.scratch, send)
+        send(encode(Reply(done=True)))
 
 
-def _import(opening: Message, backend: Any) -> Message | None:
-    """The first tree holds RETURNN, and the last the package whose revision this is. Returns what went wrong."""
-    trees, package = opening["trees"], opening["package"]
-    sys.path[:0] = trees
-    standins.tree = trees[0]
-    signal.setitimer(signal.ITIMER_REAL, max(opening["timeout"], 60))
+def _import(revision: ImportRequest, loader: type[BaseLoader]) -> Reply | None:
+    """Import the revision's packages, and return what went wrong."""
+    folders = list(revision.folders.values())
+    sys.path[:0] = folders
+    signal.setitimer(signal.ITIMER_REAL, min(max(revision.timeout, 60), 1e6))
     footprint.start()
     try:
-        eras.import_returnn()
-        backend.import_returnn()
-        importlib.import_module(package)
+        loader.import_revision(revision.folders)
+        for package in revision.folders:
+            importlib.import_module(package)
     except (Exception, SystemExit) as error:
         traceback.print_exc()
-        return {"unfinished" if failure.is_environmental(error) else "untestable": failure.summary(error, trees)}
+        reason = failure.summary(error, folders)
+        if failure.is_environmental(error):
+            return Reply(unfinished=Unfinished(reason))
+        return Reply(untestable=Untestable(reason))
     finally:
         footprint.stop()
         signal.setitimer(signal.ITIMER_REAL, 0)
-    for name, tree in (("returnn", trees[0]), (package, trees[-1])):
-        imported = next(iter(sys.modules[name].__path__))
-        if not imported.startswith(tree + os.sep):
-            return {"unfinished": f"this interpreter forces its own {name} on us: {imported}"}
+    for package, folder in revision.folders.items():
+        imported = next(iter(sys.modules[package].__path__))
+        if not imported.startswith(folder + os.sep):
+            reason = f"this interpreter imports {package} from {imported}, and not from the revision"
+            return Reply(unfinished=Unfinished(reason))
     return None

@@ -1,20 +1,45 @@
-"""Stand-ins for what a config or an old revision expects and this machine lacks. None alters a recorded facet."""
+"""What all stand-ins share. A stand-in replaces something that a config or an old revision needs and we lack."""
 
 from __future__ import annotations
 
 import os
-from types import FrameType
+import sys
+from types import FrameType, ModuleType
+from typing import Any, Callable
 
 from ..tracking import inputs
 
 used: set[str] = set()
-"""The stand-ins that this case has needed."""
+"""The stand-ins that this case has needed. None of them alters a snapshot."""
 
-tree = ""
-"""The folder that the revision is imported from."""
+library_folders: list[str] = []
+"""The folders of the revision whose code is a library's, and not the user's."""
 
 
-def is_users(frame: FrameType) -> bool:
-    """Whether the frame runs the config, one of its helper modules or one of its `eval` strings."""
+def is_users_code(frame: FrameType) -> bool:
+    """Return whether the frame runs the config, one of its helper modules or one of its `eval` strings."""
     path = frame.f_code.co_filename
-    return not (path.startswith((tree + os.sep, "<frozen")) or inputs.is_installed(path))
+    libraries = ("<frozen", *(folder + os.sep for folder in library_folders))
+    return not (path.startswith(libraries) or inputs.is_installed(path))
+
+
+def add_fallback(module: ModuleType, stand_in: str, find: Callable[[str, FrameType], Any]) -> None:
+    """Answer for the names that `module` lacks with `find(name, caller's frame)`, unless that returns None."""
+    usual = vars(module).get("__getattr__")
+
+    def lookup(name: str) -> Any:
+        try:
+            if usual is None:
+                raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+            return usual(name)
+        except AttributeError:
+            frame = sys._getframe(1)
+            while frame.f_back and frame.f_code.co_name in ("lookup", "__getattr__", "__getattribute__"):
+                frame = frame.f_back
+            value = None if name.startswith("__") else find(name, frame)
+            if value is None:
+                raise
+            used.add(stand_in)
+            return value
+
+    vars(module)["__getattr__"] = lookup

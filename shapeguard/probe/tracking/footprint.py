@@ -1,4 +1,4 @@
-"""Which of a revision's code a case has executed, counting what ran on import."""
+"""Records a build's footprint: the functions of the revision that it executed, including those that ran on import."""
 
 from __future__ import annotations
 
@@ -11,12 +11,11 @@ import threading
 from types import CodeType, FrameType
 from typing import Any, Iterator
 
-WHOLE = "*"
-"""In place of a function's name: the file was read as text, so that any edit can matter."""
+from ..protocol.messages import WHOLE_FILE
 
 _executed: dict[int, CodeType] = {}
 _opened: set[str] = set()
-_doubted = _listening = False
+_is_incomplete = _listening = False
 _running: tuple[Any, Any] | None = None
 
 
@@ -31,7 +30,7 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
         if not (frame.f_code.co_name == "get_data" and frame.f_back and frame.f_back.f_code.co_name == "get_code"):
             _opened.add(os.path.abspath(os.fsdecode(args[0])))
     elif _starts_python(event, args) and (_running or sys.gettrace() is _note):
-        doubt()
+        mark_incomplete()
 
 
 def _starts_python(event: str, args: tuple[Any, ...]) -> bool:
@@ -42,7 +41,7 @@ def _starts_python(event: str, args: tuple[Any, ...]) -> bool:
 
 
 def start() -> None:
-    """Python's own profiler notes the calls, several times faster than a function of ours would."""
+    """Start recording, with Python's own profiler, which is several times faster than a trace function."""
     global _listening, _running
     if not _listening:
         _listening = True
@@ -58,7 +57,7 @@ def stop() -> None:
     if _running:
         (profiler, installed), _running = _running, None
         if sys.getprofile() is not installed:
-            doubt()
+            mark_incomplete()
         profiler.disable()
         threading.settrace(None)
         _executed.update((id(entry.code), entry.code) for entry in profiler.getstats())
@@ -66,7 +65,7 @@ def stop() -> None:
 
 @contextlib.contextmanager
 def without_profiler() -> Iterator[None]:
-    """For code that needs `sys.setprofile` for itself. Calls are then noted through `sys.settrace`."""
+    """Record through `sys.settrace` for a while, so that other code can use `sys.setprofile`."""
     if not _running:
         yield
         return
@@ -77,21 +76,21 @@ def without_profiler() -> Iterator[None]:
         yield
     finally:
         if sys.gettrace() is not _note:
-            doubt()
+            mark_incomplete()
         sys.settrace(None)
         start()
 
 
-def doubt() -> None:
-    """Code may run where we do not see it."""
-    global _doubted
-    _doubted = True
+def mark_incomplete() -> None:
+    """Give up the footprint, because code may run in a thread or process that is not recorded."""
+    global _is_incomplete
+    _is_incomplete = True
 
 
 def within(tree: str) -> dict[str, list[str]] | None:
-    """For each file that was imported or read, its functions that ran. A nested one counts as its outermost."""
+    """Return the executed functions of each file that was imported or read. A nested one counts as its outermost."""
     stop()
-    if _doubted:
+    if _is_incomplete:
         return None
     prefix = tree + os.sep
     found: dict[str, set[str]] = {}
@@ -103,17 +102,17 @@ def within(tree: str) -> dict[str, list[str]] | None:
                 named.add(id(inner))
                 if name and id(inner) in _executed:
                     functions.add(name)
-    strays = (code.co_filename for key, code in _executed.items() if key not in named)
-    for path in (*_opened, *strays):
+    unattributed = (code.co_filename for key, code in _executed.items() if key not in named)
+    for path in (*_opened, *unattributed):
         if path.startswith(prefix):
-            found[path] = {WHOLE}
+            found[path] = {WHOLE_FILE}
     if any(os.path.realpath(path) != path for path in found):
         return None
     return {path[len(prefix) :]: sorted(functions) for path, functions in found.items()}
 
 
 def _nested(code: CodeType, name: str, is_scope: bool) -> Iterator[tuple[str, CodeType]]:
-    """Each code object with the function that it is part of. The bodies of modules and classes are part of none."""
+    """Yield each code object with the name of its function, which is empty for the body of a module or class."""
     yield "" if is_scope else name, code
     for inner in code.co_consts:
         if isinstance(inner, CodeType):

@@ -1,19 +1,15 @@
-"""Everything outside the revision and the installed packages that a build depended on.
-
-An input is `KIND:NAME`. The host calls `state` again to tell whether a cached snapshot still holds.
-"""
+"""Records what a build reads outside the revision and the installed packages. `protocol.inputs` names these inputs."""
 
 from __future__ import annotations
 
-import hashlib
 import os
 import site
-import stat
 import sys
 import sysconfig
-from typing import Any, Mapping, Sequence
+from typing import Any, Sequence
 
-_HASH_LIMIT = 1 << 26
+from ..protocol.inputs import state
+
 _INSTALLED = tuple(
     os.path.join(folder, "")
     for folder in (
@@ -29,36 +25,11 @@ def is_installed(path: str) -> bool:
     return os.path.join(path, "").startswith(_INSTALLED)
 
 
-def state(key: str, environ: Mapping[str, str]) -> str:
-    """A short text that changes whenever the input does."""
-    kind, name = key.split(":", 1)
-    if kind == "env":
-        return _digest(os.fsencode(environ[name])) if name in environ else "absent"
-    try:
-        status = os.stat(name)
-        if kind == "list":
-            return _digest(os.fsencode("/".join(sorted(os.listdir(name)))))
-        if not stat.S_ISREG(status.st_mode):
-            return f"type {stat.S_IFMT(status.st_mode)}"
-        if kind == "exists":
-            return f"{status.st_size} bytes"
-        if status.st_size > _HASH_LIMIT:
-            return f"{status.st_size} bytes at {status.st_mtime_ns}"
-        with open(name, "rb") as file:
-            return _digest(file.read())
-    except (OSError, ValueError):
-        return "absent"
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
-
-
 class Watcher:
     """Notes files that are read, listed or asked about, modules that are looked for, and environment variables."""
 
     def __init__(self, ignored: Sequence[str], mirror: str) -> None:
-        """`mirror` stands for the file system's root: see `workdir`."""
+        """Ignore the given folders. `mirror` stands for the file system's root: see `server.workdir`."""
         self.states: dict[str, str] = {}
         self._ignored = tuple(os.path.join(folder, "") for folder in (*ignored, "/proc", "/sys", "/dev"))
         self._mirror = mirror
@@ -98,14 +69,14 @@ class Watcher:
             self._paused = False
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> None:
-        """Where a module is not found matters too: one that appears there later would be imported."""
+        """Note where a module is looked for, since one that appears there later would be imported."""
         for folder in path or sys.path:
             stem = os.path.join(folder, name.rpartition(".")[2])
             for place in (stem, stem + ".py", os.path.join(stem, "__init__.py")):
                 self._note_path("exists", place)
 
     def _watch_hdf(self, file_class: Any) -> None:
-        """HDF5 opens its files from C, where no audit event is raised."""
+        """Note the files that h5py opens. It does so from C, where no audit event is raised."""
         usual = file_class.__init__
 
         def initialize(file: Any, name: Any, *args: Any, **options: Any) -> None:
@@ -132,7 +103,7 @@ class Watcher:
 
 
 def _reader() -> str:
-    """The file whose code asked `os.environ`, past `os.getenv` and `Mapping.get`."""
+    """Return the file whose code reads `os.environ`, skipping `os.getenv` and `Mapping.get`."""
     frame = sys._getframe(2)
     while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc", "_collections_abc"):
         frame = frame.f_back

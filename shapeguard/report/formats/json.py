@@ -4,22 +4,19 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-import msgspec
-
 from shapeguard.commands.bisect import Bisection
-from shapeguard.commands.check import Check, Verdict
-from shapeguard.commands.culprits import Culprit, Trace
+from shapeguard.commands.check import Check, LawResult
 from shapeguard.commands.diff import Diff
 from shapeguard.commands.fuzz import Fuzzing
 from shapeguard.commands.record import Builds, Recording
 from shapeguard.commands.upgrade import Step, Upgrade
-from shapeguard.compare import Change
-from shapeguard.compare.cases import Comparison
-from shapeguard.core import notation
+from shapeguard.core.change import Change
+from shapeguard.core.comparison import Comparison, Culprit, SearchResult
 from shapeguard.core.errors import Exit
+from shapeguard.core.revision import Revision
+from shapeguard.probe.protocol.messages import Build, Unfinished
+from shapeguard.probe.protocol.snapshot import as_stored
 from shapeguard.report import sentences as summary
-from shapeguard.revisions import Revision
-from shapeguard.runner import Build, Unfinished
 
 Object = dict[str, Any]
 
@@ -39,7 +36,7 @@ def record(builds: Builds) -> Object:
             "finished": isinstance(outcome, Build),
             "stand_ins": _stand_ins([outcome]),
             "not_run": [
-                {"layer": layer.name, "reason": notation.not_run(layer.not_run)}
+                {"layer": layer.name, "reason": str(layer.not_run)}
                 for layer in (outcome.snapshot.layers if isinstance(outcome, Build) else ())
                 if layer.not_run
             ],
@@ -69,8 +66,8 @@ def _layers(build: Build) -> list[Object]:
     layers = []
     for layer in build.snapshot.layers:
         consumed, produced = build.signatures.get(layer.name, ([], []))
-        more = {"shape": notation.shape(layer), "input_dims": consumed, "output_dims": produced}
-        layers.append({**msgspec.to_builtins(layer), **more})
+        more = {"shape": str(layer.shape), "input_dims": consumed, "output_dims": produced}
+        layers.append({**as_stored(layer), **more})
     return layers
 
 
@@ -94,7 +91,7 @@ def failed(message: str) -> Object:
     return {"exit_code": Exit.UNFINISHED, "error": message}
 
 
-def _trace(trace: Trace) -> Object:
+def _trace(trace: SearchResult) -> Object:
     return {
         "culprits": list(map(_culprit, trace.culprits)),
         "flaky": [{"config": case.config.name, "mode": case.mode} for case in trace.flaky],
@@ -136,7 +133,7 @@ def check(result: Check) -> Object:
     }
 
 
-def _verdict(item: Verdict) -> Object:
+def _verdict(item: LawResult) -> Object:
     trial = item.trial
     document: Object = {
         "config": item.case.config.name,
@@ -204,7 +201,7 @@ def _error(outcome: Build | Unfinished | None) -> str | None:
         return outcome.reason
     if outcome is None or not outcome.snapshot.failure:
         return None
-    return notation.failure(outcome.snapshot.failure) + (f" ({outcome.hint})" if outcome.hint else "")
+    return str(outcome.snapshot.failure) + (f" ({outcome.hint})" if outcome.hint else "")
 
 
 def _stand_ins(outcomes: Iterable[Build | Unfinished | None]) -> list[str]:
@@ -224,7 +221,8 @@ def _case(item: Comparison) -> Object:
 
 
 def _change(config: str, mode: str, change: Change) -> Object:
-    return {"config": config, "mode": mode, **msgspec.structs.asdict(change)}
+    names = "layer kind before after level caused_by layer_class breaks_checkpoints note part"
+    return {"config": config, "mode": mode, **{name: getattr(change, name) for name in names.split()}}
 
 
 def _culprit(culprit: Culprit) -> Object:

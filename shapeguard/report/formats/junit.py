@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from shapeguard.compare.cases import Comparison
+from shapeguard.core.comparison import Comparison
 from shapeguard.report import plain
 from shapeguard.report import sentences as summary
 from shapeguard.report.causes import listing, stories
@@ -41,7 +41,7 @@ def _case(digest: Digest, item: Comparison) -> Element:
         told = text.changes([(item.label, changes)], digest.diff.strict, 20)
         SubElement(case, "failure", message=printable(message)).text = plain.join(*told, *verdicts, troubles)
     elif item.status != "same":
-        tag = "error" if item.is_open else "failure" if item.status in ("new", "missing") else "skipped"
+        tag = "error" if item.is_unfinished else "failure" if item.status in ("new", "missing") else "skipped"
         SubElement(case, tag, message=printable(troubles[0])).text = plain.join(troubles)
     elif troubles:
         SubElement(case, "system-out").text = plain.join(troubles)

@@ -7,8 +7,8 @@ from importlib import metadata
 
 from shapeguard.commands.bisect import Bisection
 from shapeguard.commands.bug_report import Patch
-from shapeguard.commands.culprits import Culprit
 from shapeguard.core.case import Case
+from shapeguard.core.comparison import Culprit
 from shapeguard.report import sentences as summary
 from shapeguard.report.causes import Cause, counted, listing, stories
 from shapeguard.report.overview import Digest, Group

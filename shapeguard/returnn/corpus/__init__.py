@@ -1,56 +1,40 @@
 """The built-in configs: small models in `models/`, every layer class in a number of situations, and modules."""
 
 import functools
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from shapeguard.core.case import BUILTIN, Config
+from shapeguard.core.case import BUILTIN, Config, Mode, is_in_builtin_part
 from shapeguard.core.errors import UsageError
-from shapeguard.returnn.corpus import frontend
-from shapeguard.returnn.corpus.layers import SAMPLES
-from shapeguard.returnn.corpus.situations import SITUATIONS
-from shapeguard.settings.options import Mode
-from shapeguard.system.files import publish, touch
-
-_FOLDER = Path(__file__).parent
+from shapeguard.returnn.configtext import generated_config
 
 
-def is_part(name: str, part: str) -> bool:
-    """Whether `builtin:layers/conv@sparse` is or lies in `builtin:layers/conv`, say."""
-    part = part.rstrip("/")
-    return name == part or part == BUILTIN or name.startswith((part + "/", part + "@"))
-
-
-def select(part: str, cache: Path) -> Iterator[tuple[Config, list[Mode] | None]]:
-    """The configs in a part of the corpus, each with its modes unless these are the default ones."""
-    chosen = {name: item for name, item in texts().items() if is_part(name, part)}
+def select(part: str, cache: Path) -> Iterator[tuple[Config, Mode | None]]:
+    """Yield the configs in a part of the corpus, each with its mode unless it has the default ones."""
+    chosen = {name: item for name, item in texts().items() if is_in_builtin_part(name, part)}
     if not chosen:
         raise UsageError(
             f"{part} is no part of the built-in corpus. Try builtin:models, builtin:frontend or builtin:layers/CLASS."
         )
-    for name, (text, modes) in chosen.items():
-        # Each has a folder of its own, as a build mirrors the folder of its config and the one above.
-        digest = hashlib.sha256(text).hexdigest()
-        path = cache / "corpus" / digest[:2] / digest[2:32] / "builtin.config"
-        if not path.is_file() or path.read_bytes() != text:
-            publish(path, text, durable=False)
-        touch(path.parent)
-        yield Config(name, path), modes
+    for name, (text, mode) in chosen.items():
+        path = generated_config(text, cache / "corpus", "builtin.config").path
+        yield Config(name, path, loaders=("frontend" if name.startswith(f"{BUILTIN}frontend/") else "netdict",)), mode
 
 
 @functools.cache
-def texts() -> dict[str, tuple[bytes, list[Mode] | None]]:
-    """Each config's text by its name. A sample is a config in each situation, so that none can hide another."""
-    configs: dict[str, tuple[bytes, list[Mode] | None]] = {
-        f"{BUILTIN}models/{path.stem}": (path.read_bytes(), None) for path in sorted(_FOLDER.glob("models/*.config"))
+def texts() -> dict[str, tuple[str, Mode | None]]:
+    """Return each config's text and mode by name. Each sample in each situation is a config, so none hides another."""
+    from shapeguard.returnn.corpus import frontend, layers, situations
+
+    models = sorted(Path(__file__).parent.glob("models/*.config"))
+    configs: dict[str, tuple[str, Mode | None]] = {
+        f"models/{path.stem}": (path.read_text("utf-8"), None) for path in models
     }
-    for sample in SAMPLES:
-        stem = f"{BUILTIN}layers/{sample.layer_class}@{sample.variant}{'.' * bool(sample.variant)}"
+    for sample in layers.SAMPLES:
         for name in sample.situations:
-            situation = SITUATIONS[name]
-            configs[stem + name] = situation.config(sample.layers).encode(), [situation.mode]
+            situation = situations.SITUATIONS[name]
+            configs[sample.config_name(name)] = situation.config(sample.layers), situation.mode
     for name, text in frontend.texts():
         # A sample's training differs from its evaluation by the train flag alone, which --values runs off and on.
-        configs[f"{BUILTIN}frontend/{name}"] = text.encode(), ["train"]
-    return configs
+        configs[f"frontend/{name}"] = text, "train"
+    return {BUILTIN + name: config for name, config in configs.items()}

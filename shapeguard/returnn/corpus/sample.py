@@ -26,6 +26,9 @@ class Sample:
     situations: list[str]
     layers: Net
 
+    def config_name(self, situation: str) -> str:
+        return f"layers/{self.layer_class}@" + (f"{self.variant}.{situation}" if self.variant else situation)
+
 
 def layer(layer_class: str, source: str | list[Any] | None = "x", /, **options: Any) -> dict[str, Any]:
     return {"class": layer_class, **({} if source is None else {"from": source}), **options}
@@ -41,7 +44,7 @@ def sample(
     but: str = "",
     **options: Any,
 ) -> Sample:
-    """`name` is `CLASS` or `CLASS.VARIANT`. `given` are other layers, and `but` the situations that RETURNN rejects."""
+    """Make the sample `CLASS` or `CLASS.VARIANT` for the situations `on`, less `but`. `given` are further layers."""
     layer_class, _, variant = name.partition(".")
     layers = {**(given or {}), "layer": layer(layer_class, source, **options, is_output_layer=True)}
     return Sample(layer_class, variant, [item for item in on.split() if item not in but.split()], layers)

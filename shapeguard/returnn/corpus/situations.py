@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from shapeguard.core.case import Mode
 from shapeguard.returnn.configtext import render
-from shapeguard.settings.options import Mode
 
 Net = dict[str, dict[str, Any]]
 
@@ -33,7 +33,7 @@ def _in_loop(layers: Net) -> Net:
 
 
 def _attending(layers: Net) -> Net:
-    """Inside a loop over the labels, as an attention's energies are: `x` has the time axis of the frames."""
+    """Put the layers into a loop over the labels, where `x` has the frames' time axis, as attention energies do."""
     unit: Net = {
         "output": {"class": "linear", "from": "data:source", "activation": None, "n_out": 8},
         "x": {"class": "combine", "kind": "add", "from": ["base:data", "output"]},

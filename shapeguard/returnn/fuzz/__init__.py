@@ -1,5 +1,1 @@
-"""Generates small networks that are likely to build."""
-
-from shapeguard.returnn.fuzz.networks import CLASSES, Network, generate
-
-__all__ = ["CLASSES", "Network", "generate"]
+"""Generates small random net dicts that are likely to build."""

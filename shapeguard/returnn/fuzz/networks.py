@@ -1,4 +1,4 @@
-"""Hypothesis draws an input's layout, a chain of layers on it, and the place of that chain in a network."""
+"""Draws networks with Hypothesis: an input's layout, a chain of layers on it, and where that chain sits."""
 
 import random
 import warnings
@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from shapeguard.core.case import Mode
 from shapeguard.returnn.corpus.layers import SAMPLES
 from shapeguard.returnn.corpus.situations import NEWEST_BEHAVIOR_VERSION, SITUATIONS, Net, Situation
-from shapeguard.returnn.fuzz.rules import RULES, SOURCE, Form, Pick, Step
-from shapeguard.settings.options import Mode
+from shapeguard.returnn.fuzz.rules import RULES, SOURCE, Pick, Step, TensorForm
 
 CLASSES = sorted({*RULES, *(sample.layer_class for sample in SAMPLES)})
 """A class without a rule is drawn from its samples in the built-in corpus."""
 _AROUND = {
-    "loop": Form(8, time=False),
-    "attention": Form(8),
-    "beam": Form(8),
-    "beam_loop": Form(8, time=False),
+    "loop": TensorForm(8, time=False),
+    "attention": TensorForm(8),
+    "beam": TensorForm(8),
+    "beam_loop": TensorForm(8, time=False),
 }
 
 
@@ -28,7 +28,7 @@ class Network:
 
 
 def generate(seed: int, count: int, only: Sequence[str], favoured: Sequence[str], scratch: Path) -> list[Network]:
-    """At most `count` networks. The last layer of each is one of `only`, or every other time a `favoured` one."""
+    """Return up to `count` networks. Each ends in a class of `only`, or else half of them in a `favoured` one."""
     import hypothesis
     from hypothesis import strategies
 
@@ -69,13 +69,13 @@ def _network(pick: Pick, pools: Sequence[Sequence[str]]) -> Network:
     situation, form = _situation(pick)
     layers = _chain(pick, form, layer_class)
     if not layers:
-        # Every rule takes this.
+        # Every rule accepts this input.
         situation = SITUATIONS["plain"]
-        layers = {"layer": _step(pick, Form(8), layer_class, "x")[0] | {"is_output_layer": True}}
+        layers = {"layer": _step(pick, TensorForm(8), layer_class, "x")[0] | {"is_output_layer": True}}
     return Network(situation.config(_in_subnetwork(layers) if pick(range(8)) == 7 else layers), situation.mode)
 
 
-def _situation(pick: Pick) -> tuple[Situation, Form]:
+def _situation(pick: Pick) -> tuple[Situation, TensorForm]:
     version = NEWEST_BEHAVIOR_VERSION if pick(range(8)) == 7 else None
     if pick(range(4)) == 3:
         name = pick(sorted(_AROUND))
@@ -83,7 +83,7 @@ def _situation(pick: Pick) -> tuple[Situation, Form]:
     size = pick((1, 4, 6, 8, 12))
     further: tuple[int | None, ...] = pick([(), (), (), (), (5,), (None,)])
     if not further and pick(range(8)) == 7:
-        return Situation({"dim": size, "sparse": True}, behavior_version=version), Form(size, sparse=True)
+        return Situation({"dim": size, "sparse": True}, behavior_version=version), TensorForm(size, sparse=True)
     axes = ["B", "T", *further, "F"]
     axes = pick([axes, axes, ["T", "B", *axes[2:]], ["B", "F", *axes[1:-1]]])
     data = {
@@ -91,11 +91,11 @@ def _situation(pick: Pick) -> tuple[Situation, Form]:
         "shape": tuple({"T": None, "F": size}.get(axis, axis) for axis in axes if axis != "B"),  # type: ignore[arg-type]
         **{f"{role}_dim_axis": axes.index(role[0].upper()) for role in ("batch", "time", "feature")},
     }
-    return Situation(data, behavior_version=version), Form(size, further=further)
+    return Situation(data, behavior_version=version), TensorForm(size, further=further)
 
 
-def _chain(pick: Pick, form: Form, last_class: str) -> Net | None:
-    """None if the last layer does not fit what the others give."""
+def _chain(pick: Pick, form: TensorForm, last_class: str) -> Net | None:
+    """Draw a chain of layers. Return None if `last_class` does not accept what the others give."""
     layers: Net = {}
     source = "x"
     for layer_class in [*[None] * pick((0, 0, 1, 2)), last_class]:
@@ -110,7 +110,7 @@ def _chain(pick: Pick, form: Form, last_class: str) -> Net | None:
     return layers
 
 
-def _step(pick: Pick, form: Form, layer_class: str, source: str) -> Step:
+def _step(pick: Pick, form: TensorForm, layer_class: str, source: str) -> Step:
     options, form = RULES[layer_class][1](pick, form)
     sources = [source if name == SOURCE else name for name in options.get("from", [SOURCE])]
     return {"class": layer_class, **options, "from": sources}, form

@@ -1,4 +1,4 @@
-"""A config as plain values, and the ways to make it smaller."""
+"""A draft: a config as plain values, from which layers and options can be removed."""
 
 import ast
 import copy
@@ -6,14 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from shapeguard.probe.protocol.literals import DIM_IMPORT, OPAQUE
+from shapeguard.probe.protocol.messages import Export
 from shapeguard.returnn import configtext
-from shapeguard.runner import Export
 
 Place = tuple[Any, ...]
 """The keys that lead to a value, such as `("network", "dec", "unit", "prob", "loss")`."""
 INNER = ("unit", "subnetwork")
-_OPAQUE = "#opaque"
-_IMPORT = "from returnn.tf.util.data import DimensionTag"
 
 
 @dataclass(frozen=True)
@@ -30,25 +29,25 @@ class Draft:
 
     def text(self, comment: str = "") -> str:
         body = configtext.render(self.values)
-        used = [line for line in self.definitions if line != _IMPORT and line.partition(" ")[0] in body]
-        return configtext.render(self.values, comment=comment, definitions=[_IMPORT, *used] if used else [])
+        used = [line for line in self.definitions if line.partition(" ")[0] in body]
+        return configtext.render(self.values, comment=comment, definitions=[DIM_IMPORT, *used] if used else [])
 
     def opaque(self) -> dict[Place, str]:
-        """The options and settings that cannot be written out, each with what it is."""
+        """Return the options and settings that cannot be written as source, each with what it is."""
         return {place: what for place in self.options() if (what := _opaque(self.at(place))) and place[-1] not in INNER}
 
     def layers(self) -> list[Place]:
         return list(_layers(self.values["network"], ("network",)))
 
     def options(self) -> list[Place]:
-        """Everything but layers that might be left out."""
+        """Return the places of all that might be removed, other than layers."""
         data = [("extern_data", key) for key in self.values.get("extern_data", ())]
         owners = [*self.layers(), *(place for place in data if isinstance(self.at(place), dict))]
         settings = [(key,) for key in self.values if key not in ("network", "extern_data")]
         return [*settings, *data, *((*owner, key) for owner in owners for key in self.at(owner) if key != "class")]
 
     def without(self, places: list[Place]) -> "Draft":
-        """A layer that goes hands its readers over to its own first source."""
+        """Return a copy without these places. The readers of a removed layer read its first source instead."""
         layers = set(self.layers())
         values = copy.deepcopy(self.values)
         for place in sorted(places, key=len, reverse=True):
@@ -85,7 +84,7 @@ def _layers(net: dict[str, Any], place: Place) -> Iterator[Place]:
 
 def _opaque(value: Any) -> str | None:
     if isinstance(value, dict):
-        return value.get(_OPAQUE) or _opaque(list(value.values()))
+        return value.get(OPAQUE) or _opaque(list(value.values()))
     return next(filter(None, map(_opaque, value)), None) if isinstance(value, list | tuple) else None
 
 

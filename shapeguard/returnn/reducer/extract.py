@@ -1,4 +1,4 @@
-"""Bold first steps of a reduction: a few layers around the cause, fed by inputs in place of what they read."""
+"""Extracts the changed layer from a network, and replaces its sources with inputs."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -11,8 +11,8 @@ from shapeguard.returnn.reducer.draft import INNER, Draft, Place, is_net, rename
 _FEW_LAYERS = 8
 
 
-def cuts(draft: Draft, layers: Mapping[str, Layer]) -> Iterator[Draft]:
-    """The smallest first, from the innermost net outwards, and last the whole. `layers` are the whole's, as built."""
+def extracts(draft: Draft, layers: Mapping[str, Layer]) -> Iterator[Draft]:
+    """Yield ever larger parts around the subject, and last the whole draft. `layers` are those of its snapshot."""
     place = _place_of_subject(draft)
     for depth in range(len(place), 0, -2):
         net, name = draft.at(place[: depth - 1]), place[depth - 1]
@@ -21,7 +21,9 @@ def cuts(draft: Draft, layers: Mapping[str, Layer]) -> Iterator[Draft]:
             network = {item: options for item, options in net.items() if item in kept}
             network[name] = {**net[name], "is_output_layer": True}
             subject = (draft.subject or "").removeprefix(prefix)
-            yield from _fed(Draft({**draft.values, "network": network}, draft.definitions, subject), prefix, layers)
+            yield from _with_inputs(
+                Draft({**draft.values, "network": network}, draft.definitions, subject), prefix, layers
+            )
     yield draft
 
 
@@ -34,7 +36,7 @@ def _place_of_subject(draft: Draft) -> Place:
 
 
 def _widening(net: dict[str, Any], name: str) -> Iterator[set[str]]:
-    """The layer, then its sources too, and so on. Past a few layers, all that is upstream comes at once."""
+    """Yield the layer alone, then with its sources, and so on. Past a few layers, all upstream ones come at once."""
     kept = {name}
     while True:
         wider = kept | {source for item in kept for source in _read_names(net[item]) if source in net}
@@ -45,8 +47,8 @@ def _widening(net: dict[str, Any], name: str) -> Iterator[set[str]]:
         kept = wider
 
 
-def _fed(part: Draft, prefix: str, layers: Mapping[str, Layer]) -> Iterator[Draft]:
-    """`part` comes from inside `prefix`. Give it an input for each layer that it reads and lacks."""
+def _with_inputs(part: Draft, prefix: str, layers: Mapping[str, Layer]) -> Iterator[Draft]:
+    """Give a part, taken from inside the layer `prefix`, an input for each layer that it reads and lacks."""
     network = part.values["network"]
     read = sorted({text for options in network.values() for text in _read_names(options, bare=False)} - network.keys())
     missing = {text: layer for text in read if (layer := _recorded(text, prefix, layers, set(network)))}
@@ -73,7 +75,7 @@ def _fed(part: Draft, prefix: str, layers: Mapping[str, Layer]) -> Iterator[Draf
 
 
 def _read_names(options: dict[str, Any], bare: bool = True) -> set[str]:
-    """Every text in a layer's options that may name a layer beside it. `bare` drops `prev:` and sub-layer paths."""
+    """Return every string in a layer's options that may name another layer. `bare` drops `prev:` and sub-layers."""
     texts = set() if "from" in options else {"data"}
     pending = [(value, key in INNER and is_net(value)) for key, value in options.items() if key != "class"]
     for value, inner in pending:
@@ -89,7 +91,7 @@ def _read_names(options: dict[str, Any], bare: bool = True) -> set[str]:
 
 
 def _recorded(text: str, prefix: str, layers: Mapping[str, Layer], kept: set[str]) -> Layer | None:
-    """The layer that `text` names from inside `prefix`, unless it is one of the `kept`."""
+    """Return the layer that `text` names from inside `prefix`, unless it is one of the `kept`."""
     if text.removeprefix("prev:").partition("/")[0] in kept:
         return None
     while text.startswith("base:"):

@@ -1,4 +1,4 @@
-"""A package's releases, from the package index that the user's own settings name."""
+"""Releases, named `pypi:VERSION`, from the package index that the user's own settings name."""
 
 import functools
 import json
@@ -12,36 +12,41 @@ from pathlib import Path
 import uv
 from packaging.version import InvalidVersion, Version
 
-from shapeguard.core.errors import UnfinishedError, UsageError
+from shapeguard.core.errors import SwappedError, UnfinishedError, UsageError
 from shapeguard.core.revision import RETURNN, Revision
-from shapeguard.system.processes import ProcessGroup
+from shapeguard.revisions.kinds import RevisionKind, Workspace
 
-# The commits of this day moved the code into the package.
+# RETURNN's commits of this day moved its code into the package.
 _FIRST_WITH_PACKAGE = Version("1.20200805")
 
 
-class Releases:
-    def __init__(self, processes: ProcessGroup, package: str) -> None:
-        self._processes, self._package = processes, package
+class Releases(RevisionKind):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self._processes, self._package = workspace.processes, workspace.package
 
-    def resolve(self, name: str) -> Revision:
-        if name == "latest":
-            return self._release(self._versions[-1])
+    def resolve(self, name: str) -> Revision | None:
+        if not name.startswith("pypi:"):
+            return None
         try:
-            return self._release(Version(name))
+            return self._release(self._versions[-1] if name == "pypi:latest" else Version(name.removeprefix("pypi:")))
         except InvalidVersion:
-            raise UsageError(f"pypi:{name} is no version. Write pypi:1.20210922.145802 or pypi:latest.") from None
+            raise UsageError(f"{name} is no version. Write pypi:1.20210922.145802 or pypi:latest.") from None
 
-    def between(self, first: Revision, last: Revision) -> list[Revision]:
-        """In order of version, without the two ends."""
-        low, high = Version(first.release or ""), Version(last.release or "")
-        return [self._release(version) for version in self._versions if low < version < high]
+    def between(self, good: Revision, bad: Revision) -> list[Revision] | None:
+        if not good.release or not bad.release:
+            return None
+        low, high = Version(good.release), Version(bad.release)
+        if low > high:
+            raise SwappedError(good.label, bad.label)
+        return [self._release(version) for version in self._versions if low < version < high] if low < high else []
 
     def _release(self, version: Version) -> Revision:
         day = re.match(r"1\.(\d{4})(\d\d)(\d\d)\.", str(version))
         content = None if self._package == RETURNN and day and version < _FIRST_WITH_PACKAGE else f"pypi-{version}"
-        fetch = functools.partial(self._fetch, version)
-        return Revision("release", f"pypi:{version}", content, fetch, date="-".join(day.groups()) if day else "")
+        packages = self.workspace.packages(content, functools.partial(self._fetch, version))
+        name, date = f"pypi:{version}", "-".join(day.groups()) if day else ""
+        return Revision("release", name, name, self.workspace.environment, packages, release=str(version), date=date)
 
     @functools.cached_property
     def _versions(self) -> list[Version]:
@@ -54,7 +59,7 @@ class Releases:
 
     @functools.cached_property
     def _uv_environ(self) -> dict[str, str]:
-        """uv does not read pip's settings, so it is told of pip's index unless it has been given its own."""
+        """The variables for uv. It does not read pip's settings, so it gets pip's index unless it has its own."""
         environ = dict(os.environ)
         if not {"UV_DEFAULT_INDEX", "UV_INDEX_URL"} & environ.keys():
             index = environ.get("PIP_INDEX_URL") or self._pip("config", "get", "global.index-url")
@@ -81,8 +86,8 @@ class Releases:
         shutil.move(Path(folder, self._package), target)
 
 
-def commit_of(package: Path) -> str | None:
-    """The short sha that a released package was made from."""
+def release_commit(package: Path) -> str | None:
+    """Return the short sha that a release of RETURNN says it was made from."""
     info = package / "_setup_info_generated.py"
     match = re.search(r"\+git\.([0-9a-f]+)", info.read_text()) if info.is_file() else None
     return match[1] if match else None

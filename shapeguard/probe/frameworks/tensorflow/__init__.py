@@ -1,1 +1,50 @@
-"""Runs a built TensorFlow network on seeded inputs and parameters, and reads its tensors."""
+"""Runs a finished TensorFlow 1 graph on seeded variables, and reads its tensors, also inside loops and branches."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import inspect
+import os
+import sys
+from typing import Any
+
+from ...standins import library_names
+from . import tf1_names
+
+
+def import_framework() -> None:
+    if importlib.util.find_spec("tf_keras"):
+        os.environ["TF_USE_LEGACY_KERAS"] = "1"
+    import tensorflow as tf
+
+    # TensorFlow loads Keras on first use, which would otherwise happen once for each revision.
+    with contextlib.suppress(ImportError, AttributeError):
+        tf.compat.v1.nn.rnn_cell.RNNCell  # noqa: B018
+    tf.debugging.disable_traceback_filtering()
+    # The table of kernels is filled on first use too. No op may be made here: that starts a thread.
+    from tensorflow.python.framework import kernels
+
+    kernels.get_registered_kernels_for_op("Mul")
+    _skip_deep_stacks()
+    library_names.install()
+    tf1_names.install()
+
+
+def _skip_deep_stacks() -> None:
+    """Keep TensorFlow from saving deep Python stacks with its ops, which costs a recursive build quadratic time."""
+    from tensorflow.python.framework import error_interpolation, ops
+
+    usual = ops._create_c_op
+
+    def create(*args: Any, **options: Any) -> Any:
+        try:
+            sys._getframe(1000)
+        except ValueError:
+            return usual(*args, **options)
+        return usual(*args, **{**options, "extract_traceback": False})
+
+    if "extract_traceback" in inspect.signature(usual).parameters:
+        ops._create_c_op = create
+    # This would quote the stack of an op that fails.
+    error_interpolation.interpolate_graph = lambda message, graph: message

@@ -1,4 +1,4 @@
-"""Edits to a finished graph. RETURNN uses TensorFlow 1's control flow, in which a loop is part of the one graph."""
+"""Inspects and edits a finished graph with TensorFlow 1's control flow, in which a loop is part of the one graph."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ from typing import Any, Callable, Collection, Iterable, Iterator
 import numpy
 import tensorflow as tf
 
-from ...loaders.netdict.standins import native_ops
 from ...numerics import seeded
+
+stand_in_ops: dict[Any, str] = {}
+"""The ops that a loader has put in the place of real ones. Each has the reason why it cannot run."""
 
 
 def context_of(tensor: Any) -> Any:
-    """The loop or the branch in which alone the tensor exists, if any."""
+    """Return the loop or the branch outside which the tensor does not exist, if any."""
     op = tensor.op
     context = op._control_flow_context
     return context.outer_context if context is not None and op.type in ("Exit", "RefExit") else context
@@ -46,16 +48,16 @@ def downstream(ops: Iterable[Any], not_past: Collection[str] = ()) -> set[Any]:
 
 
 def reads_values(tensor: Any, sources: Iterable[Any]) -> bool:
-    """Whether the tensor depends on more of the sources than their shapes."""
+    """Return whether the tensor depends on the values of the sources, and not only on their shapes."""
     return tensor.op in downstream((source.op for source in sources), not_past=("Shape", "NextIteration"))
 
 
-def made_by(layer: Any) -> list[Any]:
-    return [op for op in tf.compat.v1.get_default_graph().get_operations() if f"/{layer.name}/" in f"/{op.name}"]
+def ops_in_scope(scope: str) -> list[Any]:
+    return [op for op in tf.compat.v1.get_default_graph().get_operations() if f"/{scope}/" in f"/{op.name}"]
 
 
 def tap(tensors: list[Any], context: Any) -> list[list[Any]] | None:
-    """A list that gets the tensors' values each time that their loop or branch runs. None if there is no way in."""
+    """Return a list that gets the tensors' values each time that their loop or branch runs, or None if it cannot."""
     gate = _gate(context)
     if gate is None:
         return None
@@ -72,7 +74,7 @@ def tap(tensors: list[Any], context: Any) -> list[list[Any]] | None:
 
 @functools.lru_cache(maxsize=None)
 def _gate(context: Any) -> Any:
-    """The op that ends a step of the loop, by passing its counter on, or a new one that the branch's result passes."""
+    """Return an op that runs whenever the context does: a loop's counter update, or a new op on a branch's result."""
     if context.IsWhileContext():
         merge = next(op for op in context.loop_enters[0].consumers() if op.type == "Merge")
         return merge.inputs[1].op
@@ -101,7 +103,7 @@ def _after(context: Any) -> set[Any]:
 
 
 def reaches(tensor: Any, other: Any) -> bool:
-    """Whether `other` can be read where and when `tensor` is."""
+    """Return whether `other` can be read in the loop or branch of `tensor`."""
     if other.graph is not tf.compat.v1.get_default_graph():
         return False
     context = context_of(tensor)
@@ -132,9 +134,9 @@ def fix_draws(ops: Iterable[Any]) -> dict[int, Any]:
 
 
 def may_vary(ops: Iterable[Any]) -> bool:
-    """Whether something is left that could draw numbers: Python code, or a distribution that is not fixed."""
+    """Return whether an op can draw numbers despite `fix_draws`: Python code, or another distribution."""
     return any(
-        (op.type.endswith("PyFunc") and op not in native_ops.placeholders)
+        (op.type.endswith("PyFunc") and op not in stand_in_ops)
         or (op.type.startswith(("Random", "Parameterized")) and op.type not in _DRAWS)
         or op.type.endswith("CandidateSampler")
         for op in ops

@@ -1,1 +1,39 @@
-"""Observes the module calls of a PyTorch model."""
+"""Runs a step of a PyTorch model on seeded variables, and records each call of a module as a layer."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from ...standins import library_names, used
+
+
+def import_framework() -> None:
+    import torch
+
+    torch.set_num_threads(1)
+    library_names.install()
+    _keep_tensors_on_cpu()
+    importlib.import_module(".observer", __name__)
+
+
+def _keep_tensors_on_cpu() -> None:
+    """Stand in for a GPU: a tensor that is sent to one stays where it is."""
+    import torch
+
+    def on_cpu(argument: Any) -> Any:
+        if isinstance(argument, (str, torch.device)) and str(argument).startswith("cuda"):
+            used.add("GPU")
+            return "cpu"
+        if isinstance(argument, type) and argument.__module__ == "torch.cuda":
+            used.add("GPU")
+            return getattr(torch, argument.__name__)
+        return argument
+
+    def patched(usual: Any) -> Any:
+        return lambda tensor, *args, **named: usual(
+            tensor, *map(on_cpu, args), **{key: on_cpu(named[key]) for key in named}
+        )
+
+    torch.Tensor.to, torch.Tensor.type = patched(torch.Tensor.to), patched(torch.Tensor.type)
+    torch.Tensor.cuda = lambda tensor, *args, **options: tensor.to("cuda")

@@ -1,4 +1,4 @@
-"""Follows data through PyTorch's operations, and makes each random draw give one quantile, as for net dicts."""
+"""Follows data through PyTorch's operations, and makes each random draw give a fixed quantile."""
 
 from __future__ import annotations
 
@@ -17,10 +17,12 @@ class Flow(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self._origins: dict[Any, frozenset[str]] = {}
+        self.own_error: Exception | None = None
+        """An exception in our bookkeeping. It is kept here, since the model could catch it or be blamed for it."""
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        """Else PyTorch imports its compiler, which takes seconds."""
+        """Keep PyTorch from importing its compiler, which takes seconds."""
         return False
 
     def origins(self, raw: Any) -> frozenset[str]:
@@ -33,14 +35,16 @@ class Flow(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         result = operation(*args, **kwargs)
-        draw = _DRAWS.get(operation.overloadpacket.__name__.rstrip("_"))
-        if draw:
-            names = (argument.name for argument in operation._schema.arguments)
-            result.copy_(torch.as_tensor(draw(result, {**dict(zip(names, args)), **kwargs})))
-        origins = frozenset().union(*map(self.origins, _tensors([args, list(kwargs.values())])))
-        if origins:
-            for raw in _tensors([result]):
+        try:
+            draw = _DRAWS.get(operation.overloadpacket.__name__.rstrip("_"))
+            if draw:
+                names = (argument.name for argument in operation._schema.arguments)
+                result.copy_(torch.as_tensor(draw(result, {**dict(zip(names, args)), **kwargs})))
+            origins = frozenset().union(*map(self.origins, _tensors([args, list(kwargs.values())])))
+            for raw in _tensors([result]) if origins else ():
                 self.set_origins(raw, origins)
+        except Exception as error:
+            self.own_error = error
         return result
 
 

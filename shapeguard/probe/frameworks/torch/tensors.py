@@ -1,66 +1,93 @@
-"""What is kept of a tensor at the moment at which it passes, whether it has dim tags or not."""
+"""Reads the tensors and modules of plain PyTorch. A loader extends `Adapter` for a library that wraps them."""
 
 from __future__ import annotations
 
-import contextlib
-import sys
-from dataclasses import dataclass, field
-from typing import Any
+import dataclasses
+from typing import Any, Hashable, Iterator, NamedTuple
 
 import numpy
 import torch
 
-from ...numerics.fingerprint import placed
-from .model import dtype_name
+
+class DimInfo(NamedTuple):
+    key: Hashable
+    """Equal for tags of the same dim."""
+    size: int | None
+    is_batch: bool
 
 
-def is_tagged(value: Any) -> bool:
-    return isinstance(value, sys.modules["returnn.tensor"].Tensor)
+@dataclasses.dataclass
+class CapturedTensor:
+    """A tensor as it was at the moment at which it entered or left a module."""
 
-
-def is_tensor(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) or (is_tagged(value) and value.dtype != "string")
-
-
-def raw_of(tensor: Any) -> Any:
-    return tensor.raw_tensor if is_tagged(tensor) else tensor
-
-
-def array_of(raw: Any) -> Any:
-    if not isinstance(raw, torch.Tensor) or raw.layout != torch.strided or raw.is_nested:
-        return None
-    return numpy.array((raw.float() if raw.dtype == torch.bfloat16 else raw).detach().resolve_conj().numpy())
-
-
-@dataclass
-class Taken:
     shape: tuple[int | None, ...]
     dtype: str
     array: Any
     dims: tuple[Any, ...] | None = None
+    """The library's dim tags, if the tensor has any."""
     feature_axis: int | None = None
     sparse_dim: Any = None
-    lengths: dict[int, Any] = field(default_factory=dict)
+    lengths: dict[int, Any] = dataclasses.field(default_factory=dict)
 
-    @classmethod
-    def of(cls, tensor: Any, values: bool) -> Taken:
-        raw = raw_of(tensor)
-        array = array_of(raw) if values else None
-        if not is_tagged(tensor):
-            return cls((None,) * raw.dim() if raw.is_nested else tuple(raw.shape), dtype_name(raw), array)
-        shape = tuple(raw.shape) if isinstance(raw, torch.Tensor) else tuple(dim.dimension for dim in tensor.dims)
-        return cls(shape, str(tensor.dtype), array, tuple(tensor.dims), tensor.feature_dim_axis, tensor.sparse_dim)
 
-    def read_lengths(self) -> None:
-        """Call this after the step, as RETURNN computes some only when asked, and before the dims are reset."""
-        dims = self.dims or ()
-        for axis, dim in enumerate(dims):
-            if dim.dimension is None and not dim.is_batch_dim() and self.array is not None:
-                if dim.dyn_size_ext is None or dim.dyn_size_ext.raw_tensor is None:
-                    with contextlib.suppress(Exception):
-                        dim.complete_dyn_size()
-                sizes = None if dim.dyn_size_ext is None else array_of(dim.dyn_size_ext.raw_tensor)
-                if sizes is not None:
-                    along = [dims.index(own) if own in dims else None for own in dim.dyn_size_ext.dims]
-                    sizes = placed(sizes, along, self.array.shape)
-                self.lengths[axis] = numpy.full([1] * len(dims), self.shape[axis]) if sizes is None else sizes
+class ModuleVariable(NamedTuple):
+    name: str
+    raw: Any
+    is_state: bool
+    """Whether the module keeps or computes it, and does not learn it."""
+    first_axis_is_input: bool = False
+
+
+class Adapter:
+    module_classes: tuple[type, ...] = (torch.nn.Module,)
+
+    def variables(self, module: Any) -> Iterator[ModuleVariable]:
+        """Yield the module's own variables that a checkpoint holds."""
+        yield from (ModuleVariable(name, raw, False) for name, raw in module.named_parameters(recurse=False))
+        for name, raw in module.named_buffers(recurse=False):
+            if name not in module._non_persistent_buffers_set:
+                yield ModuleVariable(name, raw, True)
+
+    def is_tensor(self, value: Any) -> bool:
+        return isinstance(value, torch.Tensor)
+
+    def raw(self, tensor: Any) -> Any:
+        return tensor
+
+    def capture(self, tensor: Any, values: bool) -> CapturedTensor:
+        shape = (None,) * tensor.dim() if tensor.is_nested else tuple(tensor.shape)
+        return CapturedTensor(shape, dtype_name(tensor), array_of(tensor) if values else None)
+
+    def read_lengths(self, captured: CapturedTensor) -> None:
+        """Fill in the sequence lengths from the dim tags. This is called once the step has ended."""
+
+    def describe_dim(self, tag: Any) -> DimInfo:
+        raise TypeError("plain tensors have no dim tags")
+
+    def contents(self, value: Any) -> Any:
+        """Return a container's items as a dict, list or tuple. Any other result means that it is no container."""
+        if dataclasses.is_dataclass(value):
+            return {item.name: getattr(value, item.name, None) for item in dataclasses.fields(value)}
+        return value
+
+    def tensors_in(self, value: Any, key: str = "", in_list: bool = False) -> Iterator[tuple[str, Any, bool]]:
+        """Yield each tensor with its path, such as `[1][h]`, and whether that passes a list item after the first."""
+        if self.is_tensor(value):
+            yield key, value, in_list
+        elif key.count("[") < 6 and not isinstance(value, (*self.module_classes, type)):
+            value = self.contents(value)
+            if isinstance(value, (dict, list, tuple)):
+                for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+                    is_later_item = isinstance(value, list) and name != 0
+                    yield from self.tensors_in(item, f"{key}[{name}]", in_list or is_later_item)
+
+
+def dtype_name(raw: Any) -> str:
+    return str(raw.dtype).rpartition(".")[2]
+
+
+def array_of(raw: Any) -> Any:
+    """Copy a dense tensor into a numpy array. Return None for any other."""
+    if not isinstance(raw, torch.Tensor) or raw.layout != torch.strided or raw.is_nested:
+        return None
+    return numpy.array((raw.float() if raw.dtype == torch.bfloat16 else raw).detach().resolve_conj().numpy())

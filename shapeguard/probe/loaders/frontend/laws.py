@@ -1,4 +1,4 @@
-"""The laws that make sense for a module of the frontend: each call is made again, with other inputs."""
+"""Tries the laws that apply to a module of the frontend, by repeating each of its calls on altered inputs."""
 
 from __future__ import annotations
 
@@ -6,16 +6,19 @@ import dataclasses
 import functools
 from typing import Any, Callable
 
+import returnn.frontend as rf
 import torch
+from returnn.tensor import Dim, Tensor
 
 from ... import failure
-from ...frameworks.torch.calls import Call, Recorder, tensors_in
+from ...frameworks.torch.calls import Call, Recorder
 from ...frameworks.torch.flow import Flow
-from ...frameworks.torch.model import frontend
-from ...frameworks.torch.tensors import Taken, is_tagged
+from ...frameworks.torch.tensors import Adapter, CapturedTensor
 from ...numerics import fingerprint
 from ...numerics.fingerprint import Padded
-from ..returnn.trials import NotTried, Trial, violated
+from ...protocol.messages import Trial, VariantValues
+from ...protocol.snapshot import BATCH, Shape
+from ..returnn.trials import NotTried, attempt, violated
 
 _INAPPLICABLE = {
     "beam": "a module's beam is a dim like any other",
@@ -24,16 +27,14 @@ _INAPPLICABLE = {
 }
 
 
-def try_all(recorder: Recorder, values: bool) -> list[dict[str, Any]]:
+def try_all(adapter: Adapter, values: bool, recorder: Recorder) -> list[Trial]:
     trials = []
     for name, call in recorder.calls.items():
         found = {law: Trial("not_tried", why) for law, why in _INAPPLICABLE.items()}
         for law in (declared_output, axis_order, unrelated_dims):
-            try:
-                found[law.__name__] = law(_Again(call, values))
-            except NotTried as reason:
-                found[law.__name__] = Trial("not_tried", str(reason))
-        trials += [trial.record(name, type(call.module).__name__, law) for law, trial in found.items()]
+            found[law.__name__] = attempt(lambda law, call: law(_RepeatedCall(adapter, call, values)), law, call)
+        layer_class = type(call.module).__name__
+        trials += [dataclasses.replace(found[law], layer=name, layer_class=layer_class, law=law) for law in found]
     return trials
 
 
@@ -42,17 +43,19 @@ class _Result:
     given: str
     outputs: list[Any]
     dims: list[list[str]]
-    """For each output, a text for each axis that is the same for the same dim in another result."""
+    """For each output, a key for each axis that is the same for the same dim in another result."""
 
     def __str__(self) -> str:
         return f"{self.given} gives {' and '.join(map(_shape, self.outputs))}"
 
 
-class _Again:
-    def __init__(self, call: Call, values: bool) -> None:
-        self.values, self._call = values, call
+class _RepeatedCall:
+    """Repeats one call of a module. `control` is the result on the unaltered inputs."""
+
+    def __init__(self, adapter: Adapter, call: Call, values: bool) -> None:
+        self.values, self._adapter, self._call = values, adapter, call
         self.inputs = [tensor for tensor, _ in call.inputs.values()]
-        if not call.arguments or not self.inputs or not all(map(is_tagged, self.inputs)):
+        if not call.arguments or not self.inputs or not all(isinstance(item, Tensor) for item in self.inputs):
             raise NotTried("it is no call of a module on tensors with dim tags")
         self._dims = [dim for tensor in self.inputs for dim in tensor.dims]
         control = self.run(lambda tensor: tensor)
@@ -61,13 +64,13 @@ class _Again:
         self.control = control
 
     def run(self, alter: Callable[[Any], Any]) -> _Result | str:
-        """The text is that of a failure."""
+        """Call the module on altered inputs. Return the result, or a text that describes the failure."""
         import tree
 
         given = []
 
         def altered(item: Any) -> Any:
-            if not is_tagged(item):
+            if not isinstance(item, Tensor):
                 return item
             given.append(alter(item))
             self._dims += [dim for dim in given[-1].dims if dim not in self._dims]
@@ -81,48 +84,52 @@ class _Again:
         except Exception as error:
             if failure.is_environmental(error):
                 raise
-            return f"{shapes} fails: {failure.summary(error, [])}"
-        outputs = [tensor for _, tensor, _ in tensors_in(result) if is_tagged(tensor)]
-        return _Result(shapes, outputs, [list(map(self.text, tensor.dims)) for tensor in outputs])
+            return f"{shapes} fails: {failure.summary(error)}"
+        outputs = [tensor for _, tensor, _ in self._adapter.tensors_in(result) if isinstance(tensor, Tensor)]
+        return _Result(shapes, outputs, [list(map(self.key, tensor.dims)) for tensor in outputs])
 
-    def text(self, dim: Any) -> str:
+    def key(self, dim: Any) -> str:
         return f"dim {self._dims.index(dim)}" if dim in self._dims else str(dim.dimension)
+
+    def capture(self, tensor: Any) -> CapturedTensor:
+        captured = self._adapter.capture(tensor, True)
+        self._adapter.read_lengths(captured)
+        return captured
+
+    def fingerprint(self, result: _Result) -> VariantValues:
+        captured = list(map(self.capture, result.outputs))
+        tensors = [[Padded(item.array, dims, item.lengths)] for item, dims in zip(captured, result.dims)]
+        return VariantValues(result.given, captured[0].dtype, fingerprint.of(tensors))
 
 
 def _shape(tensor: Any) -> str:
-    sizes = ("B" if dim.is_batch_dim() else str(dim.dimension or "?") for dim in tensor.dims)
-    return "[" + ", ".join("F=" * (axis == tensor.feature_dim_axis) + size for axis, size in enumerate(sizes)) + "]"
+    sizes = tuple(BATCH if dim.is_batch_dim() else dim.dimension for dim in tensor.dims)
+    return str(Shape(sizes, feature_axis=tensor.feature_dim_axis))
 
 
-def declared_output(again: _Again) -> Trial:
-    for tensor in again.control.outputs:
-        taken = Taken.of(tensor, True)
-        taken.read_lengths()
-        fits = all(dim.dimension in (None, size) for dim, size in zip(tensor.dims, taken.shape))
-        if not fits or any(
-            sizes.size and sizes.max() > taken.array.shape[axis] for axis, sizes in taken.lengths.items()
-        ):
-            return violated(
-                "its tensor does not fit its dims or their lengths",
-                f"declared: {_shape(tensor)}",
-                f"run: {list(taken.shape)}",
-            )
+def declared_output(call: _RepeatedCall) -> Trial:
+    for tensor in call.control.outputs:
+        real = call.capture(tensor)
+        fits = all(dim.dimension in (None, size) for dim, size in zip(tensor.dims, real.shape))
+        if not fits or any(sizes.size and sizes.max() > real.array.shape[axis] for axis, sizes in real.lengths.items()):
+            message = "its tensor does not fit its dims or their lengths"
+            return violated(message, f"declared: {_shape(tensor)}", f"run: {list(real.shape)}")
     return Trial("holds")
 
 
-def axis_order(again: _Again) -> Trial:
-    control = again.control
-    if all(len(tensor.dims) < 2 for tensor in again.inputs):
+def axis_order(call: _RepeatedCall) -> Trial:
+    control = call.control
+    if all(len(tensor.dims) < 2 for tensor in call.inputs):
         raise NotTried("it has no input with two axes")
     results = [control]
     for reverse in (True, False):
-        result = again.run(functools.partial(_permuted, reverse))
+        result = call.run(functools.partial(_permuted, reverse))
         if isinstance(result, str):
             return violated("it rejects its inputs in another order", str(control), result)
-        if _facets(result, []) != _facets(control, []):
+        if _facets(result) != _facets(control):
             return violated("its dims or roles depend on the order of its inputs' axes", str(control), str(result))
         results.append(result)
-    return Trial("holds", numbers=[_numbers(result) for result in results] if again.values else [])
+    return Trial("holds", variants=tuple(map(call.fingerprint, results)) if call.values else ())
 
 
 def _permuted(reverse: bool, tensor: Any) -> Any:
@@ -133,35 +140,25 @@ def _permuted(reverse: bool, tensor: Any) -> Any:
     return moved
 
 
-def _facets(result: _Result, extra: list[str]) -> list[object]:
+def _facets(result: _Result) -> list[object]:
     return [
-        (sorted(dims + extra), None if tensor.feature_dim_axis is None else dims[tensor.feature_dim_axis], tensor.dtype)
+        (sorted(dims), None if tensor.feature_dim_axis is None else dims[tensor.feature_dim_axis], tensor.dtype)
         for tensor, dims in zip(result.outputs, result.dims)
     ]
 
 
-def _numbers(result: _Result) -> list[Any]:
-    takens = [Taken.of(tensor, True) for tensor in result.outputs]
-    for taken in takens:
-        taken.read_lengths()
-    tensors = [[Padded(taken.array, dims, taken.lengths)] for taken, dims in zip(takens, result.dims)]
-    return [result.given, takens[0].dtype, fingerprint.of(tensors)]
-
-
-def unrelated_dims(again: _Again) -> Trial:
-    from returnn.tensor import Dim, Tensor
-
-    control = again.control
+def unrelated_dims(call: _RepeatedCall) -> Trial:
+    control = call.control
     batch = next((dim for dim in control.outputs[0].dims if dim.is_batch_dim()), None)
-    if batch is None or all(batch not in tensor.dims for tensor in again.inputs):
+    if batch is None or all(batch not in tensor.dims for tensor in call.inputs):
         raise NotTried("no batch dim passes through it")
     lengths = torch.full([int(batch.get_dim_value())], 2, dtype=torch.int32)
     dynamic = Dim(Tensor("further", dims=[batch], dtype="int32", raw_tensor=lengths))
     for kind, further in (("static", Dim(2, name="further")), ("dynamic", dynamic)):
-        result = again.run(functools.partial(_extended, batch, further))
+        result = call.run(functools.partial(_extended, batch, further))
         if isinstance(result, str):
             return violated(f"it rejects a further {kind} dim", str(control), result)
-        if sorted(result.dims[0]) != sorted([*control.dims[0], again.text(further)]):
+        if sorted(result.dims[0]) != sorted([*control.dims[0], call.key(further)]):
             return violated(f"a further {kind} dim does not pass through it", str(control), str(result))
     return Trial("holds")
 
@@ -169,6 +166,6 @@ def unrelated_dims(again: _Again) -> Trial:
 def _extended(batch: Any, dim: Any, tensor: Any) -> Any:
     if batch not in tensor.dims:
         return tensor
-    wider = frontend().expand_dim(tensor, dim)
+    wider = rf.expand_dim(tensor, dim)
     wider.feature_dim = tensor.feature_dim
     return wider

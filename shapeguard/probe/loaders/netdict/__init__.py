@@ -1,110 +1,86 @@
-"""The backend for net dicts, on TensorFlow."""
+"""Loads a RETURNN config that has a net dict, and builds its TensorFlow graph."""
 
 from __future__ import annotations
 
-import contextlib
+import dataclasses
 import importlib
-import importlib.util
-import os
+import linecache
 import sys
 from typing import Any
 
 from ... import failure
-from ... import loaders as backends
-from ...frameworks.tensorflow import tf1_names
-from ...standins import library_names
-from ..returnn import eras
-from ..returnn.config import LoadedConfig
-from . import export, facets, signature
-from .standins import checkpoints, gpu, native_ops
+from ...protocol.messages import Build, Job
+from ...protocol.snapshot import Snapshot
+from ...standins import used
+from ..returnn import ReturnnLoader, eras
+from . import export, layers, native_ops, signature
 from .walk import Walk
 
-MODULES = ("tf/layers/*.py", "tf/network.py", "tf/util/basic.py", "tf/util/data.py", "tensor/*.py", "util/basic.py")
-"""The large ones that every case imports."""
 
+class Loader(ReturnnLoader):
+    LARGE_MODULES = tuple(
+        f"returnn/{name}.py"
+        for name in ("tf/layers/*", "tf/network", "tf/util/basic", "tf/util/data", "tensor/*", "util/basic")
+    )
 
-def import_library() -> None:
-    if importlib.util.find_spec("tf_keras"):
-        os.environ["TF_USE_LEGACY_KERAS"] = "1"
-    import tensorflow as tf
+    @classmethod
+    def import_revision(cls, folders: dict[str, str]) -> None:
+        super().import_revision(folders)
+        for name in ("pretrain", "tf.network", "tf.layers.basic", "tf.layers.rec", "tf.native_op"):
+            importlib.import_module("returnn." + name)
+        eras.select_tensorflow()
+        # The first look-up imports the remaining modules of layers.
+        importlib.import_module("returnn.tf.network").get_layer_class("copy")
 
-    # TensorFlow loads Keras on first use, which would otherwise be once a revision.
-    with contextlib.suppress(ImportError, AttributeError):
-        tf.compat.v1.nn.rnn_cell.RNNCell  # noqa: B018
-    tf.debugging.disable_traceback_filtering()
-    # The table of kernels is filled on first use too. No op may be made here: that starts a thread.
-    from tensorflow.python.framework import kernels
+    def __init__(self, job: Job, compiled_ops: str) -> None:
+        super().__init__(job, compiled_ops)
+        _skip_checkpoints()
+        _stand_in_for_gpu()
+        native_ops.install(compiled_ops if job.values else None)
 
-    kernels.get_registered_kernels_for_op("Mul")
-    _spare_deep_stacks()
-    library_names.install()
-    library_names.install_for_tensorflow()
-    tf1_names.install()
+    def default_modes(self) -> tuple[str, ...]:
+        return ("train", "search") if self.loaded.can_search else ("train",)
 
+    def build_loaded(self) -> Build:
+        job, loaded = self.job, self.loaded
+        with failure.config_code(eras.layer_under_construction):
+            if loaded.config.has("get_model"):
+                raise failure.WrongLoader("frontend")
+            if job.optional_config and not loaded.has_network():
+                raise failure.NoSuchCase("defines no network")
+            net_dict = loaded.net_dict(job.epoch)
+            if self.lacks_optional_mode():
+                raise failure.NoSuchCase(f"the network has no use for the mode {job.mode}")
+        exported = export.network(loaded.config, net_dict) if job.task == "export" else None
+        loaded.watch_reads()
+        with failure.config_code(eras.layer_under_construction):
+            network = self._construct(net_dict)
+        walk = Walk(network)
+        found = layers.read(walk)
+        signatures = {name: signature.of(layer) for name, layer in walk.layers.items()}
+        if exported:
+            exported = dataclasses.replace(exported, settings=export.settings(loaded))
+        # These two import TensorFlow, which the server has not loaded yet when it imports this module.
+        if job.task == "laws":
+            from .laws import try_all
 
-def _spare_deep_stacks() -> None:
-    """TensorFlow keeps the Python stack of each op, and RETURNN recurses once a layer: quadratic in the depth."""
-    from tensorflow.python.framework import error_interpolation, ops
+            return Build(Snapshot(found), signatures, try_all(walk, job.values))
+        if job.values:
+            from .values import with_values
 
-    usual = ops._create_c_op
-    none = eras.accepted(usual, extract_traceback=False)
+            found = with_values(walk, found)
+        return Build(Snapshot(found), signatures, export=exported)
 
-    def create(*args: Any, **options: Any) -> Any:
-        try:
-            sys._getframe(1000)
-        except ValueError:
-            return usual(*args, **options)
-        return usual(*args, **{**options, **none})
-
-    ops._create_c_op = create
-    # This would quote the stack of an op that fails.
-    error_interpolation.interpolate_graph = lambda message, graph: message
-
-
-def import_returnn() -> None:
-    for name in ("pretrain", "tf.network", "tf.layers.basic", "tf.layers.rec", "tf.native_op"):
-        importlib.import_module("returnn." + name)
-    eras.select_tensorflow()
-    # The first look-up imports the remaining modules of layers.
-    importlib.import_module("returnn.tf.network").get_layer_class("copy")
-
-
-class Case:
-    def __init__(self, job: dict[str, Any], loaded: LoadedConfig, compiled: str) -> None:
-        self._job, self._loaded = job, loaded
-        self._export: dict[str, Any] = {}
-        checkpoints.install()
-        gpu.install_for_tensorflow()
-        native_ops.install(compiled if job["values"] else None)
-
-    def lacks_mode(self) -> bool:
-        """Whether the mode is one that the config, as far as it has got, is not known to have."""
-        return bool(self._job["mode"] == "eval" or (self._job["mode"] == "search" and not self._loaded.can_search))
-
-    def layer_of(self, error: BaseException) -> str | None:
-        return failure.innermost(error, eras.layer_under_construction)
-
-    def construct(self) -> None:
-        """An exception from here is the config's."""
+    def _construct(self, net_dict: dict[str, Any]) -> Any:
         from returnn.tf.network import ExternData, TFNetwork
         from returnn.tf.util.basic import get_global_train_flag_placeholder
 
-        job, loaded = self._job, self._loaded
-        config, mode = loaded.config, job["mode"]
-        if config.has("get_model"):
-            raise backends.Elsewhere("frontend")
-        if job["if_network"] and not loaded.has_network():
-            raise failure.PassedOver("defines no network")
-        net_dict = loaded.net_dict(job["epoch"])
-        if job["if_mode"] and self.lacks_mode():
-            raise failure.PassedOver(f"the network has no use for the mode {mode}")
-        if job["task"] == "export":
-            self._export = export.network(loaded, net_dict)
-        loaded.watch_reads()
+        config, mode = self.loaded.config, self.job.mode
         extern_data = ExternData()
-        extern_data.init_from_config(config, **eras.placeholder_options(extern_data))
-        loaded.check_sizes(extern_data)
-        self._net = TFNetwork(
+        options = eras.accepted(extern_data.init_from_config, auto_create_placeholders=True)
+        extern_data.init_from_config(config, **options)
+        self.loaded.check_sizes(extern_data)
+        network = TFNetwork(
             name="root",
             config=config,
             extern_data=extern_data,
@@ -113,27 +89,35 @@ class Case:
             eval_flag=mode != "search" or config.bool("search_do_eval", True),
             search_flag=mode == "search",
         )
-        self._net.construct_from_dict(net_dict)
+        network.construct_from_dict(net_dict)
         searched = config.list("search_train_network_layers")
         if mode == "train" and searched:
-            eras.construct_search_net(self._net, net_dict, searched)
+            eras.construct_search_net(network, net_dict, searched)
+        return network
 
-    def describe(self) -> dict[str, Any]:
-        """Fields of the host's `Build`. An exception from here is ours."""
-        walk = Walk(self._net)
-        layers = facets.layers_of(walk)
-        result: dict[str, Any] = {
-            "snapshot": {"layers": layers},
-            "signatures": {name: signature.signature(layer) for name, layer in walk.layers.items()},
-        }
-        if self._job["task"] == "export":
-            result["export"] = {**self._export, "settings": export.settings(self._loaded)}
-        if self._job["task"] == "laws":
-            from .laws import try_all
 
-            result["trials"] = try_all(walk, self._job["values"])
-        elif self._job["values"]:
-            from .values import add_values
+def _skip_checkpoints() -> None:
+    """Load no checkpoints or weight files. They only give variables their values, which we seed."""
+    from returnn.tf.network import CustomCheckpointLoader
 
-            add_values(walk, layers)
-        return result
+    def skip(*args: Any, **options: Any) -> None:
+        used.add("checkpoints")
+
+    CustomCheckpointLoader.__init__ = CustomCheckpointLoader.set_as_custom_init = skip
+
+
+def _stand_in_for_gpu() -> None:
+    """Tell code that asserts a GPU that there is one, and code that chooses by it that there is none."""
+    from returnn.tf.util import basic
+
+    def is_available(*args: Any, **options: Any) -> bool:
+        frame = sys._getframe(1)
+        asserted = linecache.getline(frame.f_code.co_filename, frame.f_lineno).lstrip().startswith("assert is_gpu")
+        if asserted:
+            used.add("GPU")
+        return asserted
+
+    # The real ones start TensorFlow's devices in order to learn that we have hidden the GPUs.
+    for name in ("is_gpu_available", "is_gpu_available_in_session"):
+        if hasattr(basic, name):
+            setattr(basic, name, is_available)

@@ -1,19 +1,22 @@
-"""The lengths and the fingerprint of each layer of a net dict."""
+"""Runs a net dict, and gives each layer its sequence lengths and its fingerprint."""
 
 from __future__ import annotations
 
-import dataclasses
+from dataclasses import replace
 from typing import Any, Hashable, Mapping, Sequence
 
 import numpy
 import tensorflow as tf
 
 from ...frameworks.tensorflow import graph
-from ...frameworks.tensorflow.run import NotRun, Results, Run
+from ...frameworks.tensorflow.run import Results, Run
+from ...frameworks.tensorflow.variables import Owner
 from ...numerics import fingerprint, seeded
 from ...numerics.fingerprint import Padded
+from ...protocol.snapshot import Layer, NotRun, Values
 from ..returnn import eras
-from . import facets
+from . import feed
+from .layers import owners
 from .walk import Walk
 
 
@@ -26,32 +29,28 @@ class Reading:
         self._sizes = {axis: item for axis, item in sizes.items() if graph.reaches(data.placeholder, item[0])}
         self._loop = run.want(key, [data.placeholder, *(size for size, _ in self._sizes.values())])
 
-    def fingerprint(self, passes: Sequence[Results], ending: _Ending | None = None) -> dict[str, Any] | NotRun:
+    def fingerprint(self, passes: Sequence[Results], ending: _Ending | None = None) -> Values | NotRun:
         found = [results[self._key] for results in passes]
         if isinstance(found[0], NotRun) and all(isinstance(item, NotRun) for item in found):
             return found[0]
         tensors = [[self._padded(*arrays) for arrays in item] if isinstance(item, list) else [] for item in found]
-        batch_axis = self._data.batch_dim_axis
-        if ending and self._loop is not None and batch_axis is not None:
+        batch = self._data.batch_dim_axis
+        if ending and self._loop is not None and batch is not None:
             for results, steps in zip(passes, tensors):
                 for step, rows in zip(steps, ending.alive(results, len(steps))):
-                    placed = (
-                        fingerprint.placed(rows, [batch_axis], step.array.shape)
-                        if step.array.ndim > batch_axis
-                        else None
-                    )
+                    placed = fingerprint.placed(rows, [batch], step.array.shape) if step.array.ndim > batch else None
                     step.alive = True if placed is None else placed
         return fingerprint.of(tensors, in_loop=self._loop is not None)
 
     def arrays(self, passes: Sequence[Results]) -> list[tuple[Any, dict[int, Any]]] | NotRun:
-        """Each array as it came, with the lengths of its axes."""
+        """Return the arrays of the last pass, each with the lengths of its dynamic axes."""
         found = passes[-1][self._key]
         return found if isinstance(found, NotRun) else [(item[0], dict(zip(self._sizes, item[1:]))) for item in found]
 
     def _padded(self, array: Any, *sizes: Any) -> Padded:
         data = self._data
         if array.ndim != len(self._keys):
-            return Padded(array, [f"axis {axis}" for axis in range(array.ndim)])
+            return Padded(array, fingerprint.positional_keys(array.ndim))
         dynamic = [axis for axis, size in enumerate(data.batch_shape) if size is None and axis != data.batch_dim_axis]
         lengths = {axis: numpy.full([1] * array.ndim, array.shape[axis]) for axis in dynamic}
         for (axis, (_, along)), size in zip(self._sizes.items(), sizes):
@@ -61,43 +60,45 @@ class Reading:
         return Padded(array, self._keys, lengths)
 
 
-def add_values(walk: Walk, records: list[dict[str, Any]]) -> None:
-    """Give each record its `values`, or else its `not_run`."""
-    run = start(walk)
-    dims = fingerprint.dims_in_order(records)
-    readings = {}
-    for record in records:
-        data = walk.data(record["name"])
-        if data.placeholder is not None:
-            readings[record["name"]] = Reading(run, record["name"], data, fingerprint.axis_keys(record, dims))
+def with_values(walk: Walk, layers: Sequence[Layer]) -> tuple[Layer, ...]:
+    """Give each layer its `values`, or else its `not_run`."""
+    run, dims = start(walk), fingerprint.dynamic_dims(layers)
+    readings = {
+        layer.name: Reading(run, layer.name, walk.data(layer.name), fingerprint.axis_keys(layer, dims))
+        for layer in layers
+        if walk.data(layer.name).placeholder is not None
+    }
     endings = {name: _Ending(run, name, layer) for name, layer in walk.layers.items() if _loops(layer)}
 
-    def measure(seed: int) -> dict[str, Any]:
+    def measure(seed: int) -> dict[str, Values | NotRun]:
         passes = run.passes(seed)
         return {name: reading.fingerprint(passes, _ending(name, endings)) for name, reading in readings.items()}
 
     first = measure(0)
     second = measure(1) if run.may_vary else first
-    for record in records:
-        name = record["name"]
-        found = first.get(name, NotRun("idle", "it has no tensor in this mode"))
+
+    def measured(layer: Layer) -> Layer:
+        found = first.get(layer.name, NotRun("idle", "it has no tensor in this mode"))
         if isinstance(found, NotRun):
-            record["not_run"] = dataclasses.asdict(found)
-        else:
-            record["values"] = {**found, "seeded": run.parameters.turns.get(name, []), "varies": found != second[name]}
+            return replace(layer, not_run=found)
+        ordered = tuple(run.variables.order_dependent.get(layer.name, ()))
+        return replace(layer, values=replace(found, seeded=ordered, varies=found != second[layer.name]))
+
+    return tuple(map(measured, layers))
 
 
 def start(walk: Walk, variants: Sequence[tuple[str, Any]] = ()) -> Run:
-    """Each of the `variants` gets the parameters that a layer of its name would."""
-    owned = [(variable, name, walk.layers[name]) for name, variable in facets.owners(walk, unsaved=True)]
+    """Prepare to run the network. Each of the `variants` gets the variables' values that the layer of its name gets."""
+    owned = [(variable, name, walk.layers[name]) for name, variable in owners(walk, unsaved=True)]
     further = [(variable, name, layer) for name, layer in variants for variable in layer.params.values()]
     for variable, _, _ in further:
         tf.compat.v1.add_to_collection(tf.compat.v1.GraphKeys.GLOBAL_VARIABLES, variable)
-    return Run(walk.extern, {variable.ref(): (name, layer) for variable, name, layer in further + owned})
+    found = {item.ref(): Owner(name, id(layer), feed.deviation(layer, item)) for item, name, layer in further + owned}
+    return Run(feed.feeds(walk.extern), found)
 
 
 def _ending(name: str, endings: Mapping[str, _Ending]) -> _Ending | None:
-    """That of the innermost loop around a layer."""
+    """Return the ending of the innermost loop around a layer."""
     holders = (name[:index] for index in reversed(range(len(name))) if name[index] == "/")
     return next((endings[holder] for holder in holders if holder in endings), None)
 
@@ -117,7 +118,7 @@ class _Ending:
             run.want((name, "lengths"), [self._lengths])
 
     def alive(self, results: Results, steps: int) -> list[Any]:
-        """For each step, a flag for each sequence. Nothing, where the steps are not those of this loop alone."""
+        """Return for each step which sequences have not ended. The list is empty if an outer loop repeats the steps."""
         found = results.get(f"{self._name}/end" if self._lengths is None else (self._name, "lengths"))
         if not isinstance(found, list):
             return []

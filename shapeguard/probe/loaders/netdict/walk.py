@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Collection
 
 from ..returnn import eras
+from .signature import is_option, layers_in
 
 # The layers that `cond` and `masked_computation` hold: attribute, and the option that describes it.
 _HELD = {
@@ -16,7 +17,7 @@ _HELD = {
 
 
 class Walk:
-    """`layers` maps full names to layers; `extern` names to the root's extern data; `sources` names to names."""
+    """A network's `layers`, its `extern` data and each layer's `sources`, all by their full names."""
 
     def __init__(self, root: Any) -> None:
         self.extern = {f"data:{key}": data for key, data in root.extern_data.data.items()}
@@ -42,11 +43,11 @@ class Walk:
         return self.layers[name].output if name in self.layers else self.extern[name]
 
     def same_step(self, name: str) -> set[str]:
-        """The layer's sources, less those that it reads only from a loop's previous step."""
+        """Return the layer's sources, without those that it reads only from a loop's previous step."""
         return set(self.sources[name]) - self._previous.get(name, set())
 
     def _add_net(self, net: Any, prefix: str, real: Collection[str] | None = None) -> None:
-        """Each of a loop's three nets has views of the others' layers (see 000833165): only `real` are its own."""
+        """Add a net's layers, or only the `real` ones: a loop's three nets hold views of each other's (000833165)."""
         if net is None or id(net) in self._prefixes:
             return
         self._prefixes[id(net)] = prefix
@@ -87,7 +88,7 @@ class Walk:
         return list(dict.fromkeys(found))
 
     def _resolve(self, layer: Any, seen: set[int]) -> list[str]:
-        """The recorded layers that `layer` is, or is a view of."""
+        """Return the recorded layers that `layer` is, or is a view of."""
         if id(layer) in self._names:
             return [self._names[id(layer)]]
         if id(layer) in seen:
@@ -135,18 +136,9 @@ def _is_helper(layer: Any) -> bool:
 
 
 def _dependencies(layer: Any) -> list[Any]:
-    """What the layer declares, and every layer in its options, since not all classes declare them."""
-    from returnn.tf.layers.base import LayerBase
-
-    found = list(layer.get_dep_layers())
-    options = getattr(layer, "kwargs", None) or {}
-    pending = [value for key, value in options.items() if not key.startswith("_") and key != "rec_previous_layer"]
-    for value in pending:
-        if isinstance(value, LayerBase):
-            found.append(value)
-        elif isinstance(value, (list, tuple, dict)):
-            pending.extend(value.values() if isinstance(value, dict) else value)
-    base = getattr(layer, "base_layer", None)
+    """Return the layers that it declares and those in its options, since not all classes declare them."""
+    options, base = getattr(layer, "kwargs", None) or {}, getattr(layer, "base_layer", None)
+    found = [*layer.get_dep_layers(), *layers_in([options[key] for key in options if is_option(key)])]
     return found if base is None else [base]
 
 

@@ -1,1 +1,48 @@
-"""What the loaders of RETURNN configs share."""
+"""What the two loaders of RETURNN configs share: reading the config, stand-ins for its cluster, and RETURNN's eras."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+import sys
+
+from ... import failure, standins
+from ...numerics import seeded
+from ...protocol.messages import Build, Job
+from .. import BaseLoader
+from . import cluster, eras, source, vocabularies
+from .config import LoadedConfig
+
+
+class ReturnnLoader(BaseLoader):
+    @classmethod
+    def import_revision(cls, folders: dict[str, str]) -> None:
+        standins.library_folders.append(folders["returnn"])
+        eras.import_returnn()
+
+    def __init__(self, job: Job, compiled_ops: str) -> None:
+        super().__init__(job, compiled_ops)
+        sys.argv = ["rnn.py", job.config]
+        self.loaded = LoadedConfig(job.config, job.mode, job.overrides)
+        cluster.install()
+        vocabularies.install(self.loaded.config)
+
+    def build(self) -> Build:
+        with failure.config_code(eras.layer_under_construction):
+            self.loaded.load()
+            frames = self.loaded.config.int("shapeguard_frames", 0)
+        seeded.set_frames(frames)
+        return dataclasses.replace(self.build_loaded(), behavior_versions=eras.behavior_versions())
+
+    @abc.abstractmethod
+    def build_loaded(self) -> Build:
+        """Build the snapshot of the config that has been loaded."""
+
+    def passes_over(self, error: BaseException) -> bool:
+        return super().passes_over(error) or (self.job.optional_config and self.loaded.is_for_theano())
+
+    def line_of(self, error: BaseException, layer: str | None) -> int | None:
+        return source.config_line(self.job.config, super().line_of(error, layer), layer)
+
+    def hint(self, error: BaseException) -> str | None:
+        return super().hint(error) or self.loaded.hint(error)

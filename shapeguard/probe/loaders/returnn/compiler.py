@@ -46,7 +46,7 @@ _SIGNS_OF_EXHAUSTION = ("No space left", "Killed", "out of memory", "Cannot allo
 
 
 class DoesNotCompile(Exception):
-    """The source is at fault, or does not suit this TensorFlow."""
+    """An op's source has an error, or does not suit this TensorFlow."""
 
 
 def install_for_tensorflow(cache: str) -> None:
@@ -70,7 +70,7 @@ def install_for_tensorflow(cache: str) -> None:
 
 
 def install_for_frontend(cache: str) -> None:
-    """The frontend compiles its own extension. Its lock would outlast a run that is killed, so it works in scratch."""
+    """Cache the frontend's extension. RETURNN compiles it in scratch space, as its lock would outlast a killed run."""
     if not importlib.util.find_spec("returnn.util.py_ext_mod_compiler"):
         return
     from returnn.util.py_ext_mod_compiler import PyExtModCompiler
@@ -82,7 +82,7 @@ def install_for_frontend(cache: str) -> None:
         stem = os.path.join(
             cache, hashlib.sha256(repr((compiler.code, sys.version, os.uname().machine)).encode()).hexdigest()
         )
-        with _turn(stem):
+        with _locked(stem):
             if not os.path.exists(stem + ".so"):
                 usual(compiler)
                 draft = shutil.copyfile(compiler._so_filename, f"{stem}.{os.urandom(8).hex()}.tmp")
@@ -100,8 +100,8 @@ def install_for_frontend(cache: str) -> None:
 
 
 @contextlib.contextmanager
-def _turn(stem: str) -> Iterator[None]:
-    """The lock saves work. The result is right without it."""
+def _locked(stem: str) -> Iterator[None]:
+    """Keep other processes from compiling the same source. The lock only saves work."""
     os.makedirs(os.path.dirname(stem), exist_ok=True)
     with open(stem + ".lock", "w") as lock:
         with contextlib.suppress(OSError):
@@ -116,8 +116,10 @@ def _library(compiler: Any, cache: str) -> str:
 
     program = shutil.which(os.environ.get("CXX") or "g++")
     if not program:
-        raise failure.Lacking(f"the layers with the native op {compiler.base_name} were not run: install g++")
-    code = re.sub(f'#include "({re.escape(standins.tree)}/.*)"', lambda match: _read(match[1]), compiler.code)
+        raise failure.MachineError(f"the layers with the native op {compiler.base_name} were not run: install g++")
+    code = re.sub(
+        f'#include "({re.escape(standins.library_folders[0])}/.*)"', lambda match: _read(match[1]), compiler.code
+    )
     if not re.search(r"\bStatus OK\(\)", _read(tf.sysconfig.get_include() + "/tensorflow/core/platform/status.h")):
         code = code.replace("Status::OK()", "Status()")
     code = _NOTIFICATION + re.sub(r"(?m)^(\s*)Notification ", r"\1PlainNotification ", code)
@@ -132,7 +134,7 @@ def _library(compiler: Any, cache: str) -> str:
     stem = os.path.join(cache, hashlib.sha256(repr((code, _BLAS, flags, tf.__version__)).encode()).hexdigest())
     # Any compiler's library will do, but another compiler may not share an error.
     error = f"{stem}.{int(os.stat(program).st_mtime)}.{os.stat(program).st_size}.error"
-    with _turn(stem):
+    with _locked(stem):
         if not os.path.exists(stem + ".so") and not os.path.exists(error):
             _compile([program, *flags], code, libraries, stem + ".so", error)
     if os.path.exists(stem + ".so"):
@@ -149,7 +151,7 @@ def _compile(command: list[str], code: str, libraries: list[str], library: str, 
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, env={**os.environ, "LC_ALL": "C"})
         errors = re.findall(r"^\S+:\d+:\d+: (?:fatal )?error: (.*)", done.stderr, re.MULTILINE)
         if done.returncode and (not errors or any(sign in done.stderr for sign in _SIGNS_OF_EXHAUSTION)):
-            raise failure.Lacking(f"a native op was not run, as {command[0]} failed: {done.stderr.strip()[-200:]}")
+            raise failure.MachineError(f"a native op was not run, as {command[0]} failed: {done.stderr.strip()[-200:]}")
         if done.returncode:
             with open(os.path.join(folder, "op.error"), "w") as file:
                 file.write(errors[0][:160])

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 from ... import standins
-from ...failure import Explained
-from . import eras, source
-from .standins import cluster
+from ...failure import ProbeError
+from . import cluster, eras, source
+
+# An epoch past every stage of a `get_network` whose config does not say how long it trains.
+_LATE_EPOCH = 100_000
 
 
 class LoadedConfig:
-    def __init__(self, path: str, mode: str, overrides: list[list[str]]) -> None:
+    def __init__(self, path: str, mode: str, overrides: Sequence[tuple[str, str]]) -> None:
         import returnn.config
 
         # RETURNN reads with the locale's encoding, and takes a file that starts with a BOM for the line format.
@@ -23,7 +25,7 @@ class LoadedConfig:
         self.keys_read: set[str] = set()
         """What was asked of the config since `watch_reads`."""
         self._path = path
-        self._overrides = [["task", mode], *overrides]
+        self._overrides = [("task", mode), *overrides]
         self._loaded = self._has_sizes = False
         self._unset: list[str] = []
 
@@ -33,7 +35,7 @@ class LoadedConfig:
         try:
             self._read()
         except (Exception, SystemExit) as error:
-            if not cluster.relent():
+            if not cluster.assume_paths_exist():
                 raise
             try:
                 self._read()
@@ -52,13 +54,13 @@ class LoadedConfig:
         )
 
     def net_dict(self, epoch: int | None) -> dict[str, Any]:
-        """The network of `epoch`, or the final one, chosen as RETURNN's engine does."""
+        """Return the network of `epoch`, or the final one, chosen as RETURNN's engine does."""
         from returnn.config import network_json_from_config
         from returnn.pretrain import pretrain_from_config
 
         config = self.config
         if not self.has_network():
-            raise Explained("the config defines neither network nor get_network")
+            raise ProbeError("the config defines neither network nor get_network")
         get_network = config.typed_value("get_network")
         pretrain = pretrain_from_config(config) if epoch or not get_network else None
         if pretrain and epoch and epoch <= pretrain.get_train_num_epochs():
@@ -70,7 +72,7 @@ class LoadedConfig:
         else:
             net_dict = network_json_from_config(config)
         if not isinstance(net_dict, dict):
-            raise Explained(f"get_network returned {type(net_dict).__name__}, and no dict")
+            raise ProbeError(f"get_network returned {type(net_dict).__name__}, and no dict")
         config.update(net_dict.get("#config", {}))
         self.can_search = _has_choice(net_dict)
         return net_dict
@@ -79,40 +81,29 @@ class LoadedConfig:
         self._on_read(lambda key, default: self.keys_read.add(key))
 
     def hint(self, error: BaseException) -> str | None:
-        """The next step, where we know one."""
         if isinstance(error, UnicodeDecodeError) and not self._loaded:
             return "save the file as UTF-8"
-        if isinstance(error, SyntaxError):
-            return "correct the syntax"
-        if isinstance(error, ModuleNotFoundError):
-            # A module's name need not be that of its package, and a guess could install a stranger's.
-            known = _LIBRARIES.get(error.name or "")
-            return (
-                f"run: pip install {known}"
-                if known
-                else "install the module, or name its folder under import_paths in the settings"
-            )
         if not self._path.endswith(".py") and any("=" in key + value[0] for key, value in self.config.dict.items()):
             return "RETURNN reads a config as Python only if it starts with #! or its name ends in .py"
-        if self._unset and not self._has_sizes and not isinstance(error, Explained):
+        if self._unset and not self._has_sizes and not isinstance(error, ProbeError):
             return f"it asks for values that were not given: {self._flags()}"
         return None
 
     def check_sizes(self, extern_data: Any) -> None:
-        """A size that the command line was to give comes out as 0, and some revisions would build with it."""
+        """Refuse a size of 0, which means that a command-line value is missing. Some revisions would build with it."""
         for name, data in extern_data.data.items():
             if self._unset and 0 in (data.dim, *data.batch_shape):
-                raise Explained(f"the size of extern data {name!r} is unknown; give it with {self._flags()}")
+                raise ProbeError(f"the size of extern data {name!r} is unknown; give it with {self._flags()}")
         self._has_sizes = True
 
     def _flags(self) -> str:
-        """Of the keys that were not given, those that the extern data are made from, or else all."""
+        """Return the `--set` flags for the unset keys that the extern data are made from, or else for all."""
         sizes = source.names_in(self._path, ("extern_data", "num_inputs", "num_outputs"))
         keys = [key for key in self._unset if key in sizes] or self._unset
         return " ".join(f"--set {key}=VALUE" for key in dict.fromkeys(keys))
 
     def _read(self) -> None:
-        """As on RETURNN's command line, overrides apply before the file is read, and again after."""
+        """Read the file. As on RETURNN's command line, the overrides apply before that and again after."""
         self.config.dict.clear()
         self.config.typed_dict.clear()
         self._override()
@@ -125,7 +116,7 @@ class LoadedConfig:
 
     def _note_unset(self, key: str, default: Any) -> None:
         given = key in self.config.typed_dict or key in self.config.dict
-        if not given and default is not False and default in (None, 0, "") and standins.is_users(sys._getframe(2)):
+        if not given and default is not False and default in (None, 0, "") and standins.is_users_code(sys._getframe(2)):
             self._unset.append(key)
 
     def _on_read(self, callback: Callable[[str, Any], None]) -> None:
@@ -140,12 +131,6 @@ class LoadedConfig:
         cls = type(self.config)
         for name in ("value", "typed_value", "opt_typed_value", "int", "float", "bool", "bool_or_other", "list"):
             setattr(cls, name, watched(getattr(cls, name)))
-
-
-_LIBRARIES = {"tree": "dm-tree", **{name: name for name in ("h5py", "librosa", "scipy", "torch", "torchaudio")}}
-
-# Past every stage of a `get_network` whose config does not say how long it trains.
-_LATE_EPOCH = 100_000
 
 
 def _has_choice(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""All that differs between RETURNN's eras, found by looking at the objects and never by date or version."""
+"""Hides what differs between RETURNN's eras. It looks at the objects, and never at a date or version."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import importlib
 import inspect
 from types import FrameType
 from typing import Any, Hashable, Iterator
+
+from ...protocol.literals import base_dim
 
 
 def import_returnn() -> None:
@@ -54,10 +56,10 @@ def vocabulary_module() -> Any:
 
 
 def dim_keys(data: Any) -> list[Hashable | None]:
-    """For each axis, a key that is equal for the same dim, or None where the revision cannot tell."""
+    """Return a key for each axis that is equal for the same dim, or None where the revision cannot tell."""
     if hasattr(data, "dim_tags"):
         return [dim_key(tag) for tag in data.dim_tags]
-    # Tags were made anew on each request, and only those that hang on a size tensor lasted.
+    # Before 2021-08-25, tags were made anew on each request, and only those with a size tensor kept their identity.
     tags = data.get_batch_shape_dim_tags()
     return [dim_key(tag) if tag.dimension is None and tag.dyn_size is not None else None for tag in tags]
 
@@ -67,19 +69,8 @@ def sparse_dim_key(data: Any) -> Hashable | None:
     return None if tag is None else dim_key(tag)
 
 
-def same_base(tag: Any) -> Any:
-    """`get_same_base` never returns where a tag has been declared the same as itself, as before 555f33376."""
-    chain = [tag]
-    while chain[-1].same_as is not None and all(chain[-1].same_as is not link for link in chain):
-        chain.append(chain[-1].same_as)
-    if chain[-1].same_as is not None:
-        start = next(index for index, link in enumerate(chain) if link is chain[-1].same_as)
-        return min(chain[start:], key=id)
-    return chain[-1]
-
-
 def dim_key(tag: Any) -> Hashable:
-    base = same_base(tag)
+    base = base_dim(tag)
     # Until dims had arithmetic, `==` compared descriptions. Since then it tells that T/2 is T/2.
     if hasattr(base, "derived_from_op") and base.same_as is None and not getattr(base, "generic", False):
         return base  # type: ignore[no-any-return]
@@ -98,7 +89,7 @@ class _Identity:
 
 
 def sizes(data: Any) -> dict[int, tuple[Any, list[int | None]]]:
-    """For each dynamic axis that has lengths: their tensor, and for each of its axes the same one in `data`."""
+    """Return the lengths tensor of each dynamic axis that has one, and where that tensor's axes lie in `data`."""
     tags = getattr(data, "dim_tags", ())
     if not tags or not hasattr(tags[0], "dyn_size_ext"):
         known = (data.size_placeholder or {}).items()
@@ -122,17 +113,17 @@ def sizes(data: Any) -> dict[int, tuple[Any, list[int | None]]]:
     return found
 
 
-def behavior_versions() -> list[int] | None:
-    """The config's version and the newest, or None before RETURNN had them."""
+def behavior_versions() -> tuple[int, int] | None:
+    """Return the config's version and the newest, or None before RETURNN had them."""
     from returnn.util import basic
 
     known = vars(getattr(basic, "BehaviorVersion", object))
     newest = [value for name, value in known.items() if "latest" in name and isinstance(value, int)]
-    return [basic.BehaviorVersion.get(), newest[0]] if newest else None
+    return (basic.BehaviorVersion.get(), newest[0]) if newest else None
 
 
 def batch_parts(data: Any) -> list[str] | None:
-    """What the batch axis is made of, or None where the revision does not say."""
+    """Return what the batch axis is made of, or None where the revision does not say."""
     batch = getattr(data, "batch", None)
     return None if batch is None or data.batch_dim_axis is None else parts_of_batch(batch)
 
@@ -190,7 +181,7 @@ class FurtherDim:
 
 @contextlib.contextmanager
 def scope_of(net: Any) -> Iterator[None]:
-    """The scopes in which a network that is complete can build another layer."""
+    """Enter the scopes in which a finished network can build another layer."""
     from returnn.tf.util.basic import reuse_name_scope
 
     with reuse_name_scope(net.get_absolute_name_scope_prefix()[:-1], absolute=True):
@@ -198,12 +189,12 @@ def scope_of(net: Any) -> Iterator[None]:
 
 
 def subnetworks(net: Any) -> dict[str, Any]:
-    """The subnetworks that `net` builds layer by layer, some of which have no layer of their own in it."""
+    """Return the subnetworks that `net` builds layer by layer, some of which have no layer of their own in it."""
     return {name: sub.net for name, sub in getattr(net, "subnets", {}).items() if not getattr(sub, "template", False)}
 
 
 def layer_under_construction(frame: FrameType) -> str | None:
-    """The layer's full name, if `frame` is one in which a network builds a layer."""
+    """Return the layer's full name, if `frame` is one in which a network builds a layer."""
     if frame.f_code.co_name not in ("construct_layer", "_create_layer"):
         return None
     net, name = frame.f_locals.get("self"), frame.f_locals.get("name")
@@ -213,17 +204,13 @@ def layer_under_construction(frame: FrameType) -> str | None:
     return str(net.get_absolute_name_prefix() + name) if frame.f_locals.get("layer_desc") else None
 
 
-def placeholder_options(extern_data: Any) -> dict[str, bool]:
-    """The options with which `init_from_config` makes placeholders."""
-    return accepted(extern_data.init_from_config, auto_create_placeholders=True)
-
-
 def construct_search_net(net: Any, net_dict: dict[str, Any], layers: list[str]) -> None:
-    """The extra net that searches during training."""
+    """Build the extra net that searches during training."""
     options = accepted(net.construct_extra_net, dep_layers_in_extra=True)
     net.construct_extra_net(net_dict, layer_list=layers, search_flag=True, **options)
 
 
 def accepted(function: Any, **options: Any) -> dict[str, Any]:
+    """Return those of the keyword arguments that this revision's function has."""
     parameters = inspect.signature(function).parameters
     return {name: value for name, value in options.items() if name in parameters}

@@ -1,21 +1,36 @@
-"""What a config's source tells without running it."""
+"""Reads a config's source without running it."""
 
 from __future__ import annotations
 
 import ast
 import functools
+import re
 from typing import Collection
+
+
+def config_line(path: str, raised_at: int | None, layer: str | None) -> int | None:
+    """Return the file's line for the line number of a traceback, or else the line that defines the layer."""
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        text = file.read()
+    if raised_at:
+        # RETURNN strips the text before it compiles it.
+        return raised_at + text[: len(text) - len(text.lstrip())].count("\n")
+    position = None
+    for part in layer.split("/") if layer else ():
+        match = re.compile(rf"""["']{re.escape(part)}["']\s*(:|]\s*=)""").search(text, position or 0)
+        position = match.end() if match else position
+    return None if position is None else text.count("\n", 0, position) + 1
 
 
 @functools.lru_cache(maxsize=None)
 def guard_lines(path: str) -> frozenset[int]:
-    """The lines of `assert CONDITION` and `if not CONDITION: raise` or `exit()`, as running code numbers them."""
-    tests = [test for tree in _parsed(path) for test in map(_demanded, ast.walk(tree)) if test]
+    """Return the lines of the conditions in `assert CONDITION` and in `if not CONDITION: raise` or `exit()`."""
+    tests = [test for tree in _parsed(path) for test in map(_required_condition, ast.walk(tree)) if test]
     return frozenset(line for test in tests for line in range(test.lineno, (test.end_lineno or test.lineno) + 1))
 
 
 def names_in(path: str, targets: Collection[str]) -> set[str]:
-    """The names and texts that the values of `targets` are made from, directly or through other variables."""
+    """Return the names and strings that the variables `targets` are made from, directly or through other variables."""
     uses: dict[str, set[str]] = {}
     for node in (node for tree in _parsed(path) for node in ast.walk(tree) if isinstance(node, ast.Assign)):
         for target in node.targets:
@@ -39,7 +54,7 @@ def _parsed(path: str) -> list[ast.Module]:
         return []
 
 
-def _demanded(node: ast.AST) -> ast.expr | None:
+def _required_condition(node: ast.AST) -> ast.expr | None:
     if isinstance(node, ast.Assert) and not _is_negated(node.test):
         return node.test
     if isinstance(node, ast.If) and _is_negated(node.test) and _stops(node.body[-1]):

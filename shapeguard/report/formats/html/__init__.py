@@ -10,16 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from shapeguard.commands.record import Builds
-from shapeguard.compare import Change
-from shapeguard.compare.cases import Comparison
-from shapeguard.core import notation
+from shapeguard.core.change import Change
+from shapeguard.core.comparison import Comparison
+from shapeguard.probe.protocol.messages import Build
 from shapeguard.report import plain
 from shapeguard.report import sentences as summary
 from shapeguard.report.causes import counted, listing
 from shapeguard.report.formats import text
 from shapeguard.report.formats.html import graph
 from shapeguard.report.overview import Digest
-from shapeguard.runner import Build
 
 _FOLDER = Path(__file__).parent
 # What the cases of one page share out among them, so that it stays quick.
@@ -115,5 +114,5 @@ def _page(name: str, **values: Any) -> str:
         markupsafe.Markup((_FOLDER / file).read_text(encoding="utf-8")) for file in ("page.js", "page.css")
     )
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    helpers = {"summary": summary, "notation": notation, "counted": counted, "listing": listing, "marked": _marked}
+    helpers = {"summary": summary, "counted": counted, "listing": listing, "marked": _marked}
     return environment.get_template(name).render(script=script, style=style, script_hash=digest, **helpers, **values)

@@ -1,12 +1,10 @@
 """Lays a network out as boxes and lines, from its inputs at the top to its outputs."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from shapeguard.compare import Change
-from shapeguard.compare.causes import spread
-from shapeguard.core import notation
+from shapeguard.core.change import Change
+from shapeguard.core.graph import reached_from
 from shapeguard.probe.protocol.snapshot import Layer
 from shapeguard.report.causes import counted, listing
 
@@ -51,8 +49,7 @@ def folded(layers: Sequence[Layer], changes: Sequence[Change], most: int) -> Dra
     wanted = [layer.name for layer in causes] + [source for layer in causes for source in layer.sources[:3]]
     wanted += [layer.name for layer in layers if layer.name in marks]
     kept = set(list(dict.fromkeys(wanted))[:most])
-    upstream: dict[str, str] = {}
-    spread(sorted(kept), defaultdict(list, {layer.name: list(layer.sources) for layer in layers}), upstream)
+    upstream = reached_from(kept, {layer.name: layer.sources for layer in layers})
     groups: list[list[Layer]] = [[], [], [], []]
     before, shown, more, rest = groups
     for layer in layers:
@@ -75,7 +72,7 @@ def folded(layers: Sequence[Layer], changes: Sequence[Change], most: int) -> Dra
 
 def _box(layer: Layer, mark: str) -> Box:
     name = layer.name if len(layer.name) <= _CHARACTERS else "…" + layer.name[1 - _CHARACTERS :]
-    shape = notation.shape(layer)
+    shape = str(layer.shape)
     detail = (
         f"{layer.layer_class} {shape}" if len(layer.layer_class + shape) < _CHARACTERS + 3 else shape[: _CHARACTERS + 3]
     )

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from shapeguard.commands.bisect import Bisection
 from shapeguard.commands.diff import Diff
 from shapeguard.commands.record import Builds, Recording
-from shapeguard.compare import Change
-from shapeguard.core import notation
+from shapeguard.core.change import Change, Lengths, Numbers
+from shapeguard.core.comparison import is_built
+from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.report import sentences as summary
 from shapeguard.report.causes import Cause, counted, listing, stories
 from shapeguard.report.overview import Digest, Group
 from shapeguard.report.plain import cut, join, most_items, table
-from shapeguard.runner import Build, Unfinished
 
 
 def record(result: Recording, verbose: bool) -> str:
@@ -95,11 +95,7 @@ def _notes(result: Diff, most: int) -> Iterator[str]:
 
 def _unrun(outcome: Build | Unfinished) -> list[tuple[str, str]]:
     layers = outcome.snapshot.layers if isinstance(outcome, Build) else ()
-    return [(layer.name, notation.not_run(layer.not_run)) for layer in layers if layer.not_run]
-
-
-def is_built(outcome: Build | Unfinished) -> bool:
-    return isinstance(outcome, Build) and not outcome.snapshot.failure
+    return [(layer.name, str(layer.not_run)) for layer in layers if layer.not_run]
 
 
 def changes(cases: Sequence[tuple[str, Sequence[Change]]], strict: bool, most: int) -> list[list[str]]:
@@ -143,18 +139,18 @@ def layer_rows(build: Build) -> list[list[str]]:
     for layer in build.snapshot.layers:
         dynamic = [axis.dim for axis in layer.axes if axis.size is None and not axis.is_batch]
         dims = " ".join(f"d{numbers.setdefault(dim, len(numbers) + 1)}" if dim else "?" for dim in dynamic)
-        kind = [layer.dtype, *[notation.sparse(layer)] * bool(layer.sparse), *[notation.beam(layer)] * bool(layer.beam)]
-        variables = ", ".join(notation.variable(item).removeprefix(layer.name + "/") for item in layer.variables)
+        kind = [layer.dtype, *[str(layer.sparseness)] * bool(layer.sparse), *[str(layer.beam)] * bool(layer.beam)]
+        variables = ", ".join(str(item).removeprefix(layer.name + "/") for item in layer.variables)
         sources = listing(layer.sources, 3)
         sides = build.signatures.get(layer.name, ())
         signature = " -> ".join("{" + ", ".join(side) + "}" for side in sides)
         rows.append(
-            [layer.name, layer.layer_class, notation.shape(layer), dims, signature, ", ".join(kind), sources, variables]
+            [layer.name, layer.layer_class, str(layer.shape), dims, signature, ", ".join(kind), sources, variables]
         )
         if layer.values:
-            rows[-1] += [notation.lengths(layer.values) * bool(layer.values.lengths), notation.values(layer.values)]
+            rows[-1] += [str(Lengths(layer.values.lengths)) * bool(layer.values.lengths), str(Numbers(layer.values))]
         else:
-            rows[-1] += ["", f"not run: {notation.not_run(layer.not_run)}" if layer.not_run else ""]
+            rows[-1] += ["", f"not run: {layer.not_run!s}" if layer.not_run else ""]
     if not any(row[-1] for row in rows[1:]):
         rows = [row[:-2] for row in rows]
     return rows

@@ -4,22 +4,22 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import get_args
 
-from shapeguard.commands.check import Check, Verdict
+from shapeguard.commands.check import Check, LawResult
 from shapeguard.commands.fuzz import Fuzzing
+from shapeguard.core.comparison import is_built
+from shapeguard.probe.protocol.messages import Law, Unfinished
 from shapeguard.report import plain
 from shapeguard.report import sentences as summary
 from shapeguard.report.causes import counted, listing
 from shapeguard.report.formats import text
-from shapeguard.runner import Unfinished
-from shapeguard.settings.project import Law
 
 
 def check(result: Check, verbose: bool) -> str:
     most, builds = plain.most_items(verbose), result.builds
-    alike: dict[tuple[str, str, str], list[Verdict]] = defaultdict(list)
+    alike: dict[tuple[str, str, str], list[LawResult]] = defaultdict(list)
     for item in result.violations:
         alike[item.trial.law, item.trial.layer_class, item.trial.message].append(item)
-    troubles = [summary.trouble(case.label, item) for case, item in builds.outcomes.items() if not text.is_built(item)]
+    troubles = [summary.trouble(case.label, item) for case, item in builds.outcomes.items() if not is_built(item)]
     handling = [
         [name, *(" or ".join(row[key]) for key in ("n_out", "out_type"))] for name, row in result.handling.items()
     ]
@@ -38,7 +38,7 @@ def check(result: Check, verbose: bool) -> str:
     )
 
 
-def _violation(group: list[Verdict], most: int) -> Iterator[str]:
+def _violation(group: list[LawResult], most: int) -> Iterator[str]:
     first, *others = group
     trial = first.trial
     yield first.case.label

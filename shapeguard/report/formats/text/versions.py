@@ -4,12 +4,11 @@ import itertools
 from collections.abc import Iterator
 
 from shapeguard.commands.upgrade import Step, Upgrade, Walk
-from shapeguard.core import notation
+from shapeguard.probe.protocol.messages import Unfinished
 from shapeguard.report import sentences as summary
 from shapeguard.report.causes import stories
 from shapeguard.report.formats.text import story
 from shapeguard.report.plain import join, most_items
-from shapeguard.runner import Unfinished
 
 
 def render(result: Upgrade, verbose: bool) -> str:
@@ -39,7 +38,7 @@ def _step(step: Step, strict: bool, most: int) -> Iterator[str]:
     if isinstance(item.after, Unfinished):
         yield f"not checked: {item.after.reason}"
     elif item.after and item.after.snapshot.failure:
-        yield f"rejected: {notation.failure(item.after.snapshot.failure)}"
+        yield f"rejected: {item.after.snapshot.failure!s}"
     else:
         yield {
             "unaffected": "only notices" if item.changes else "unaffected",

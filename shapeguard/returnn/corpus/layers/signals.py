@@ -12,7 +12,7 @@ _STFT = {**_SAMPLES, "stft": layer("stft", "samples", frame_shift=2, frame_size=
 
 
 def _declared(*shape: int | None) -> dict[str, str]:
-    """An output for a class whose own `get_out_data_from_opts` raises, so that at least its constructor is guarded."""
+    """Give the output of a class whose `get_out_data_from_opts` raises, so that its constructor is still guarded."""
     return code(f"Data(name='declared', shape={shape}, dim={shape[-1]})")
 
 

@@ -2,52 +2,50 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from dataclasses import replace
 
-from ...returnn.trials import NotTried, Trial
-from .. import values as running
+from ....protocol.messages import Trial
+from ...returnn.trials import attempt
+from ..values import Reading, start
 from ..walk import Walk
 from . import declared, rebuilt, search
-from .rebuilder import Workshop
+from .rebuilder import LayerRebuilder
 
 
-def try_all(walk: Walk, values: bool) -> list[dict[str, Any]]:
-    """Variants of a layer can merge dims of the real network, so all that only looks comes first."""
+def try_all(walk: Walk, values: bool) -> tuple[Trial, ...]:
     layers = {name: layer for name, layer in walk.layers.items() if layer.kwargs and layer.layer_class}
     trials: dict[tuple[str, str], Trial] = {}
-
-    def attempt(name: str, law: str, function: Callable[..., Trial], *args: Any) -> None:
-        try:
-            trials[name, law] = function(*args)
-        except NotTried as reason:
-            trials[name, law] = Trial("not_tried", str(reason))
-
+    # Rebuilding a layer can merge dims of the real network, so the laws that only inspect it come first.
     for name, layer in layers.items():
-        attempt(name, "beam", search.beam, layer)
-        attempt(name, "batch", search.batch, layer)
+        trials[name, "beam"] = attempt(search.beam, layer)
+        trials[name, "batch"] = attempt(search.batch, layer)
     for name, layer in layers.items():
-        attempt(name, "declared_output", declared.output, layer, walk.layers.get(name.rpartition("/")[0]))
-    workshops = {name: Workshop(layer) for name, layer in layers.items()}
+        trials[name, "declared_output"] = attempt(declared.output, layer, walk.layers.get(name.rpartition("/")[0]))
+    rebuilders = {name: LayerRebuilder(layer) for name, layer in layers.items()}
     for law in (rebuilt.axis_order, rebuilt.unrelated_dims, rebuilt.out_type):
-        for name, workshop in workshops.items():
-            attempt(name, law.__name__, law, workshop)
+        for name, rebuilder in rebuilders.items():
+            trials[name, law.__name__] = attempt(law, rebuilder)
     if values:
-        _run(walk, workshops, trials)
-    return [trial.record(name, walk.layers[name].layer_class, law) for (name, law), trial in trials.items()]
+        _try_with_values(walk, rebuilders, trials)
+    return tuple(
+        replace(trial, layer=name, layer_class=layers[name].layer_class, law=law)
+        for (name, law), trial in trials.items()
+    )
 
 
-def _run(walk: Walk, workshops: dict[str, Workshop], trials: dict[tuple[str, str], Trial]) -> None:
-    """Settle with numbers what holds so far."""
+def _try_with_values(walk: Walk, rebuilders: dict[str, LayerRebuilder], trials: dict[tuple[str, str], Trial]) -> None:
+    """Run the network, and replace the trials that hold for the shapes."""
     holding = [(name, law) for (name, law), trial in trials.items() if trial.outcome == "holds"]
-    variants = {name: trials[name, law].variants for name, law in holding if law == "axis_order"}
-    run = running.start(walk, [(name, item.layer) for name, items in variants.items() for item in items])
-    real = {}
-    for name, layer in walk.layers.items():
-        if layer.output.placeholder is not None:
-            real[name] = running.Reading(run, name, layer.output, [""] * layer.output.batch_ndim)
+    variants = {name: rebuilders[name].permutations for name, law in holding if law == "axis_order"}
+    run = start(walk, [(name, item.layer) for name, items in variants.items() for item in items])
+    real = {
+        name: Reading(run, name, layer.output, [""] * layer.output.batch_ndim)
+        for name, layer in walk.layers.items()
+        if layer.output.placeholder is not None
+    }
     readings = {
         name: [
-            running.Reading(run, f"{name} on {item.given}#{index}", item.layer.output, item.axis_keys)
+            Reading(run, f"{name} on {item.given}#{index}", item.layer.output, item.axis_keys)
             for index, item in enumerate(items)
         ]
         for name, items in variants.items()
@@ -55,9 +53,8 @@ def _run(walk: Walk, workshops: dict[str, Workshop], trials: dict[tuple[str, str
     passes = run.passes()
     for name, law in holding:
         if law == "declared_output":
-            trials[name, law] = declared.at_run_time(
-                walk.data(name), real[name].arrays(passes) if name in real else None
-            )
+            arrays = real[name].arrays(passes) if name in real else None
+            trials[name, law] = declared.at_run_time(walk.data(name), arrays)
         elif law == "axis_order":
-            prints = [reading.fingerprint(passes) for reading in readings[name]]
-            trials[name, law] = rebuilt.numbers(workshops[name], variants[name], prints, run.may_vary)
+            fingerprints = [reading.fingerprint(passes) for reading in readings[name]]
+            trials[name, law] = rebuilt.axis_order_with_values(rebuilders[name], fingerprints, run.may_vary)

@@ -17,7 +17,7 @@ from ....frameworks.tensorflow import graph
 from ...returnn import eras
 from ...returnn.trials import NotTried
 from .. import signature
-from .looks import described, holds_layers, shape
+from .tensor_type import TensorType
 
 # These tie a layer to the network around it, or repeat all its dims, and play no part in what it computes.
 _LEFT_OUT = {
@@ -27,9 +27,14 @@ _LEFT_OUT = {
 _serial = itertools.count()
 
 
+def holds_layers(layer: Any) -> bool:
+    containers = ("cond", "masked_computation", "subnetwork")
+    return layer.layer_class in containers or hasattr(getattr(layer, "cell", None), "layers_in_loop")
+
+
 @contextlib.contextmanager
-def attempting(layer: Any) -> Iterator[None]:
-    """Work in the loop or the branch in which the layer's inputs exist."""
+def in_context_of(layer: Any) -> Iterator[None]:
+    """Enter the loop or the branch in which the layer's inputs exist."""
     outputs = [item.output for item in (*signature.inputs_of(layer.kwargs), layer)]
     contexts = [graph.context_of(data.placeholder) for data in outputs if data.placeholder is not None]
     with graph.inside(max(contexts, key=_depth, default=None)):
@@ -41,17 +46,23 @@ def _depth(context: Any) -> int:
 
 
 class Rejected(Exception):
-    """The layer raised."""
+    """The layer raised an error when it was rebuilt."""
 
 
 @dataclass
 class Variant:
+    """A layer that has been built again."""
+
     layer: Any
     inputs: list[Any]
     given: str
     """The shapes of its inputs."""
     dims: list[str]
-    """For each axis of the output, a text that is the same for the same dim in another variant."""
+    """For each axis of the output, a key that is the same for the same dim in another variant."""
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType.of(self.layer.output)
 
     @property
     def roles(self) -> list[str | None]:
@@ -60,7 +71,7 @@ class Variant:
 
     @property
     def variables(self) -> list[list[int]]:
-        """Axes of size 1 only place a variable's numbers for broadcasting."""
+        """The variables' shapes, without the axes of size 1 that only serve broadcasting."""
         shapes = (variable.shape.as_list() for variable in self.layer.params.values())
         return sorted([size for size in sizes if size != 1] for sizes in shapes)
 
@@ -73,14 +84,16 @@ class Variant:
     @property
     def result(self) -> str:
         variables = "".join(f", variable {variable.shape.as_list()}" for variable in self.layer.params.values())
-        return f"{self.given} gives {described(self.layer.output)}{variables}"
+        return f"{self.given} gives {self.type}{variables}"
 
 
-class Workshop:
+class LayerRebuilder:
     def __init__(self, layer: Any) -> None:
         self.layer = layer
         self.options = {key: value for key, value in layer.kwargs.items() if key not in _LEFT_OUT}
         self.inputs = signature.inputs_of(self.options)
+        self.permutations: list[Variant] = []
+        """The variants with permuted inputs, after the control, if `axis_order` holds for their shapes."""
         self._dims: dict[Hashable, str] = {}
 
     @functools.cached_property
@@ -96,25 +109,24 @@ class Workshop:
             control = self.build()
         except Rejected as error:
             return f"it cannot be built a second time: {error}"
-        same = described(control.layer.output) == described(layer.output)
-        return control if same else "it builds to something else a second time"
+        return control if control.type == TensorType.of(layer.output) else "it builds to something else a second time"
 
     def control(self) -> Variant:
-        """The layer once more as it is. Only where that works can a variant be held against it."""
+        """Return the layer rebuilt without any alteration, which the other variants are compared with."""
         if isinstance(self._control, str):
             raise NotTried(self._control)
         return self._control
 
     def build(self, alter: Callable[[int, Any], Any] | None = None, options: dict[str, Any] | None = None) -> Variant:
-        """`alter` gets each input's place and its tensor."""
+        """Build a variant. `alter` gets each input's index and tensor, and returns the tensor to use."""
         known = tf.compat.v1.get_collection_ref(tf.compat.v1.GraphKeys.GLOBAL_VARIABLES)
         count, network = len(known), self.layer.network
-        with attempting(self.layer):
+        with in_context_of(self.layer):
             inputs = {id(item): _altered(item, index, alter) for index, item in enumerate(self.inputs)}
             for data in (item.output for item in inputs.values()):
                 for key in eras.dim_keys(data):
                     self._dims.setdefault(key, f"dim {len(self._dims)}")
-            given = " and ".join(shape(item.output) for item in inputs.values())
+            given = " and ".join(str(signature.shape_of(item.output)) for item in inputs.values())
             options = self.options if options is None else options
             filled = {
                 key: _swapped(item, inputs) if signature.is_option(key) else item for key, item in options.items()
@@ -125,7 +137,7 @@ class Workshop:
             except Exception as error:
                 if failure.is_environmental(error):
                     raise
-                said = re.sub(r"variant\d+", self.layer.name.replace("\\", ""), failure.summary(error, []))
+                said = re.sub(r"variant\d+", self.layer.name.replace("\\", ""), failure.summary(error))
                 raise Rejected(f"{given} fails: {said}") from None
             finally:
                 # Only those of variants that are run get values.
@@ -135,7 +147,7 @@ class Workshop:
         return Variant(layer, [item.output for item in inputs.values()], given, self.dims_of(layer.output))
 
     def dims_of(self, data: Any) -> list[str]:
-        """A static dim is told by its size, and a dynamic one by which of the inputs' it is."""
+        """Return a key for each axis: its size, or for a dynamic dim its index among those of the inputs."""
         return [
             "B" if axis == data.batch_dim_axis else str(size) if size is not None else self._dims.get(key, "new")
             for axis, (size, key) in enumerate(zip(data.batch_shape, eras.dim_keys(data)))
@@ -143,7 +155,7 @@ class Workshop:
 
 
 def _altered(layer: Any, index: int, alter: Callable[[int, Any], Any] | None) -> Any:
-    """The same layer for all purposes, such as its search choices, but with another output."""
+    """Return a copy of the layer with another output. It keeps all else, such as its search choices."""
     try:
         data = alter(index, layer.output) if alter else layer.output
     except Exception:

@@ -6,11 +6,11 @@ import functools
 from typing import Any, Callable, Sequence
 
 from ....frameworks.tensorflow import graph
-from ....frameworks.tensorflow.run import NotRun
+from ....protocol.messages import Trial, VariantValues
+from ....protocol.snapshot import NotRun, Values
 from ...returnn import eras
-from ...returnn.trials import NotTried, Trial, violated
-from .looks import described
-from .rebuilder import Rejected, Variant, Workshop
+from ...returnn.trials import NotTried, violated
+from .rebuilder import LayerRebuilder, Rejected, Variant
 
 _ORDERS: list[Callable[[int, list[int]], list[int]]] = [
     lambda index, axes: axes[::-1],
@@ -21,9 +21,9 @@ _ORDERS: list[Callable[[int, list[int]], list[int]]] = [
 ]
 
 
-def axis_order(workshop: Workshop) -> Trial:
-    control = workshop.control()
-    ranks = [list(range(item.output.batch_ndim)) for item in workshop.inputs]
+def axis_order(rebuilder: LayerRebuilder) -> Trial:
+    control = rebuilder.control()
+    ranks = [list(range(item.output.batch_ndim)) for item in rebuilder.inputs]
     layouts = [[order(index, axes) for index, axes in enumerate(ranks)] for order in _ORDERS]
     layouts = [layout for index, layout in enumerate(layouts) if layout != ranks and layout not in layouts[:index]]
     if not layouts:
@@ -31,29 +31,33 @@ def axis_order(workshop: Workshop) -> Trial:
     variants = [control]
     for layout in layouts:
         try:
-            variant = workshop.build(functools.partial(_permuted, layout))
+            variant = rebuilder.build(functools.partial(_permuted, layout))
         except Rejected as error:
-            return violated("it rejects its inputs in another order", control.result, str(error), _remedy(workshop))
-        fault = _fault(control, variant, []) or "roles" * (control.roles != variant.roles)
+            return violated("it rejects its inputs in another order", control.result, str(error), _remedy(rebuilder))
+        fault = _difference(control, variant, []) or ("roles" if control.roles != variant.roles else None)
         if fault:
             message = f"its {fault} depend on the order of its inputs' axes"
-            return violated(message, control.result, variant.result, _remedy(workshop))
+            return violated(message, control.result, variant.result, _remedy(rebuilder))
         variants.append(variant)
-    return Trial("holds", variants=variants)
+    rebuilder.permutations = variants
+    return Trial("holds")
 
 
-def numbers(workshop: Workshop, variants: Sequence[Variant], prints: Sequence[Any], may_vary: bool) -> Trial:
-    """The host compares the fingerprints, as it has the tolerance."""
-    if isinstance(prints[0], NotRun) or (may_vary and graph.may_vary(graph.made_by(variants[0].layer))):
+def axis_order_with_values(rebuilder: LayerRebuilder, fingerprints: Sequence[Values | NotRun], may_vary: bool) -> Trial:
+    """Check that every permutation runs, and hand their fingerprints to the host to compare."""
+    control, dtype = rebuilder.control(), str(rebuilder.layer.output.dtype)
+    if isinstance(fingerprints[0], NotRun) or (may_vary and graph.may_vary(graph.ops_in_scope(control.layer.name))):
         return Trial("not_tried", "it holds for the shapes, but the layer could not be run, or draws numbers")
-    for variant, found in zip(variants, prints):
-        if isinstance(found, NotRun) and found.why == "fails":
-            results = f"{variants[0].given} runs", f"{variant.given} fails when run: {found.detail}"
-            return violated("it cannot run with its inputs in another order", *results, _remedy(workshop))
-    if any(isinstance(found, NotRun) for found in prints):
+    ran = []
+    for variant, found in zip(rebuilder.permutations, fingerprints):
+        if isinstance(found, Values):
+            ran.append(VariantValues(variant.given, dtype, found))
+        elif found.why == "fails":
+            results = f"{control.given} runs", f"{variant.given} {found}"
+            return violated("it cannot run with its inputs in another order", *results, _remedy(rebuilder))
+    if len(ran) < len(fingerprints):
         return Trial("not_tried", "it holds for the shapes, but a variant could not be run")
-    dtype = str(workshop.layer.output.dtype)
-    return Trial("holds", remedy=_remedy(workshop), numbers=[[v.given, dtype, p] for v, p in zip(variants, prints)])
+    return Trial("holds", remedy=_remedy(rebuilder), variants=tuple(ran))
 
 
 def _permuted(layout: list[list[int]], index: int, data: Any) -> Any:
@@ -75,9 +79,9 @@ def _with_roles(data: Any, original: Any, place: Callable[[int], int]) -> Any:
     return data
 
 
-def unrelated_dims(workshop: Workshop) -> Trial:
-    control = workshop.control()
-    batched = [item.output for item in workshop.inputs if item.output.batch_dim_axis is not None]
+def unrelated_dims(rebuilder: LayerRebuilder) -> Trial:
+    control = rebuilder.control()
+    batched = [item.output for item in rebuilder.inputs if item.output.batch_dim_axis is not None]
     if not batched or "B" not in control.dims:
         raise NotTried("no batch dim passes through it")
     taken = {size for data in (*batched, control.layer.output) for size in data.batch_shape}
@@ -87,63 +91,59 @@ def unrelated_dims(workshop: Workshop) -> Trial:
     for kind, static in (("static", True), ("dynamic", False))[: 1 + is_plain]:
         further = eras.FurtherDim(size, static)
         try:
-            variant = workshop.build(functools.partial(_extended, further))
+            variant = rebuilder.build(functools.partial(_extended, further))
         except Rejected as error:
-            return violated(f"it rejects a further {kind} dim", control.result, str(error), _remedy(workshop))
+            return violated(f"it rejects a further {kind} dim", control.result, str(error), _remedy(rebuilder))
         if not graph.reads_values(variant.layer.output.placeholder, [data.placeholder for data in variant.inputs]):
             raise NotTried("it reads only the sizes or the state of its inputs")
-        extra = workshop.dims_of(further.example)[further.axis]
-        if fault := _fault(control, variant, [extra]):
-            message = (
-                f"a further {kind} dim does not pass through it"
-                if fault == "dims"
-                else f"a further {kind} dim alters its {fault}"
-            )
-            return violated(message, control.result, variant.result, _remedy(workshop))
+        extra = rebuilder.dims_of(further.example)[further.axis]
+        if fault := _difference(control, variant, [extra]):
+            effect = "does not pass through it" if fault == "dims" else f"alters its {fault}"
+            return violated(f"a further {kind} dim {effect}", control.result, variant.result, _remedy(rebuilder))
     return Trial("holds")
 
 
 def _extended(further: eras.FurtherDim, index: int, data: Any) -> Any:
-    """The dim goes where it takes no role by default: last, or before a feature axis that is last."""
+    """Add the further dim where it takes no role by default: last, or before a feature axis that is last."""
     if data.batch_dim_axis is None:
         return data
     axis = data.batch_ndim - (data.feature_dim_axis == data.batch_ndim - 1)
     return _with_roles(further.added(data, axis), data, lambda old: old + (old >= axis))
 
 
-def _fault(control: Variant, variant: Variant, extra: list[str]) -> str:
+def _difference(control: Variant, variant: Variant, extra: list[str]) -> str | None:
+    """Name what differs between two variants, apart from the order of axes and the `extra` dims of the second."""
     if sorted(control.dims + extra) != sorted(variant.dims):
         return "dims"
     if control.variables != variant.variables:
         return "variables"
-    types = [described(item.layer.output).partition("] ")[2] for item in (control, variant)]
-    return "dtype, sparse dim or beam" * (types[0] != types[1])
+    return None if variant.type._replace(shape=control.type.shape) == control.type else "dtype, sparse dim or beam"
 
 
-def out_type(workshop: Workshop) -> Trial:
-    control = workshop.control()
+def out_type(rebuilder: LayerRebuilder) -> Trial:
+    control = rebuilder.control()
     data = control.layer.output
     wrong = 3 + max(size or 0 for size in (data.dim, *data.batch_shape))
-    plain = {key: value for key, value in workshop.options.items() if key not in ("n_out", "out_dim", "out_type")}
-    given = workshop.options.get("out_type")
+    plain = {key: value for key, value in rebuilder.options.items() if key not in ("n_out", "out_dim", "out_type")}
+    given = rebuilder.options.get("out_type")
     given = {key: given[key] for key in ("dtype", "sparse") if key in given} if isinstance(given, dict) else {}
     handling = {}
     for option, value in (("n_out", wrong), ("out_type", {**given, "dim": wrong})):
         try:
-            variant = workshop.build(options={**plain, option: value})
+            variant = rebuilder.build(options={**plain, option: value})
             handling[option] = "applies" if variant.layer.output.dim == wrong else "ignores"
         except Rejected:
             handling[option] = "checks"
     ignored = [option for option in handling if handling[option] == "ignores"]
     if not ignored:
         return Trial("holds", handling=handling)
-    results = [f"asked for: size {wrong}", f"built: {described(data)}"]
+    results = f"asked for: size {wrong}", f"built: {control.type}"
     remedy = "do not rely on it; check the dims with out_shape or verify_out_shape"
     return Trial("violated", f"it ignores an {' or an '.join(ignored)} that does not fit", results, remedy, handling)
 
 
-def _remedy(workshop: Workshop) -> str | None:
-    options, layer_class = workshop.options, workshop.layer.layer_class
+def _remedy(rebuilder: LayerRebuilder) -> str | None:
+    options, layer_class = rebuilder.options, rebuilder.layer.layer_class
     if layer_class in ("conv", "pool", "transposed_conv", "stft", "istft") and not options.get("in_spatial_dims"):
         return "set in_spatial_dims"
     if isinstance(options.get("out_type"), dict) and options["out_type"].keys() & {"shape", "dim_tags", "dims"}:

@@ -1,13 +1,15 @@
-"""A layer's beam is the combined beam of its dependencies, and its batch is their common batch."""
+"""The laws `beam` and `batch`: a layer has the combined beam and the common batch of its dependencies."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from ....protocol.messages import Trial
+from ....protocol.snapshot import NO_BEAM, Beam
 from ...returnn import eras
-from ...returnn.trials import NotTried, Trial, violated
+from ...returnn.trials import NotTried, violated
 from .. import signature
-from .looks import holds_layers
+from .rebuilder import holds_layers
 
 _CHANGE_THE_BEAM = ("choice", "decide", "decide_keep_beam", "split_batch_beam")
 _CHANGE_THE_BATCH = ("merge_dims", "split_dims", "flatten_batch", "unflatten_batch", "split_batch_time")
@@ -25,11 +27,8 @@ def beam(layer: Any) -> Trial:
         return Trial("holds")
     if layer.layer_class in _CHANGE_THE_BEAM or layer.search_choices or holds_layers(layer):
         raise NotTried("it is its job to change the beam")
-    return violated(
-        "its beam is not that of its dependencies",
-        f"dependencies: {_beam(expected)}",
-        f"layer: {_beam(layer.output.beam)}",
-    )
+    wanted, found = (Beam(item.beam_size, item.name) if item else NO_BEAM for item in (expected, layer.output.beam))
+    return violated("its beam is not that of its dependencies", f"dependencies: {wanted}", f"layer: {found}")
 
 
 def batch(layer: Any) -> Trial:
@@ -57,7 +56,3 @@ def _dependencies(layer: Any) -> list[Any]:
     if not found or layer.output.batch_dim_axis is None:
         raise NotTried("it has no batch axis, or no dependency with one")
     return found
-
-
-def _beam(item: Any) -> str:
-    return f"beam {item.beam_size} of {item.name}" if item else "no beam"

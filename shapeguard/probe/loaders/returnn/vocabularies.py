@@ -1,4 +1,4 @@
-"""Made-up labels for a vocabulary whose file is absent. Their number is never guessed."""
+"""Stands in for an absent vocabulary file with made-up labels. Their number is never guessed."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import os
 import tempfile
 from typing import Any
 
-from ....failure import Explained
-from ....standins import used
-from .. import eras
+from ...failure import ProbeError
+from ...standins import used
+from . import eras
 
 _SIZE_KEY = "vocab_size"
 
@@ -44,7 +44,7 @@ def _write(text: str) -> str:
 
 
 def _size(config: Any, path: str) -> int:
-    """The size that `extern_data` gives beside this vocabulary, or that the user has set."""
+    """Return the size that `extern_data` gives beside this vocabulary, or that the user has set."""
     key = f"{_SIZE_KEY}.{os.path.basename(path)}"
     for data in (config.typed_value("extern_data") or config.typed_value("num_outputs") or {}).values():
         vocab = data.get("vocab") if isinstance(data, dict) else None
@@ -54,4 +54,4 @@ def _size(config: Any, path: str) -> int:
                 return int(size)
     if config.has(key):
         return int(config.int(key, 0))
-    raise Explained(f"the vocabulary {path} is absent, so its size is unknown; give it with --set {key}=N")
+    raise ProbeError(f"the vocabulary {path} is absent, so its size is unknown; give it with --set {key}=N")

@@ -1,18 +1,15 @@
-"""Native ops without a compiler: placeholders with the output shapes that the op's description gives."""
+"""Stands in for native ops, without a compiler, by placeholders with the output shapes of the op's description."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from ....standins import used
-from ...returnn import compiler
-
-placeholders: dict[Any, str] = {}
-"""Each op that cannot run, with the reason."""
+from ...standins import used
+from ..returnn import compiler
 
 
 def install(compiled_into: str | None) -> None:
-    """With a folder, ops are compiled for real, and only one that does not compile gets a placeholder."""
+    """Replace all ops, or with a folder to compile into only those that do not compile."""
     from returnn.tf.native_op import OpMaker
 
     usual = OpMaker.make_op
@@ -41,6 +38,8 @@ class _Op:
     def __call__(self, *args: Any, name: str | None = None, **named: Any) -> Any:
         import tensorflow as tf
 
+        from ...frameworks.tensorflow.graph import stand_in_ops
+
         used.add("native ops")
         description = self._description
         values = [*args, *(named[info["name"].lower()] for info in description.in_info[len(args) :])]
@@ -55,10 +54,10 @@ class _Op:
             """A rule is a size, or the input and the axis to take it from."""
             return tf.compat.dimension_value(tensors[rule[0]].shape[rule[1]]) if isinstance(rule, tuple) else rule
 
-        # RETURNN follows the graph's edges, so the outputs have to hang on the inputs as the real op's do.
+        # RETURNN follows the graph's edges, so the outputs have to depend on the inputs as the real op's do.
         dtypes = [tf.as_dtype(info.get("dtype", "float32")) for info in description.out_info]
         outputs = tf.raw_ops.PyFunc(input=tensors, token="stand-in", Tout=dtypes, name=name or description.name)
-        placeholders[outputs[0].op] = self._reason
+        stand_in_ops[outputs[0].op] = self._reason
         for output, info in zip(outputs, description.out_info):
             output.set_shape([size(rule) for rule in info["shape"]])
         return outputs[0] if len(outputs) == 1 else tuple(outputs)

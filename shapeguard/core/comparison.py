@@ -1,0 +1,104 @@
+"""The result for one case on two sides, and the revisions that a search blames for its changes."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeGuard
+
+from shapeguard.core.case import Case
+from shapeguard.core.change import Change
+from shapeguard.core.revision import Revision
+from shapeguard.probe.protocol.messages import Build, Outcome, Unfinished
+from shapeguard.probe.protocol.snapshot import Layer
+
+Status = Literal["same", "changed", "new", "missing", "partial", "unbuildable", "unfinished"]
+Verdict = Literal["good", "bad", "skip"]
+
+
+def is_built(outcome: Outcome | None) -> TypeGuard[Build]:
+    return isinstance(outcome, Build) and not outcome.snapshot.failure
+
+
+def is_passed_over(outcome: Outcome) -> bool:
+    return isinstance(outcome, Build) and bool(outcome.snapshot.failure and outcome.snapshot.failure.passed_over)
+
+
+def layers_of(outcome: Outcome | None) -> tuple[Layer, ...]:
+    return outcome.snapshot.layers if isinstance(outcome, Build) else ()
+
+
+@dataclass(frozen=True)
+class Reduction:
+    case: Case
+    culprit: Revision
+    text: str | None
+    """None if no standalone config shows the change."""
+    layers: int = 0
+    reason: str = ""
+
+
+class Gap(NamedTuple):
+    """A layer whose values were not compared."""
+
+    layer: str
+    reason: str
+    harmless: bool = False
+    """Whether there is nothing to compare, or the enclosing layer's values cover this one."""
+    one_sided: bool = False
+
+
+@dataclass(frozen=True)
+class Comparison:
+    config: str
+    mode: str
+    status: Status
+    changes: list[Change] = field(default_factory=list)
+    before: Build | Unfinished | None = None
+    after: Build | Unfinished | None = None
+    case: Case | None = None
+    """None for a golden whose config is gone."""
+    gaps: list[Gap] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return f"{self.config} ({self.mode})"
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether shapeguard or the machine kept it from being compared. A failure on both sides is not that."""
+        return self.status == "unfinished" or (self.status == "partial" and any(gap.one_sided for gap in self.gaps))
+
+    @property
+    def builds_on_one_side(self) -> bool:
+        return is_built(self.before) != is_built(self.after)
+
+
+@dataclass(frozen=True)
+class Culprit:
+    candidates: list[Revision]
+    """One revision, or all that may be the culprit where untestable ones hide it. Oldest first."""
+    before: Revision
+    changes: dict[Case, list[Change]]
+    on_good_branch: bool = False
+    """Whether GOOD has this revision, and BAD lacks it."""
+    commits: dict[Revision, str | None] = field(default_factory=dict)
+    """The commit of `before` and of each candidate."""
+    verdicts: list[tuple[Verdict, Revision]] = field(default_factory=list)
+
+    @property
+    def after(self) -> Revision:
+        return self.candidates[-1]
+
+    @property
+    def is_exact(self) -> bool:
+        return len(self.candidates) == 1
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    culprits: list[Culprit] = field(default_factory=list)
+    """Oldest first."""
+    flaky: dict[Case, Revision] = field(default_factory=dict)
+    unconfirmed: dict[Case, str] = field(default_factory=dict)
+    """The cases whose changes have no culprit, each with the reason."""
+    untested: list[Revision] = field(default_factory=list)
+    scanned: list[Revision] = field(default_factory=list)
+    """For a scan: the revisions that it could not test, and all of them, oldest first."""

@@ -1,0 +1,28 @@
+"""The kinds of change, in the order in which those of one layer are listed. docs/changes.md describes each."""
+
+from typing import Literal, NamedTuple, get_args
+
+Kind = Literal[
+    "build",
+    "layer",
+    "feature_axis",
+    "time_axis",
+    "dims",
+    "dim_identity",
+    "order",
+    "sparse",
+    "dtype",
+    "beam",
+    "batch",
+    "params",
+    "lengths",
+    "values",
+]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+class Tolerance(NamedTuple):
+    """Values agree while the root mean square of their differences is at most `atol`, plus `rtol` times their own."""
+
+    rtol: float = 1e-4
+    atol: float = 1e-6

@@ -1,0 +1,41 @@
+"""What the host knows of the probe's frameworks and loaders: one row for each, under the name of its module."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from shapeguard.core.case import Mode
+
+FRAMEWORKS = {"tensorflow": "tensorflow tf-keras dm-tree", "torch": "torch dm-tree"}
+"""For each framework, the distributions that a user needs to install."""
+
+
+class LoaderInfo(NamedTuple):
+    framework: str
+    default_modes: Mapping[Mode, str]
+    """Each with a word whose presence in a file suggests that the file has this mode."""
+    sign: str
+    """A regex that suggests this loader if it matches a file's code."""
+    python_file: str
+    """A regex that a Python file in a folder has to match in order to be loaded."""
+
+
+LOADERS = {
+    "frontend": LoaderInfo(
+        "torch",
+        {"train": "train_step", "eval": "forward_step"},
+        r"""\bget_model\b|\bbackend["']?\s*[=:]\s*["']torch""",
+        r"\A(?=(?s:.*)^(extern_data|backend)\b)(?s:.*)\bget_model\b",
+    ),
+    "netdict": LoaderInfo(
+        "tensorflow",
+        {"train": "", "search": ""},
+        r"\b(network|get_network|hidden_size|use_tensorflow)\b",
+        r"\A(?=(?s:.*)^(extern_data|num_outputs|use_tensorflow)\b)(?s:.*)\b(network|get_network)\b"
+        r"|\A(?=(?s:.*)^from \S+ import \*)(?s:.*)^network\b",
+    ),
+}
+"""The first loader whose sign matches is tried first."""
+
+
+def install_command(executable: str, framework: str) -> str:
+    return f"{executable} -m pip install {FRAMEWORKS[framework]}"

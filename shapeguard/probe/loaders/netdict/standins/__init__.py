@@ -1,1 +1,0 @@
-"""Stand-ins for what RETURNN's TensorFlow layers expect: checkpoints, a GPU and compiled ops."""

@@ -1,0 +1,21 @@
+"""The probe's answer to `describe`. It has a module of its own because every command waits for it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Environment(NamedTuple):
+    """A Python interpreter and what it has installed."""
+
+    executable: str
+    python: str
+    machine: str
+    path: tuple[str, ...]
+    distributions: tuple[str, ...]
+    """Each as `name-version`."""
+    modules: tuple[tuple[str, str | None], ...]
+    """Those of the modules asked about that can be imported, each with its folder if it is a package."""
+
+    def has(self, module: str) -> bool:
+        return module in dict(self.modules)
