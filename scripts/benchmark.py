@@ -97,7 +97,7 @@ def recording(runs: int, clone: Path) -> None:
         """A process for each case, on all cores. A sample of the cases stands for all."""
         checked_out(clone, folder, NEWEST)
         for index in range(SAMPLED_CASES + 1):
-            (folder / f"{index}.config").write_bytes(texts[index * (len(texts) - 1) // SAMPLED_CASES])
+            (folder / f"{index}.config").write_text(texts[index * (len(texts) - 1) // SAMPLED_CASES])
         # The first writes the bytecode.
         measure(f"cd tree && {STEP} ../0.config ../0.json", folder)
         steps = f"seq {SAMPLED_CASES} | xargs -P {os.cpu_count()} -I N {STEP} ../N.config ../N.json"

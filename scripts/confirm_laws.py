@@ -8,6 +8,7 @@ size as an option. It is built like any config, not as `check` does it, and must
 """
 
 import argparse
+import contextlib
 import dataclasses
 import json
 from collections import defaultdict
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from shapeguard.commands.session import Session
+from shapeguard.core.case import BUILTIN
 from shapeguard.probe.protocol.messages import Build
 from shapeguard.returnn.corpus.layers import SAMPLES
 from shapeguard.returnn.corpus.sample import Sample
@@ -107,11 +109,7 @@ def main() -> None:
     parser.add_argument("rev")
     parser.add_argument("out", type=Path)
     args = parser.parse_args()
-    samples = {
-        f"builtin:layers/{sample.layer_class}@{sample.variant}{'.' * bool(sample.variant)}{name}": (sample, name)
-        for sample in SAMPLES
-        for name in sample.situations
-    }
+    samples = {BUILTIN + item.config_name(name): (item, name) for item in SAMPLES for name in item.situations}
     findings: dict[tuple[str, str], list[Any]] = defaultdict(list)
     for item in json.loads(args.found.read_text())["violations"]:
         # What an `eval` layer does is up to its string, and not to RETURNN.
@@ -120,18 +118,18 @@ def main() -> None:
             findings[item["law"], item["layer_class"]].append(item)
     args.out.mkdir(parents=True, exist_ok=True)
     lists: dict[tuple[str, bool], list[str]] = defaultdict(list)
-    with Session.open(Options()) as session:
-        revision = session.sources.resolve(args.rev)
+    with contextlib.closing(Session(Options())) as session:
+        revision = session.resolver.resolve(args.rev)
 
         def confirmed(law: str, item: Any, path: Path) -> bool:
             (case,) = session.corpus([item["config"]]).cases
-            usual = session.runner.build(revision, [case])[case]
+            usual = session.build(revision, [case])[case]
             assert isinstance(usual, Build)
             for text in trials(law, *samples[item["config"]], item["layer"].removeprefix("output/")):
                 path.write_text(text)
-                session.forget()
+                session.runner.forget()
                 trial = dataclasses.replace(case, config=dataclasses.replace(case.config, path=path.absolute()))
-                outcome = session.runner.build(revision, [trial])[trial]
+                outcome = session.build(revision, [trial])[trial]
                 if isinstance(outcome, Build) and shows(law, item["layer"], usual, outcome):
                     return True
             path.unlink()

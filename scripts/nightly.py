@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 
 from shapeguard.core.errors import Exit, ShapeguardError
-from shapeguard.report import folder, formats
+from shapeguard.report import folder, render_failure
 from shapeguard.system.files import cache_folder
 
 UPSTREAM = "https://github.com/rwth-i6/returnn"
@@ -45,7 +45,7 @@ def main() -> int:
     args, further = parser.parse_known_args()
     form = "github" if os.environ.get("GITHUB_ACTIONS") else "text"
     try:
-        folder.write_failure(args.report, "shapeguard did not start. The job's log says why.")
+        folder.write_failure(args.report, "shapeguard did not start. The job's log says why.", Exit.UNFINISHED)
     except ShapeguardError as error:
         parser.error(str(error))
     try:
@@ -53,8 +53,8 @@ def main() -> int:
         flags = [f"--repo={repo}", f"--rev={args.rev}", "--bisect", f"--report={args.report}", f"--format={form}"]
         code = subprocess.run([sys.executable, "-m", "shapeguard", "diff", *flags, *further]).returncode
     except (ShapeguardError, OSError) as error:
-        folder.write_failure(args.report, str(error))
-        print(formats.failed(form, str(error)) or f"shapeguard: error: {error}")
+        folder.write_failure(args.report, str(error), Exit.UNFINISHED)
+        print(render_failure(form, str(error), Exit.UNFINISHED) if form == "github" else f"shapeguard: error: {error}")
         code = Exit.UNFINISHED
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with open(summary, "ab") as file:

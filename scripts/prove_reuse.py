@@ -6,6 +6,7 @@ It takes the COUNT commits up to LAST. Both ways use all cores.
 """
 
 import argparse
+import contextlib
 import os
 import subprocess
 import sys
@@ -22,17 +23,14 @@ def snapshots(clone: Path, commits: list[str], configs: list[str], *, reusing: b
     started = time.perf_counter()
     with tempfile.TemporaryDirectory() as cache:
         os.environ["SHAPEGUARD_CACHE"] = cache
-        with Session.open(Options(repo=clone, modes=["train"])) as session:
+        with contextlib.closing(Session(Options(repo=clone, modes=["train"]))) as session:
             runner, cases = session.runner, session.corpus(configs).cases
-            assert session.sources.repository
-            revisions = list(map(session.sources.repository.commit, commits))
+            revisions = list(map(session.resolver.resolve, commits))
             if reusing:
                 runner.start_search()
                 runner.build_line(revisions, cases)
-            outcomes = [
-                item for found in runner.build_all([(one, cases) for one in revisions]) for item in found.values()
-            ]
-            trees = len({revision.content for revision in revisions})
+            outcomes = [item for found in runner.build([(one, cases) for one in revisions]) for item in found.values()]
+            trees = len({revision.identity for revision in revisions})
             way = "with reuse" if reusing else "in full"
             print(
                 f"{way}: {time.perf_counter() - started:.0f} s; built {len(runner.built)} of {trees} trees", flush=True

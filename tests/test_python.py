@@ -35,7 +35,7 @@ def test_the_api_records_diffs_and_bisects(work, shared, history, monkeypatch):
         for found in (result, guard.bisect(EARLY, LATE, [config])):
             assert [(item.is_exact, item.after.commit) for item in found.culprits] == [(True, history.sha(AFTER))]
         guard.record([config], rev=LATE)
-        (why,) = guard.diff([config], rev=EARLY, bisect=True).trace.unconfirmed.values()
+        (why,) = guard.diff([config], rev=EARLY, bisect=True).search.unconfirmed.values()
         assert why.endswith("a later revision")
         write_config(work / "net.config")
         assert guard.diff([config], base=EARLY, rev=LATE).exit_code == 0

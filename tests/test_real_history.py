@@ -122,6 +122,6 @@ def test_python_3_8_with_tensorflow_2_10_builds_the_same(sg, history, python38):
         "diff", "builtin:models", "--golden", ROOT / "golden", "--rev", PINNED, "--python", python38, "--strict"
     )
     assert result.code == 0, result.out
-    assert "for not building" not in result.out
+    assert "not build" not in result.out
     flags = ["--golden", ROOT / "golden", "--rev", PINNED, "--python", python38, "--values"]
     assert sg("diff", "builtin:models/conformer", "builtin:models/transformer", *flags).code == 0

@@ -16,15 +16,14 @@ from markdown_it import MarkdownIt
 from nets import B, T, commit, edited, layer, linear, net
 from support import AFTER, BEFORE, EARLY, SPLIT
 
-from shapeguard.commands.bisect import Bisection
-from shapeguard.commands.diff import Diff
 from shapeguard.compare.cases import compare_case
 from shapeguard.core.case import Case, Config
 from shapeguard.core.change import Selection
 from shapeguard.core.comparison import Comparison, Culprit, SearchResult
+from shapeguard.core.results import Bisection, Diff, LeftOut
 from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.probe.protocol.snapshot import Failure, Snapshot
-from shapeguard.report import formats
+from shapeguard.report import render, render_failure
 
 NASTY = "::error::<script>alert(1)</script>[bold]|`a`\x1b[31m\n::warning::##[error]%0A\"'&amp;\x00"
 SHOWN = "<script>alert(1)</script>[bold]|`a`\\x1b[31m\\n::warning::"
@@ -40,7 +39,7 @@ def result(comparisons, subject="Move the axis"):
     old, new = (commit(sha * 40, subject) for sha in "ab")
     changes = {item.case: item.changes for item in comparisons if item.status == "changed"}
     trace = SearchResult([Culprit([new], old, changes, commits={old: old.commit, new: new.commit})])
-    return Diff(old, new, comparisons, [], False, {"python": "3"}, trace=trace)
+    return Diff(old, new, comparisons, LeftOut(), Selection(), search=trace)
 
 
 def chain(length, cause, name="image", layer_class="split_dims"):
@@ -87,7 +86,7 @@ def archive():
 
 @pytest.mark.parametrize("form", ["text", "json", "markdown", "junit", "github", "html"])
 def test_no_format_passes_on_a_control_character_or_a_command(nasty, form):
-    output = formats.render(form, nasty, False)
+    output = render(form, "diff", nasty)
     assert all(char.isprintable() or char == "\n" for char in output) and "alert(1)" in output
     if form in ("text", "github"):
         commands = [line for line in output.splitlines() if line.lstrip().startswith("::")]
@@ -98,7 +97,7 @@ def test_no_format_passes_on_a_control_character_or_a_command(nasty, form):
 
 
 def test_markdown_renders_users_text_as_text(nasty):
-    tokens = MarkdownIt("commonmark").enable("table").parse(formats.render("markdown", nasty, False))
+    tokens = MarkdownIt("commonmark").enable("table").parse(render("markdown", "diff", nasty))
     inline = [child for token in tokens for child in token.children or ()]
     assert {token.type for token in inline} == {"text", "code_inline"}
     assert not any(token.type.startswith(("html", "table")) for token in tokens)
@@ -114,9 +113,9 @@ def test_junit_fits_the_schema_and_keeps_errors_apart_from_failures(nasty, archi
             source.extractfile("pytest-8.3.5/testing/example_scripts/junit-10.xsd").read().decode()
         )
     documents = [
-        formats.render("junit", nasty, False),
-        formats.render("junit", archive, False),
-        formats.failed("junit", NASTY),
+        render("junit", "diff", nasty),
+        render("junit", "diff", archive),
+        render_failure("junit", NASTY, 3),
     ]
     for document in documents:
         schema.validate(ElementTree.fromstring(document))
@@ -132,19 +131,19 @@ def test_junit_fits_the_schema_and_keeps_errors_apart_from_failures(nasty, archi
 
 
 def test_a_scan_that_could_not_confirm_is_no_pass():
-    ends = dataclasses.replace(result([comparison("a.config", *[net(layer("a"))] * 2)]), trace=None)
+    ends = dataclasses.replace(result([comparison("a.config", *[net(layer("a"))] * 2)]), search=None)
     scan = Bisection(ends.base, ends, SearchResult(unconfirmed={ends.comparisons[0].case: "timed out"}), 0)
-    assert 'errors="1"' in formats.render("junit", scan, False)
-    assert all("Could not finish" in formats.render(form, scan, False) for form in ("html", "github"))
+    assert 'errors="1"' in render("junit", "bisect", scan)
+    assert all("Could not finish" in render(form, "bisect", scan) for form in ("html", "github"))
 
 
 def test_a_summary_of_500_configs_fits_and_says_what_it_left_out(archive):
-    summary = formats.render("markdown", archive, False)
+    summary = render("markdown", "diff", archive)
     assert len(summary.encode()) < 1 << 20 and "Left out: 450 more causes" in summary and "500 cases changed" in summary
     huge = result([comparison(f"{index}.config", *chain(3, 1, "ä" * 50_000, f"class{index}")) for index in range(30)])
-    summary = formats.render("markdown", huge, False)
+    summary = render("markdown", "diff", huge)
     assert len(summary.encode()) < 1 << 20 and "Left out" in summary
-    annotations = [line for line in formats.render("github", archive, False).splitlines() if line.startswith("::error")]
+    annotations = [line for line in render("github", "diff", archive).splitlines() if line.startswith("::error")]
     assert len(annotations) == 10 and annotations[-1].startswith("::error title=491 more::")
 
 
@@ -178,7 +177,7 @@ def opened(browser, tmp_path):
 
 
 def test_the_page_shows_users_text_as_text(opened, nasty):
-    page = opened(formats.render("html", nasty, False))
+    page = opened(render("html", "diff", nasty))
     assert page.locator("script").count() == 1
     assert page.locator("h1").inner_text().startswith("Could not finish")
     for part in ("section h2", "article h3", "summary", "svg .cause title"):
@@ -186,7 +185,7 @@ def test_the_page_shows_users_text_as_text(opened, nasty):
 
 
 def test_the_page_marks_and_folds_and_works_by_keyboard(opened, archive):
-    page = opened(formats.render("html", archive, False))
+    page = opened(render("html", "diff", archive))
     first = page.locator("#case0")
     assert first.locator("svg .cause text").first.text_content() == "cause0"
     assert first.locator("svg .folded text:not(.detail)").all_text_contents() == [
@@ -216,7 +215,7 @@ def test_the_page_marks_and_folds_and_works_by_keyboard(opened, archive):
 def test_a_loop_and_a_layer_that_is_gone_are_drawn(opened):
     before = net(layer("data:data"), layer("a", "data:data", "b"), layer("b", "a"), layer("gone", "a"), layer("alone"))
     after = edited(net(*before.layers[:3], before.layers[4]), "a", dtype="int32")
-    page = opened(formats.render("html", result([comparison("net.config", before, after)]), False))
+    page = opened(render("html", "diff", result([comparison("net.config", before, after)])))
     assert sorted(page.locator("svg .cause text:not(.detail)").all_text_contents()) == ["a", "gone"]
 
 

@@ -1,5 +1,7 @@
 """Snapshots that are taken over from another revision, and the guesses that order a search."""
 
+import contextlib
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -105,7 +107,7 @@ def test_a_snapshot_is_reused_only_where_a_build_gives_the_same(work, shared, mo
         for file, text in FILES.items():
             (work / "ourlib" / file).write_text(text.replace(old, new) if file == edited else text)
         commits[name] = repo.commit(name)
-    with Session.open(Options(package="ourlib", returnn=PINNED, modes=["eval"])) as session:
+    with contextlib.closing(Session(Options(package="ourlib", returnn=PINNED, modes=["eval"]))) as session:
         runner, (case,) = session.runner, session.corpus(["net.config"]).cases
         revisions = {name: session.resolver.resolve(sha) for name, sha in commits.items()}
         runner.start_search()

@@ -12,9 +12,10 @@ from shapeguard.core.change import Change
 from shapeguard.core.comparison import Verdict
 from shapeguard.revisions.history import History, Node
 from shapeguard.revisions.repository import Repository
-from shapeguard.revisions.resolver import Resolver
 from shapeguard.runner import outline
 from shapeguard.runner.runner import Runner
+
+_MOST_AT_ONCE = 7
 
 
 def narrow(
@@ -52,9 +53,8 @@ def narrow(
 @dataclass(frozen=True)
 class Guide:
     runner: Runner
-    resolver: Resolver
+    repository: Repository | None
     history: History
-    width: int
 
     def __call__(
         self, case: Case, change: Change, line: Sequence[Node], judge: Callable[[Node], Verdict]
@@ -62,13 +62,13 @@ class Guide:
         def prepare(nodes: list[Node]) -> None:
             self.runner.build([(self.history.revision(node), [case]) for node in nodes], reusing=True)
 
-        return narrow(line, self._suspects(case, change, line), judge, prepare, self.width)
+        return narrow(line, self._suspects(case, change, line), judge, prepare, min(self.runner.jobs, _MOST_AT_ONCE))
 
     def _suspects(self, case: Case, change: Change, line: Sequence[Node]) -> set[Node]:
         """Return the commits that edit what the case executes of the class in which the change arises."""
         footprint = self.runner.reuse.latest_footprint(case) if self.runner.reuse else None
         first, last = (self.history.revision(node) for node in (line[0], line[-1]))
-        repository = self.resolver.workspace.repository
+        repository = self.repository
         if (
             not (repository and footprint and change.place and first.commit)
             or change.caused_by

@@ -1,20 +1,55 @@
-"""The command line: one thin module a command. Errors become exit codes here, and nowhere else."""
+"""The command line: it parses the flags, calls `Guard`, prints the result and exits with the result's code."""
 
 import io
 import sys
-import traceback
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from shapeguard.cli import bisect, cache, check, diff, fuzz, record, show, upgrade
-from shapeguard.cli.shared import with_shared_options
-from shapeguard.core.errors import Exit, ShapeguardError, UntestableError, UsageError
+from shapeguard.cli import flags
+from shapeguard.core.errors import Exit
+from shapeguard.report import FORMATS
+from shapeguard.settings.options import COMMANDS, Options
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (record.record, diff.diff, bisect.bisect, upgrade.upgrade, show.show, check.check, fuzz.fuzz):
-    app.command()(with_shared_options(command))
-app.add_typer(cache.app, name="cache")
+cache = typer.Typer(help="Look at the cache, or empty it. SHAPEGUARD_CACHE moves it.", no_args_is_help=True)
+
+
+def _add_command(name: str) -> None:
+    def command(**texts: Any) -> None:
+        # The rest of shapeguard is imported only now, so that `--help` is quick.
+        from shapeguard.cli.running import run
+
+        raise typer.Exit(run(name, texts))
+
+    formats = [form for form, commands in FORMATS.items() if name in commands]
+    declared = [COMMANDS[name], *([flags.DiffOutput] if name == "diff" else []), Options]
+    flags.set_signature(command, declared, formats)
+    app.command(name, help=COMMANDS[name].__doc__)(command)
+
+
+for _name in COMMANDS:
+    _add_command(_name)
+app.add_typer(cache, name="cache")
+
+
+@cache.command()
+def info() -> None:
+    """Print where the cache is, and its size."""
+    from shapeguard.api import Guard
+
+    parts = Guard.cache_sizes()
+    print(next(iter(parts)).parent)
+    for folder, sizes in parts.items():
+        print(f"  {folder.name:<9}{len(sizes):>8} files {sum(sizes) / 1e6:>9.1f} MB")
+
+
+@cache.command()
+def clear() -> None:
+    """Delete all that shapeguard keeps in the cache."""
+    from shapeguard.api import Guard
+
+    print(f"Emptied {Guard.clear_cache()}")
 
 
 def _print_version(wanted: bool) -> None:
@@ -36,32 +71,12 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    under_git = "--git-bisect" in sys.argv
-    code = _run(under_git)
-    # `git bisect run` would take our 2 and 3 for "bad".
-    sys.exit(Exit.ABORT if under_git and code in (Exit.USAGE, Exit.UNFINISHED) else code)
-
-
-def _run(under_git: bool) -> int:
     try:
         app(prog_name="shapeguard")
-    except SystemExit as done:
-        return done.code if isinstance(done.code, int) else Exit.UNFINISHED
-    except ShapeguardError as error:
-        _note(f"error: {error}")
-        if under_git and isinstance(error, UntestableError):
-            return Exit.SKIP
-        return Exit.USAGE if isinstance(error, UsageError) else Exit.UNFINISHED
-    except OSError as error:
-        _note(f"error: could not finish: {error}. Check the path, its permissions and the free space, and run again.")
-    except Exception:
-        # Python's own status would be 1, which means that something was found.
-        traceback.print_exc()
-        _note("error: this is a fault in shapeguard. Please report it with the lines above.")
-    return Exit.UNFINISHED
+    except (Exception, SystemExit) as error:
+        # Commands raise for bad usage, so an exit with that code is typer's refusal of the command line.
+        if isinstance(error, SystemExit) and error.code != Exit.USAGE:
+            raise
+        from shapeguard.cli.running import report_failure
 
-
-def _note(message: str) -> None:
-    from shapeguard.cli.running import note
-
-    note(message)
+        sys.exit(report_failure(error, sys.argv[1:]))

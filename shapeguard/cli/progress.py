@@ -1,4 +1,4 @@
-"""Progress on stderr: a bar on a terminal, plain lines elsewhere."""
+"""Shows progress on stderr: a bar on a terminal, and plain lines elsewhere."""
 
 import contextlib
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from shapeguard.core.revision import Revision
-from shapeguard.report.causes import counted, listing
+from shapeguard.report.plain import counted, listing
 from shapeguard.runner.runner import Progress
 
 

@@ -1,35 +1,81 @@
-"""What a command needs once it runs. Commands import this and their jobs only then, so that `--help` is quick."""
+"""Runs one command and prints its result. Errors become messages and exit codes here, and nowhere else."""
 
+import argparse
 import contextlib
 import sys
-from collections.abc import Iterable, Iterator
+import traceback
+from pathlib import Path
+from typing import Any
 
+from shapeguard import report
 from shapeguard.api import Guard
+from shapeguard.cli import flags
 from shapeguard.cli.progress import progress_display
-from shapeguard.commands.session import Session
-from shapeguard.probe.protocol.messages import Build, Unfinished
-from shapeguard.report.plain import join
-from shapeguard.settings.options import Options
+from shapeguard.core.errors import Exit, ShapeguardError, UntestableError, UsageError
+from shapeguard.core.results import Bisection, Builds, Check, Diff, Recording
+from shapeguard.probe.protocol.messages import Build, Outcome
+from shapeguard.report import folder, plain
+from shapeguard.settings.options import COMMANDS, Options
 
 
-@contextlib.contextmanager
-def open_session(options: Options) -> Iterator[Session]:
-    with progress_display(plain=options.verbose) as progress, Session.open(options, progress) as session:
-        yield session
-
-
-@contextlib.contextmanager
-def open_guard(options: Options) -> Iterator[Guard]:
+def run(command: str, texts: dict[str, Any]) -> Exit:
+    form, report_folder = str(texts["form"]), texts.get("report")
+    if report_folder:
+        folder.write_failure(Path(report_folder), "The run was interrupted, or has not ended yet.", Exit.UNFINISHED)
+    options, arguments = Options(**flags.parse(Options, texts)), flags.parse(COMMANDS[command], texts)
+    if (command, form) == ("bisect", "markdown"):
+        arguments["patches"] = True
     with progress_display(plain=options.verbose) as progress, Guard(options, progress) as guard:
-        yield guard
-
-
-def note(message: str) -> None:
-    print(join([f"shapeguard: {message}"]), file=sys.stderr)
-
-
-def print_tracebacks(outcomes: Iterable[tuple[str, Build | Unfinished | None]]) -> None:
-    for label, outcome in outcomes:
+        result = getattr(guard, command)(**arguments)
+    print(report.render(form, command, result, options.verbose))
+    if report_folder:
+        folder.write(Path(report_folder), result)
+    if isinstance(result, Bisection) and result.unwritten_log:
+        _note(f"{result.unwritten_log} is not written, as no culprit is a commit.")
+    for label, outcome in _outcomes(result) if options.verbose else ():
         if isinstance(outcome, Build) and outcome.traceback:
-            note(f"{label}:")
-            print(join(outcome.traceback.splitlines()), file=sys.stderr)
+            _note(f"{label}:")
+            print(plain.join(outcome.traceback.splitlines()), file=sys.stderr)
+    return Exit(result.git_bisect_exit_code if texts.get("git_bisect") else result.exit_code)
+
+
+def _outcomes(result: object) -> list[tuple[str, Outcome | None]]:
+    match result:
+        case Bisection(ends=Diff(comparisons=comparisons)) | Diff(comparisons=comparisons):
+            return [(item.label, side) for item in comparisons for side in (item.before, item.after)]
+        case Recording(builds=builds) | Check(builds=builds) | (Builds() as builds):
+            return [(case.label, outcome) for case, outcome in builds.outcomes.items()]
+    return []
+
+
+def report_failure(error: BaseException, words: list[str]) -> Exit:
+    """Say why the command line `words` failed, on stderr and in the reports of `diff`, and return the exit code."""
+    code, message = Exit.UNFINISHED, f"could not finish: {error}. Check the path, its permissions and the free space."
+    if isinstance(error, SystemExit):
+        code, message = Exit.USAGE, "The command line is wrong. The log says how."
+    elif isinstance(error, ShapeguardError):
+        code, message = error.exit_code, str(error)
+    elif not isinstance(error, OSError):
+        traceback.print_exception(error)
+        message = "this is a fault in shapeguard. Please report it with the traceback."
+    if not isinstance(error, SystemExit):
+        _note(f"error: {message}")
+    if words[:1] != ["diff"]:
+        return code
+    # These flags are read again, leniently, as the command line may be one that typer has refused.
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for flag in ("--report", "--format"):
+        parser.add_argument(flag, nargs="?")
+    output, _ = parser.parse_known_args(words)
+    if output.report:
+        with contextlib.suppress(UsageError, OSError):
+            folder.write_failure(Path(output.report), message, code)
+    if output.format in report.READ_WITHOUT_STDERR:
+        print(report.render_failure(output.format, message, code))
+    if "--git-bisect" in words:
+        return Exit.SKIP if isinstance(error, UntestableError) else Exit.ABORT
+    return code
+
+
+def _note(message: str) -> None:
+    print(plain.join([f"shapeguard: {message}"]), file=sys.stderr)

@@ -1,1 +1,1 @@
-"""What the commands do, as functions from options to results. Nothing here prints."""
+"""Does what the commands do. Each has a module whose `run(session, arguments)` returns a result and prints nothing."""

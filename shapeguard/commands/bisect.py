@@ -1,76 +1,46 @@
-from dataclasses import dataclass, field
+"""`bisect`: compares two revisions, and traces each change to the commit or release that made it."""
+
+from dataclasses import replace
 from pathlib import Path
 
-from shapeguard.commands import bug_report as dossier
-from shapeguard.commands.culprits import trace
-from shapeguard.commands.diff import Diff, against_revision
-from shapeguard.commands.session import Configs, Session
-from shapeguard.core.change import Selection
-from shapeguard.core.comparison import Culprit, Reduction, SearchResult
-from shapeguard.core.errors import Exit, UsageError
-from shapeguard.core.revision import Revision
+from shapeguard.bisect.culprits import find_culprits
+from shapeguard.commands import bug_report
+from shapeguard.commands.diff import against_revision
+from shapeguard.commands.session import Session
+from shapeguard.core.errors import UsageError
+from shapeguard.core.results import Bisection
+from shapeguard.settings.discovery import Corpus
+from shapeguard.settings.options import BisectArguments
 from shapeguard.system.files import check_writable, publish
 
 
-@dataclass(frozen=True)
-class Bisection:
-    good: Revision
-    ends: Diff
-    trace: SearchResult
-    revisions_built: int
-    reduction: Reduction | None = None
-    reduced_file: Path | None = None
-    patches: list[dossier.Patch] = field(default_factory=list)
-    """One for each culprit, if they were asked for."""
-
-    @property
-    def culprits(self) -> list[Culprit]:
-        return self.trace.culprits
-
-    @property
-    def exit_code(self) -> Exit:
-        """0 if every change was traced to one revision and no case was left open, and 1 if there is no change."""
-        compared = self.culprits or self.ends.having("same", "changed")
-        left_open = self.trace.flaky or self.trace.unconfirmed or self.ends.left_open
-        if not compared or left_open or not all(culprit.is_exact for culprit in self.culprits):
-            return Exit.UNFINISHED
-        return Exit.OK if self.culprits else Exit.FOUND
-
-
-def bisect(
-    session: Session,
-    configs: Configs,
-    ends: tuple[str, str],
-    selection: Selection,
-    *,
-    first_parent: bool,
-    scan: bool,
-    reduce: Path | None,
-    log: Path | None,
-    patches: bool,
-) -> Bisection:
-    _check_outputs({"--reduce": reduce, "--log": log}, [case.config.path for case in session.corpus(configs).cases])
-    good, bad = map(session.resolver.resolve, ends)
-    span = session.resolver.span(good, bad, first_parent=first_parent)
+def run(session: Session, arguments: BisectArguments) -> Bisection:
+    selection = session.selection(arguments.strict, arguments.layer, arguments.kind)
+    good, bad = map(session.resolver.resolve, (arguments.good, arguments.bad))
+    corpus = session.corpus(arguments.configs, good, bad)
+    reduced_file, log = (Path(path) if path else None for path in (arguments.reduce, arguments.log))
+    _check_outputs({"--reduce": reduced_file, "--log": log}, corpus)
+    span = session.resolver.span(good, bad, first_parent=arguments.first_parent)
     session.runner.start_search()
-    diff = against_revision(session, configs, good, bad, selection)
-    found = trace(session, span, diff.comparisons, selection, whole_range=scan)
-    built = len(session.runner.built)
-    reduction = dossier.reduced(session, good, diff, found.culprits, selection) if reduce else None
-    if reduce and reduction and reduction.text:
-        publish(reduce, reduction.text.encode())
-    if log and (replay := dossier.replay_log(found.culprits, first_parent)):
+    ends = against_revision(session, corpus, good, bad, selection)
+    found = find_culprits(session.runner, session.resolver, span, ends.comparisons, selection, arguments.scan)
+    result = Bisection(good, ends, found, len(session.runner.built), reduced_file=reduced_file)
+    if reduced_file and (reduction := bug_report.reduce_first_cause(session, result)):
+        result = replace(result, reduction=reduction)
+        if reduction.text:
+            publish(reduced_file, reduction.text.encode())
+    replay = bug_report.replay_log(found.culprits, arguments.first_parent)
+    if log and replay:
         publish(log, replay.encode())
-    hunks = [dossier.patch(session, culprit) for culprit in found.culprits if patches]
-    return Bisection(good, diff, found, built, reduction, reduce, hunks)
+    reports = [bug_report.for_culprit(session, result, culprit) for culprit in found.culprits if arguments.patches]
+    return replace(result, unwritten_log=None if replay else log, bug_reports=reports)
 
 
-def _check_outputs(outputs: dict[str, Path | None], configs: list[Path]) -> None:
-    """Before the search, so that its result is not lost to a mistyped name."""
-    taken = {path.resolve() for path in configs}
-    for flag, path in outputs.items():
-        if path is None:
-            continue
+def _check_outputs(outputs: dict[str, Path | None], corpus: Corpus) -> None:
+    """Refuse files that cannot be written before the search, so that a typo does not lose its result."""
+    given = {flag: path for flag, path in outputs.items() if path}
+    taken = {case.config.path.resolve() for case in corpus.cases if given}
+    for flag, path in given.items():
         if path.is_dir() or path.resolve() in taken:
             raise UsageError(f"{flag} {path} would overwrite a config, a folder or another output. Give a new name.")
         check_writable(flag, path)

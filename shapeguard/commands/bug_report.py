@@ -1,63 +1,69 @@
-"""What a bug report needs beyond the culprit: a reduced config, the patch, and the log of the search."""
+"""Gathers what a bug report needs besides the culprit: a reduced config, the patch, a command, and git's log."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
-from shapeguard.commands.diff import Diff
 from shapeguard.commands.session import Session
-from shapeguard.core.change import Selection
-from shapeguard.core.comparison import Culprit, Reduction
-from shapeguard.core.revision import RETURNN, Revision
+from shapeguard.core.comparison import Culprit
+from shapeguard.core.results import Bisection, BugReport, Reduction
+from shapeguard.core.revision import RETURNN
 from shapeguard.returnn import hunks
 from shapeguard.returnn.reducer.reduce import reduce
+from shapeguard.settings.options import DiffArguments, command_line
 
 _UPSTREAM = "https://github.com/rwth-i6/returnn"
 
 
-@dataclass(frozen=True)
-class Patch:
-    hunks: str
-    """Those that touch the classes of the layers in which changes arise."""
-    files: list[str]
-    """All that differ."""
-    link: str | None
-
-
-def reduced(
-    session: Session, good: Revision, ends: Diff, culprits: list[Culprit], selection: Selection
-) -> Reduction | None:
-    """For the first cause of the first culprit that is known exactly, if there is one."""
-    culprit = next((item for item in culprits if item.is_exact), None)
+def reduce_first_cause(session: Session, result: Bisection) -> Reduction | None:
+    """Reduce the config that shows the first cause of the first culprit that is known exactly, if there is one."""
+    culprit, selection = next((item for item in result.culprits if item.is_exact), None), result.ends.selection
     if culprit is None:
         return None
     found = [(case, change) for case, changes in culprit.changes.items() for change in changes if not change.caused_by]
     case, change = min(found, key=lambda item: (not selection.counts(item[1]), item[1].level == "notice"))
     stretches = [(culprit.before, culprit.after)]
-    at_ends = {other.key for item in ends.comparisons if item.case == case for other in item.changes}
-    if change.key in at_ends:
-        stretches.append((good, ends.revision))
+    if any(other.key == change.key for item in result.ends.comparisons if item.case == case for other in item.changes):
+        stretches.append((result.good, result.ends.revision))
     return reduce(session.runner, case, change, stretches, session.cache / "drafts", selection.tolerance)
 
 
-def patch(session: Session, culprit: Culprit) -> Patch:
-    sources = session.resolver
-    before, after = sources.folder(culprit.before), sources.folder(culprit.after)
+def for_culprit(session: Session, result: Bisection, culprit: Culprit) -> BugReport:
+    before, after = map(session.resolver.folder, (culprit.before, culprit.after))
     causes = (change for changes in culprit.changes.values() for change in changes if not change.caused_by)
-    classes = {change.layer_class for change in causes if change.layer_class}
-    repository = sources.workspace.repository
-    home = repository.web_address() if repository and not culprit.after.release else None
-    old, new = culprit.commits[culprit.before], culprit.commits[culprit.after]
-    link = None
-    if culprit.after.kind != "worktree" and old and new and (home or culprit.after.package.name == RETURNN):
-        one_commit = culprit.is_exact and not culprit.after.release
-        link = (home or _UPSTREAM) + (f"/commit/{new}" if one_commit else f"/compare/{old}...{new}")
-    return Patch(hunks.hunks(before, after, classes), hunks.changed_files(before, after), link)
+    patch = hunks.hunks(before, after, {change.layer_class for change in causes if change.layer_class})
+    return BugReport(
+        patch, hunks.changed_files(before, after), _link(session, culprit), _command(session, result, culprit)
+    )
+
+
+def _link(session: Session, culprit: Culprit) -> str | None:
+    repository, after = session.workspace.repository, culprit.after
+    home = repository.web_address() if repository and not after.release else None
+    old, new = culprit.commits[culprit.before], culprit.commits[after]
+    if after.kind == "worktree" or not (old and new and (home or after.package.name == RETURNN)):
+        return None
+    return (home or _UPSTREAM) + (
+        f"/commit/{new}" if culprit.is_exact and not after.release else f"/compare/{old}...{new}"
+    )
+
+
+def _command(session: Session, result: Bisection, culprit: Culprit) -> str:
+    """Write the `diff` command that shows the culprit's change, on the reduced config if there is one."""
+    case, reduction = next(iter(culprit.changes)), result.reduction
+    config, overrides, epoch = case.config.name, dict(case.overrides), case.config.epoch
+    if reduction and reduction.text and reduction.culprit == culprit.after and result.reduced_file:
+        case, config, overrides, epoch = reduction.case, result.reduced_file.name, {}, None
+    options = replace(session.options, modes=[case.mode], overrides=overrides, epoch=epoch, values=case.values)
+    strict = result.ends.selection.strict
+    return command_line(
+        DiffArguments([config], base=culprit.before.spec, rev=culprit.after.spec, strict=strict), options
+    )
 
 
 def replay_log(culprits: list[Culprit], first_parent: bool) -> str | None:
-    """The search for the first culprit that is a commit, as `git bisect log` would print it."""
+    """Return the search for the first culprit that is a commit, as `git bisect log` would print it."""
     culprit = next((item for item in culprits if item.after.kind == "commit"), None)
     if culprit is None:
         return None
     verdicts = culprit.verdicts or [("bad", culprit.after), ("good", culprit.before)]
     lines = [f"git bisect {verdict} {revision.commit}" for verdict, revision in verdicts if revision.kind == "commit"]
-    return "\n".join(["git bisect start" + " '--first-parent'" * first_parent, *lines]) + "\n"
+    return "\n".join(["git bisect start '--first-parent'" if first_parent else "git bisect start", *lines]) + "\n"

@@ -1,18 +1,21 @@
-"""The options that all jobs share, and the resources that one run holds."""
+"""Holds what the commands of one `Guard` share: the options and settings, the revisions, and the runner."""
 
 import contextlib
-import math
+import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from shapeguard.core.case import Case
+from shapeguard.core.case import MODES, Case, Config
 from shapeguard.core.change import Selection
-from shapeguard.core.errors import UsageError
+from shapeguard.core.comparison import is_passed_over
 from shapeguard.core.kinds import Kind, Tolerance
-from shapeguard.core.revision import RETURNN
+from shapeguard.core.revision import RETURNN, Revision
 from shapeguard.golden.folder import Goldens
-from shapeguard.probe.protocol.messages import Limits
+from shapeguard.probe.protocol.messages import Build, Limits, Outcome, Task, Unfinished
+from shapeguard.returnn import corpus
 from shapeguard.revisions.environment import describe_environment
 from shapeguard.revisions.kinds import Workspace
 from shapeguard.revisions.repository import Repository
@@ -23,101 +26,86 @@ from shapeguard.runner.client import LocalBuilder
 from shapeguard.runner.cluster import ClusterBuilder
 from shapeguard.runner.runner import Builder, Progress, Runner
 from shapeguard.settings.discovery import Corpus, discover
-from shapeguard.settings.options import DEFAULT_MEMORY, DEFAULT_TIMEOUT, Options
-from shapeguard.settings.project import ConfigSettings, Project
+from shapeguard.settings.options import Configs, Options
+from shapeguard.settings.project import Project
 from shapeguard.system.files import cache_folder
 from shapeguard.system.processes import ProcessGroup
 
-Configs = Sequence[str | Path] | Sequence[Case]
-"""As on the command line, or else cases that were discovered before."""
+Outcomes = dict[Case, Build | Unfinished]
 
 
 class Session:
-    def __init__(self, options: Options, resources: contextlib.ExitStack, progress: Progress) -> None:
-        processes = resources.enter_context(contextlib.closing(ProcessGroup()))
-        self.options = options
-        self._corpora: dict[tuple[str | Path | Case, ...], Corpus] = {}
-        self.project = project = Project.find(Path.cwd())
-        settings = project.settings
-        self.cache = cache_folder()
-        self.scratch = processes.scratch
-        python = settings.python and (
-            str(project.path(settings.python)) if os.sep in settings.python else settings.python
-        )
-        package = options.package or settings.package or RETURNN
-        self.environment = describe_environment(options.python or python, processes, [RETURNN, package])
-        repo = Path(options.repo) if options.repo else project.path(settings.repo) if settings.repo else None
-        given = Repository(repo, package) if repo else None
-        workspace = Workspace(package, self.environment, Trees(self.cache / "trees"), processes, given)
-        self.resolver = Resolver(workspace, options.returnn or settings.returnn)
-        self.limits = limits = Limits(
-            options.jobs or settings.jobs or _cores(),
-            options.timeout or settings.timeout or DEFAULT_TIMEOUT,
-            options.memory or settings.memory or DEFAULT_MEMORY,
-        )
-
-        def builder() -> Builder:
-            made: Builder
-            if options.scheduler:
-                made = ClusterBuilder(options.scheduler, self.cache, limits)
-            else:
-                made = LocalBuilder(processes, self.cache, limits, verbose=options.verbose)
-            resources.callback(eviction.evict, self.cache, cache_limit)
-            resources.callback(made.close)
-            return made
-
-        cache_limit = eviction.limit()
-        self.runner = Runner(self.resolver.workspace, self.cache, builder, progress)
-
-    @classmethod
-    @contextlib.contextmanager
-    def open(cls, options: Options, progress: Progress | None = None) -> Iterator["Session"]:
+    def __init__(self, given: Options, progress: Progress | None = None) -> None:
+        self.given, self.project, self.cache = given, Project.find(Path.cwd()), cache_folder()
+        self.options = options = self.project.complete(given)
+        """The `given` options, completed from the settings and the defaults."""
+        self.limits = Limits(options.jobs or _cores(), float(options.timeout or 0), float(options.memory or 0))
+        self._cache_limit, package = eviction.limit(), options.package or RETURNN
         with contextlib.ExitStack() as resources:
-            yield cls(options, resources, progress or Progress())
+            processes = resources.enter_context(contextlib.closing(ProcessGroup()))
+            environment = describe_environment(options.python, processes, [RETURNN, package])
+            repository = Repository(Path(options.repo), package) if options.repo else None
+            workspace = Workspace(package, environment, Trees(self.cache / "trees"), processes, repository)
+            self.resolver = Resolver(workspace, options.returnn)
+            self._resources = resources.pop_all()
+        self.workspace = self.resolver.workspace
+        self.runner = Runner(self.workspace, self.cache, self._start_builder, self.limits.jobs, progress or Progress())
 
-    def forget(self) -> None:
-        """Between two jobs, the user may edit configs."""
-        self._corpora.clear()
-        self.runner.forget()
+    def close(self) -> None:
+        self._resources.close()
 
-    def corpus(self, configs: Configs) -> Corpus:
+    def _start_builder(self) -> Builder:
+        builder: Builder
+        if self.options.scheduler:
+            builder = ClusterBuilder(self.options.scheduler, self.cache, self.limits)
+        else:
+            builder = LocalBuilder(self.workspace.processes, self.cache, self.limits, verbose=self.options.verbose)
+        self._resources.callback(eviction.evict, self.cache, self._cache_limit)
+        self._resources.callback(builder.close)
+        return builder
+
+    def corpus(self, configs: Configs, *revisions: Revision, sharded: bool = True) -> Corpus:
+        """Return the cases to build at these revisions. `configs` are names, or cases that were found before."""
         if cases := [item for item in configs if isinstance(item, Case)]:
-            return Corpus(cases, named=False)
-        if tuple(configs) not in self._corpora:
-            found, shard = self.discover(list(map(str, configs))), self.options.shard
-            self._corpora[tuple(configs)] = found.shard(*shard) if shard else found
-        return self._corpora[tuple(configs)]
+            return Corpus(cases, is_preselected=True, reports_orphans=False)
+        environments = [revision.environment for revision in revisions] or [self.workspace.environment]
+        builtin = functools.partial(corpus.select, cache=self.cache)
+        found = discover(list(map(str, configs)), self.project, self.given, builtin, environments)
+        return found.shard(*self.options.shard) if self.options.shard and sharded else found
 
-    def discover(self, names: Sequence[str]) -> Corpus:
-        options = self.options
-        modes, overrides = list(options.modes) or None, dict(options.overrides)
-        flags = ConfigSettings(modes=modes, set=overrides, epoch=options.epoch, values=options.values)
-        return discover(names, self.project, flags, self.cache, self.environment)
+    def build(self, revision: Revision, cases: list[Case], task: Task = "snapshot") -> Outcomes:
+        """Build the cases, and any default modes that discovery has missed."""
+        (outcomes,) = self.runner.require([(revision, cases)], task=task)
+        complete = with_missed_modes(cases, outcomes.items())
+        return self.runner.require([(revision, complete)], task=task)[0] if len(complete) > len(outcomes) else outcomes
 
     def selection(self, strict: bool | None = None, layer: str | None = None, kind: Kind | None = None) -> Selection:
-        settings = self.project.settings
-        # Whoever asks for `order` by name wants it counted, though it is a notice.
-        strict = (settings.strict or kind == "order") if strict is None else strict
-        given = {
-            name: getattr(source, name)
-            for source in (settings, self.options)
-            for name in ("rtol", "atol")
-            if getattr(source, name) is not None
-        }
-        for name, value in given.items():
-            if not 0 <= value < math.inf:
-                raise UsageError(f"{name} is {value}. Give a number that is 0 or more.")
-        return Selection(strict, layer, kind, Tolerance(**given))
+        if strict is None:
+            # Whoever asks for `order` by name wants it counted, though it is a notice.
+            strict = self.project.settings.strict or kind == "order"
+        return Selection(strict, layer, kind, Tolerance(self.options.rtol or 0, self.options.atol or 0))
 
-    def goldens(self, folder: Path | None) -> Goldens:
-        return Goldens(folder or Path(os.path.relpath(self.project.path(self.project.settings.golden or "golden"))))
+    def goldens(self, folder: Path | str | None) -> Goldens:
+        return Goldens(Path(folder or os.path.relpath(self.project.path(self.project.settings.golden or "golden"))))
 
 
-def no_network(corpus: Corpus) -> UsageError:
-    if corpus.skipped and not corpus.cases:
-        return UsageError(f"these configs need a library that is absent. Run: {corpus.lacking}")
-    places = ", ".join(map(str, corpus.scopes))
-    return UsageError(f"found no RETURNN network in {places}. Name a config file to learn why it is passed over.")
+def with_missed_modes(cases: list[Case], outcomes: Iterable[tuple[Case, Outcome]]) -> list[Case]:
+    """Add the default modes that a config's builds report and that its text did not suggest."""
+    by_config: dict[Config, dict[str, Case]] = defaultdict(dict)
+    for case in cases:
+        by_config[case.config][case.mode] = case
+    missed = [
+        by_config[case.config].setdefault(mode, replace(case, mode=mode))
+        for case, outcome in outcomes
+        if case.optional and isinstance(outcome, Build)
+        for mode in MODES
+        if mode in outcome.default_modes and mode not in by_config[case.config]
+    ]
+    return [*cases, *missed]
+
+
+def existing(outcomes: Outcomes) -> Outcomes:
+    return {case: outcome for case, outcome in outcomes.items() if not is_passed_over(outcome)}
 
 
 def _cores() -> int:

@@ -25,16 +25,6 @@ def layers_of(outcome: Outcome | None) -> tuple[Layer, ...]:
     return outcome.snapshot.layers if isinstance(outcome, Build) else ()
 
 
-@dataclass(frozen=True)
-class Reduction:
-    case: Case
-    culprit: Revision
-    text: str | None
-    """None if no standalone config shows the change."""
-    layers: int = 0
-    reason: str = ""
-
-
 class Gap(NamedTuple):
     """A layer whose values were not compared."""
 

@@ -1,4 +1,4 @@
-"""A folder of goldens: which file a case belongs to, and the manifest."""
+"""Manages a folder of goldens: which file a case belongs to, and the manifest."""
 
 import contextlib
 import functools
@@ -17,7 +17,7 @@ from shapeguard.core.errors import UsageError
 from shapeguard.core.revision import Origin
 from shapeguard.golden import text
 from shapeguard.probe.protocol.snapshot import Snapshot
-from shapeguard.settings.project import MANIFEST
+from shapeguard.settings.discovery import MANIFEST
 from shapeguard.system.files import absolute, publish
 
 FORMAT = 1

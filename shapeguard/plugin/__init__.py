@@ -1,4 +1,4 @@
-"""The pytest plugin. Every pytest run imports this, so the rest of shapeguard is imported only on use."""
+"""The pytest plugin: a test for each case, and a fixture. Every pytest run imports this, and the rest only on use."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -30,10 +30,10 @@ def _checker(config: pytest.Config) -> "Checker":
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config, items: list[pytest.Item]) -> None:
     if config.getoption("--shapeguard"):
-        from shapeguard.plugin.items import Corpus
+        from shapeguard.plugin.items import CorpusCollector
 
         items += session.genitems(
-            Corpus.from_parent(session, name="shapeguard", nodeid="shapeguard", checker=_checker(config))
+            CorpusCollector.from_parent(session, name="shapeguard", nodeid="shapeguard", checker=_checker(config))
         )
 
 

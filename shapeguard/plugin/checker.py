@@ -1,62 +1,60 @@
-"""Turns the API's results into pytest's outcomes."""
+"""Calls `Guard`, and turns its results and errors into pytest's outcomes."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
 import pytest
 
-from shapeguard.api import Case, Comparison, Guard, ShapeguardError
-from shapeguard.report import plain
-from shapeguard.report import sentences as summary
-from shapeguard.report.formats import text
-from shapeguard.settings.options import Options
+from shapeguard.api import Case, Comparison, Guard, Options, ShapeguardError
+from shapeguard.report import plain, sentences
+from shapeguard.report.formats.text.changes import cause_blocks
 
 
 class Checker:
     def __init__(self, config: pytest.Config) -> None:
-        repo = config.getoption("--shapeguard-repo")
-        self.options = Options(repo=Path(repo) if repo else None)
         self.updates: bool = config.getoption("--shapeguard-update")
-        self._rev: str | None = config.getoption("--shapeguard-rev")
-        self._config = config
-        self._strict = False
+        self._config, self._strict = config, False
 
     @cached_property
-    def _guard(self) -> Guard:
-        guard = Guard(self.options)
+    def guard(self) -> Guard:
+        guard = Guard(Options(repo=self._config.getoption("--shapeguard-repo")))
         self._config.add_cleanup(guard.close)
         return guard
 
-    def compare(self, cases: list[Case], golden: Path | None = None) -> list[Comparison]:
-        """With `--shapeguard-update`, the cases are recorded first. A file that is no network has no result."""
+    @contextlib.contextmanager
+    def failing_on_errors(self) -> Iterator[None]:
         try:
-            if self.updates:
-                self._guard.record(cases, rev=self._rev, golden=golden)
-            result = self._guard.diff(cases, rev=self._rev, golden=golden)
+            yield
         except ShapeguardError as error:
-            said = re.sub(r"--(rev|repo) ", r"--shapeguard-\1=", str(error))
-            raise pytest.fail.Exception(
-                f"shapeguard could not finish: {plain.printable(said)}", pytrace=False
-            ) from None
-        self._strict = result.strict
+            message = plain.printable(re.sub(r"--(rev|repo) ", r"--shapeguard-\1=", str(error)))
+            raise pytest.fail.Exception(f"shapeguard could not finish: {message}", pytrace=False) from None
+
+    def compare(self, cases: list[Case], golden: Path | None = None) -> list[Comparison]:
+        """Compare cases with their goldens, after recording them if `--shapeguard-update` is given."""
+        rev = self._config.getoption("--shapeguard-rev")
+        with self.failing_on_errors():
+            if self.updates:
+                self.guard.record(cases, rev=rev, golden=golden)
+            result = self.guard.diff(cases, rev=rev, golden=golden)
+        self._strict = result.selection.strict
         return result.comparisons
 
-    def check_finished(self, item: Comparison) -> None:
-        if item.is_unfinished:
-            pytest.fail(plain.join(summary.exceptions_of(item)), pytrace=False)
+    def fail_with_reason(self, item: Comparison) -> None:
+        pytest.fail(plain.join(sentences.not_compared(item)), pytrace=False)
 
-    def judge(self, item: Comparison) -> None:
+    def check(self, item: Comparison) -> None:
+        """Fail for a change or a mismatch with the goldens, and skip a case that was not compared."""
         __tracebackhide__ = True
-        told = text.changes([(item.label, item.changes)], self._strict, 10)
         if item.status in ("changed", "new", "missing"):
             step = (
                 "`shapeguard record --prune` removes it"
                 if item.status == "missing"
                 else "--shapeguard-update accepts this"
             )
-            pytest.fail(
-                plain.join(*told, summary.exceptions_of(item), [f"If this is intended, {step}."]), pytrace=False
-            )
+            blocks = *cause_blocks([(item.label, item.changes)], self._strict, 10), sentences.not_compared(item)
+            pytest.fail(plain.join(*blocks, [f"If this is intended, {step}."]), pytrace=False)
         if item.status != "same":
-            pytest.skip(plain.join(summary.exceptions_of(item)))
+            pytest.skip(plain.join(sentences.not_compared(item)))

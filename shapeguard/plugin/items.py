@@ -7,13 +7,11 @@ from typing import Any
 import pytest
 
 from shapeguard.api import Case, Comparison, ShapeguardError
-from shapeguard.commands.recorded import expected, recorded_corpus
-from shapeguard.commands.session import Session
 from shapeguard.plugin.checker import Checker
 from shapeguard.report.plain import printable
 
 
-class Corpus(pytest.Collector):
+class CorpusCollector(pytest.Collector):
     def __init__(self, *, checker: Checker, **options: Any) -> None:
         super().__init__(**options)
         self.checker = checker
@@ -22,19 +20,17 @@ class Corpus(pytest.Collector):
 
     def collect(self) -> Iterator["CaseItem"]:
         try:
-            with Session.open(self.checker.options) as session:
-                goldens = session.goldens(None)
-                cases, gone = expected(recorded_corpus(session, [], goldens), goldens)
+            cases, gone = self.checker.guard.expected_cases()
         except ShapeguardError as error:
             raise self.CollectError(printable(str(error))) from None
         for case, others in cases.items():
-            name = printable(f"{case.config.name}[{case.mode}]")
-            yield CaseItem.from_parent(self, name=name, key=(case.config.name, case.mode), cases=[case, *others])
+            yield self._item(case.config.name, case.mode, [case, *others])
         for item in gone:
             self._results[item.config, item.mode] = item
-            yield CaseItem.from_parent(
-                self, name=printable(f"{item.config}[{item.mode}]"), key=(item.config, item.mode), cases=[]
-            )
+            yield self._item(item.config, item.mode, [])
+
+    def _item(self, config: str, mode: str, cases: list[Case]) -> "CaseItem":
+        return CaseItem.from_parent(self, name=printable(f"{config}[{mode}]"), key=(config, mode), cases=cases)
 
     def result(self, item: "CaseItem") -> Comparison | None:
         if item.cases and item not in self._tried:
@@ -48,22 +44,23 @@ class Corpus(pytest.Collector):
 
 
 class CaseItem(pytest.Item):
-    parent: Corpus
+    parent: CorpusCollector
 
     def __init__(self, *, key: tuple[str, str], cases: list[Case], **options: Any) -> None:
         super().__init__(**options)
         self.key, self.cases = key, cases
 
     def setup(self) -> None:
-        """What fails here is an error to pytest, and no failure."""
+        """Build the case. pytest counts an exception from here as an error, and not as a failure."""
         found = self.parent.result(self)
         if found is None:
             pytest.skip("the file is no network")
-        self.parent.checker.check_finished(found)
+        if found.is_unfinished:
+            self.parent.checker.fail_with_reason(found)
         self._found = found
 
     def runtest(self) -> None:
-        self.parent.checker.judge(self._found)
+        self.parent.checker.check(self._found)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.cases[0].config.path if self.cases else self.path, 0, self.name

@@ -1,26 +1,32 @@
-"""Arranges changes for telling: effects under their cause, and one cause in many cases as one story."""
+"""Groups changes for a reader: effects under their cause, and causes of the same sort across cases."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from shapeguard.core.change import Change, RunState
+from shapeguard.core.change import BuildState, Change, DimRelation, LayerAxis, RunState
 from shapeguard.core.kinds import Kind
+from shapeguard.report.plain import listing
 
 _PHRASES: dict[Kind, str] = {
     "feature_axis": "the feature axis moved",
     "time_axis": "the time axis moved",
-    "dims": "the dims changed",
-    "dim_identity": "other axes are the same dim",
     "order": "the axes are in another order",
     "sparse": "the sparse dim changed",
-    "dtype": "the dtype changed",
-    "beam": "the beam changed",
-    "batch": "the batch changed",
     "params": "the variables changed",
     "lengths": "the sequence lengths changed",
-    "values": "the values changed",
 }
+
+
+class Checkpoints(NamedTuple):
+    """Whether checkpoints still fit, and the variables that are the reason."""
+
+    verdict: str
+    variables: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.verdict}: {self.variables}" if self.variables else self.verdict
 
 
 @dataclass(frozen=True)
@@ -40,12 +46,12 @@ class Cause:
 
     @property
     def headline(self) -> str:
-        notes = f" ({self.own[0].note})" if self.own[0].note else ""
-        return ", ".join(dict.fromkeys(map(_phrase, self.own))) + notes
+        note = f" ({self.own[0].note})" if self.own[0].note else ""
+        return ", ".join(map(_phrase, {_sort_of(change): change for change in self.own}.values())) + note
 
     @property
     def sides(self) -> list[tuple[str, str]]:
-        """Before and after, once for changes that read the same."""
+        """The texts for before and after, once for changes that read the same."""
         return list(dict.fromkeys((change.before or "absent", change.after or "absent") for change in self.own))
 
     @property
@@ -56,60 +62,69 @@ class Cause:
     def is_notice(self) -> bool:
         return all(change.level == "notice" for change in (*self.own, *self.effects))
 
-    def checkpoints(self, most: int) -> str | None:
+    def checkpoints(self, most: int) -> Checkpoints | None:
         if self.own[0].kind == "build":
             return None
         variables = [change for change in (*self.own, *self.effects) if change.kind == "params"]
-        breaking = [change for change in variables if change.breaks_checkpoints]
-        if breaking:
-            return "checkpoints no longer fit: " + listing([_variable(change) for change in breaking], most, "; ")
+        if breaking := [_variable(change) for change in variables if change.breaks_checkpoints]:
+            return Checkpoints("checkpoints no longer fit", listing(breaking, most, "; "))
         if not self.case_fits:
-            return "checkpoints no longer fit, for another cause"
+            return Checkpoints("checkpoints no longer fit, for another cause")
         if variables:
-            return "checkpoints still load, but: " + listing([_variable(change) for change in variables], most, "; ")
-        return "checkpoints still fit"
+            return Checkpoints("checkpoints still load, but", listing(list(map(_variable, variables)), most, "; "))
+        return Checkpoints("checkpoints still fit")
 
 
-def stories(cases: Iterable[tuple[str, Sequence[Change]]], strict: bool) -> list[list[Cause]]:
-    """Causes of one kind in one layer class make one story."""
-    grouped: dict[object, list[Cause]] = defaultdict(list)
+def group_causes(cases: Iterable[tuple[str, Sequence[Change]]], strict: bool) -> list[list[Cause]]:
+    """Find the causes among each labelled case's changes, and group those of one sort in one layer class."""
+    groups: dict[object, list[Cause]] = defaultdict(list)
     for label, changes in cases:
         fits = not any(change.breaks_checkpoints for change in changes)
         by_origin: dict[str | None, list[Change]] = defaultdict(list)
         for change in changes:
             by_origin[change.origin].append(change)
-        for group in by_origin.values():
-            counting = [change for change in group if strict or change.level == "change"] or group
+        for related in by_origin.values():
+            counting = [change for change in related if strict or change.level == "change"] or related
             own = [change for change in counting if not change.caused_by]
-            own = own or [change for change in group if not change.caused_by] or counting[:1]
+            own = own or [change for change in related if not change.caused_by] or counting[:1]
             # A layer's variables follow its shape, and have a line of their own.
             if any(change.kind not in ("params", "values", "lengths") for change in own):
                 own = [change for change in own if change.kind != "params"]
-            effects = [change for change in counting if change not in own]
-            cause = Cause(label, own, effects, fits)
-            grouped[own[0].layer_class, _phrase(own[0]), cause.is_notice].append(cause)
-    return list(grouped.values())
+            cause = Cause(label, own, [change for change in counting if change not in own], fits)
+            groups[own[0].layer_class, _sort_of(own[0]), cause.is_notice].append(cause)
+    return list(groups.values())
 
 
-def listing(items: Sequence[str], most: int, separator: str = ", ") -> str:
-    return separator.join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+def _sort_of(change: Change) -> tuple[Kind, bool | None]:
+    """Return the kind, and the direction for a change between two states."""
+    if isinstance(change.new, BuildState | RunState):
+        return change.kind, change.new.failure is None
+    if isinstance(change.new, DimRelation):
+        return change.kind, change.new.is_same
+    return change.kind, change.old is None if change.kind == "layer" else None
 
 
 def _phrase(change: Change) -> str:
-    if change.kind == "build":
-        return "no longer builds" if change.new.failure else "builds now"
+    match change.new:
+        case BuildState(failure):
+            return "no longer builds" if failure else "builds now"
+        case RunState(failure):
+            return "no longer runs" if failure else "runs now"
+        case DimRelation(is_same, axes):
+            both = " and ".join(map(_axis_name, axes))
+            return f"{both} were two dims, and now are one" if is_same else f"{both} were one dim, and no longer are"
     if change.kind == "layer":
-        return "the layer is new" if change.before is None else "the layer is gone"
-    if isinstance(change.new, RunState):
-        return "no longer runs" if change.new.failure else "runs now"
-    return _PHRASES[change.kind]
+        return "the layer is new" if change.old is None else "the layer is gone"
+    return _PHRASES.get(change.kind, f"the {change.kind.replace('_', ' ')} changed")
+
+
+def _axis_name(item: LayerAxis) -> str:
+    roles = {item.layer.feature_axis: "the feature dim", item.layer.time_axis: "the time dim", None: "the sparse dim"}
+    return f"{roles.get(item.axis, f'axis {item.axis}')} of {item.layer.name}"
 
 
 def _variable(change: Change) -> str:
-    if change.before is None or change.after is None:
-        return f"{change.before} is gone" if change.before else f"{change.after} is new"
-    return f"{change.old} -> {change.new.type_text if change.new.name == change.old.name else change.new}"
+    old, new = change.old, change.new
+    if old is None or new is None:
+        return f"{old} is gone" if old else f"{new} is new"
+    return f"{old} -> {new.type_text if new.name == old.name else new}"

@@ -1,28 +1,25 @@
-"""The four files of `--report`."""
+"""Writes the four files of `diff --report`."""
 
 from pathlib import Path
 
-from shapeguard.commands.diff import Diff
-from shapeguard.report.formats import html, json, junit, markdown
-from shapeguard.report.overview import Digest
+from shapeguard.core.errors import Exit
+from shapeguard.core.results import Diff
+from shapeguard.report import render, render_failure
 from shapeguard.system.files import check_writable, publish
 
-_NAMES = ("report.html", "summary.md", "junit.xml", "result.json")
+_FILES = {"report.html": "html", "summary.md": "markdown", "junit.xml": "junit", "result.json": "json"}
 
 
 def write(folder: Path, result: Diff) -> None:
-    digest = Digest(result)
-    _publish(folder, html.render(digest), markdown.diff(digest), junit.render(digest), json.dump(json.diff(result)))
+    _publish(folder, [render(form, "diff", result) for form in _FILES.values()])
 
 
-def write_failure(folder: Path, message: str) -> None:
-    """Also before a run, so that no earlier report can be taken for that of a run that was killed."""
-    check_writable("--report", folder / _NAMES[0])
-    _publish(
-        folder, html.failed(message), markdown.failed(message), junit.failed(message), json.dump(json.failed(message))
-    )
+def write_failure(folder: Path, message: str, exit_code: Exit) -> None:
+    """Write that a run failed. This is also done before a run, so that no earlier report stands for a killed one."""
+    check_writable("--report", folder / "report.html")
+    _publish(folder, [render_failure(form, message, exit_code) for form in _FILES.values()])
 
 
-def _publish(folder: Path, *texts: str) -> None:
-    for name, text in zip(_NAMES, texts, strict=True):
+def _publish(folder: Path, texts: list[str]) -> None:
+    for name, text in zip(_FILES, texts, strict=True):
         publish(folder / name, text.encode(errors="backslashreplace") + b"\n")

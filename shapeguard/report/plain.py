@@ -1,4 +1,4 @@
-"""Lines of plain text, in which users' text stays text."""
+"""Helpers for plain text: escaping, joining, counting, shortening and tables."""
 
 import re
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 
 def printable(text: str) -> str:
-    """Users' text stays text: no escape code or line break in it reaches the terminal."""
+    """Escape control characters and line breaks, so that none in a user's text reaches the terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
@@ -14,7 +14,16 @@ def most_items(verbose: bool) -> int:
     return sys.maxsize >> 4 if verbose else 5
 
 
+def listing(items: Sequence[str], most: int, separator: str = ", ") -> str:
+    return separator.join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
 def join(*blocks: Iterable[str]) -> str:
+    """Join blocks of lines, with an empty line between those that are not empty."""
     joined = "\n\n".join(filter(None, ("\n".join(map(printable, block)) for block in blocks)))
     # GitHub's runner would obey these in a log.
     return re.sub(r"(?m)^( *:):", r"\1\\:", joined).replace("##[", "##\\[")

@@ -1,16 +1,14 @@
-"""The sentences around the changes, which every format for people shares."""
+"""Writes the sentences around the changes, which all formats for people share."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
-from shapeguard.commands.bisect import Bisection
-from shapeguard.commands.diff import Diff
 from shapeguard.core.case import Case
-from shapeguard.core.comparison import Comparison, Culprit, SearchResult, Status
-from shapeguard.core.errors import Exit
+from shapeguard.core.comparison import Comparison, Culprit, Gap, SearchResult, Status, is_built, layers_of
+from shapeguard.core.results import Bisection, Builds, Diff, LeftOut
 from shapeguard.core.revision import Revision
 from shapeguard.probe.protocol.messages import Build, Unfinished
-from shapeguard.report.causes import counted, listing
+from shapeguard.report.plain import counted, listing
 
 STATUSES: dict[Status, str] = {
     "changed": "changed",
@@ -18,94 +16,109 @@ STATUSES: dict[Status, str] = {
     "new": "without a golden",
     "missing": "without a config",
     "partial": "with layers that were not run",
-    "unbuildable": "not compared for not building",
+    "unbuildable": "does not build",
     "unfinished": "not finished",
 }
 
 
-def trouble(label: str, outcome: Build | Unfinished) -> str:
-    """One line on a case that did not build."""
+def failure_line(label: str, outcome: Build | Unfinished) -> str:
+    """Say why a case did not build."""
     if isinstance(outcome, Unfinished):
         return f"{label} was not checked: {outcome.reason}"
-    assert outcome.snapshot.failure
-    line = f"line {outcome.line}, " if outcome.line else ""
-    hint = f" ({outcome.hint})" if outcome.hint else ""
-    return f"{label} does not build: {line}{outcome.snapshot.failure!s}{hint}"
+    return f"{label} does not build: {f'line {outcome.line}, ' if outcome.line else ''}{error_of(outcome)}"
 
 
-def exceptions(diff: Diff) -> Iterator[str]:
-    """One line for each case that was not compared."""
-    for item in diff.comparisons:
-        yield from exceptions_of(item)
+def failure_lines(builds: Builds) -> list[str]:
+    return [failure_line(case.label, outcome) for case, outcome in builds.outcomes.items() if not is_built(outcome)]
 
 
-def exceptions_of(item: Comparison) -> Iterator[str]:
-    sides = [side for side in (item.after, item.before) if side]
+def error_of(outcome: Build | Unfinished | None) -> str | None:
+    if isinstance(outcome, Unfinished):
+        return outcome.reason
+    if outcome is None or not outcome.snapshot.failure:
+        return None
+    return f"{outcome.snapshot.failure} ({outcome.hint})" if outcome.hint else str(outcome.snapshot.failure)
+
+
+def not_compared(item: Comparison) -> Iterator[str]:
+    """Say why a case, or some of its layers, were not compared."""
+    sides = [side for side in (item.after, item.before) if side and not is_built(side)]
     if item.status == "new":
         yield f"{item.label} has no golden"
     elif item.status == "missing":
         yield f"{item.label} has a golden, but the config is gone"
-    elif item.status == "unfinished":
-        yield trouble(item.label, next(side for side in sides if isinstance(side, Unfinished)))
-    elif item.status == "unbuildable":
-        yield trouble(item.label, next(side for side in sides if isinstance(side, Build) and side.snapshot.failure))
-    yield from not_run(item.label, [(gap.layer, gap.reason) for gap in item.gaps])
+    elif item.status in ("unfinished", "unbuildable"):
+        yield failure_line(item.label, next((side for side in sides if isinstance(side, Unfinished)), sides[0]))
+    yield from (f"{item.label}: {line}" for line in not_run(item.gaps))
 
 
-def not_run(label: str, layers: Sequence[tuple[str, str]]) -> Iterator[str]:
-    """One line for each reason. `layers` are names with reasons."""
+def gaps_of(outcome: Build | Unfinished) -> list[Gap]:
+    return [Gap(layer.name, str(layer.not_run)) for layer in layers_of(outcome) if layer.not_run]
+
+
+def not_run(gaps: Iterable[Gap]) -> Iterator[str]:
+    """Name the layers that were not run, in one line for each reason."""
     by_reason = defaultdict(list)
-    for name, reason in layers:
-        by_reason[reason].append(name)
-    for reason, names in by_reason.items():
-        yield f"{label}: not run: {listing(names, 5)} ({reason})"
+    for gap in gaps:
+        by_reason[gap.reason].append(gap.layer)
+    return (f"not run: {listing(names, 5)} ({reason})" for reason, names in by_reason.items())
 
 
 def values_note(cases: Iterable[Case | None]) -> Iterator[str]:
-    """For a result in which nothing was found."""
+    """Say so if some of the cases were not run."""
     run = [bool(case.values) for case in cases if case]
     if not all(run):
-        some = f" in {counted(run.count(False), 'case')}" * any(run)
+        some = f" in {counted(run.count(False), 'case')}" if any(run) else ""
         yield f"Values and sequence lengths were not compared{some}; --values does that."
+
+
+def status_count(items: list[Comparison]) -> str:
+    """Count cases that all have the same status."""
+    if items[0].status != "unbuildable":
+        return f"{len(items)} {STATUSES[items[0].status]}"
+    where = "one side or both" if any(item.builds_on_one_side for item in items) else "either side"
+    return f"{len(items)} {'does' if len(items) == 1 else 'do'} not build on {where}"
 
 
 def tally(diff: Diff) -> str:
     base = diff.base.label if isinstance(diff.base, Revision) else f"the goldens in {diff.base}"
-    counts = Counter(item.status for item in diff.comparisons)
-    parts = ", ".join(f"{counts[status]} {words}" for status, words in STATUSES.items() if counts[status])
+    parts = ", ".join(status_count(items) for status in STATUSES if (items := diff.having(status)))
     return f"From {base} to {diff.revision.label}, of {counted(len(diff.comparisons), 'case')}: {parts}."
 
 
-def caveats(diff: Diff) -> Iterator[str]:
-    yield from diff.remarks
-    if not diff.having("changed"):
-        yield from values_note(item.case for item in diff.having("same"))
-    others = {
-        _named(origin.environment)
-        for origin in diff.origins.values()
-        if any(diff.environment.get(name, version) != version for name, version in origin.environment.items())
-    }
-    if others:
-        yield f"The goldens were recorded with {' and with '.join(sorted(others))}. This is {_named(diff.environment)}."
+def remarks(left_out: LeftOut) -> Iterator[str]:
+    if left_out.no_framework:
+        skipped = f"Skipped {len(left_out.no_framework)} built-in configs, whose library is absent"
+        yield f"{skipped}. To add them: {left_out.install_command}"
+    if labels := [case.label for case in left_out.other_modes]:
+        yield f"Not compared, as the golden has only other modes: {listing(labels, 3)}."
 
 
-def _named(environment: dict[str, str]) -> str:
-    return ", ".join(f"{name} {version}" for name, version in sorted(environment.items()))
-
-
-def accepting(diff: Diff) -> str | None:
-    """The command, where there is something to accept."""
-    return diff.accept if diff.exit_code == Exit.FOUND else None
-
-
-def passed_over(files: list[str], most: int) -> Iterator[str]:
-    if files:
+def passed_over(left_out: LeftOut, most: int) -> Iterator[str]:
+    if files := left_out.no_network:
         yield f"Passed over {counted(len(files), 'file')} with no network: {listing(files, most)}."
 
 
+def left_out_lines(left_out: LeftOut, most: int) -> list[str]:
+    return [*passed_over(left_out, most), *remarks(left_out)]
+
+
+def caveats(diff: Diff) -> Iterator[str]:
+    yield from remarks(diff.left_out)
+    if not diff.having("changed"):
+        yield from values_note(item.case for item in diff.having("same"))
+    versions, recorded = diff.revision.versions, (origin.environment for origin in diff.origins.values())
+    others = {_named(item) for item in recorded if any(versions.get(name, item[name]) != item[name] for name in item)}
+    if others:
+        yield f"The goldens were recorded with {' and with '.join(sorted(others))}. This is {_named(versions)}."
+
+
+def _named(versions: dict[str, str]) -> str:
+    return ", ".join(f"{name} {version}" for name, version in sorted(versions.items()))
+
+
 def stand_ins(outcomes: Iterable[Build | Unfinished | None]) -> Iterator[str]:
-    used = Counter(name for outcome in outcomes if isinstance(outcome, Build) for name in outcome.stand_ins)
-    if used:
+    if used := Counter(name for outcome in outcomes if isinstance(outcome, Build) for name in outcome.stand_ins):
         uses = (f"{name} in {counted(number, 'case')}" for name, number in sorted(used.items()))
         yield f"Stand-ins: {', '.join(uses)}."
 
@@ -113,19 +126,21 @@ def stand_ins(outcomes: Iterable[Build | Unfinished | None]) -> Iterator[str]:
 def title(revision: Revision) -> str:
     if revision.kind == "commit":
         return f"{revision.label} ({revision.date}) {revision.subject}"
-    return f"release {revision.release}" if revision.release else f"the uncommitted edits in {revision.label}"
+    if revision.kind in ("worktree", "installed"):
+        return f"the uncommitted edits in {revision.label}"
+    return f"release {revision.release}" if revision.release else revision.label
 
 
-def verdict(culprit: Culprit, most: int) -> Iterator[str]:
-    """Which revision it was."""
-    if not culprit.is_exact:
+def culprit_lines(culprit: Culprit, most: int) -> Iterator[str]:
+    """Name the culprit in a first line, and give details in further ones."""
+    if culprit.is_exact:
+        yield f"First changed in {title(culprit.after)}"
+    else:
         yield f"First changed in one of {len(culprit.candidates)} revisions; all but the last cannot be tested:"
-        shown = culprit.candidates if len(culprit.candidates) <= 4 * most else culprit.candidates[-4 * most :]
+        shown = culprit.candidates[-4 * most :]
         if len(shown) < len(culprit.candidates):
             yield f"  {len(culprit.candidates) - len(shown)} from {culprit.candidates[0].label} on, and"
         yield from (f"  {title(revision)}" for revision in shown)
-    else:
-        yield f"First changed in {title(culprit.after)}"
     if culprit.after.release:
         old, new = (culprit.commits[revision] for revision in (culprit.before, culprit.after))
         yield (
@@ -138,32 +153,25 @@ def verdict(culprit: Culprit, most: int) -> Iterator[str]:
         yield "  That is on GOOD's branch: BAD differs because it lacks this change."
 
 
-def doubts(result: SearchResult, most: int) -> Iterator[str]:
-    """What a search leaves open."""
-    for case, revision in result.flaky.items():
-        yield (
-            f"{case.label} is flaky: it builds to different snapshots at {revision.label}, so nothing is blamed for "
-            "it. Make the config deterministic."
-        )
-    yield from (f"{case.label} {why}" for case, why in result.unconfirmed.items())
-    if result.untested:
-        labels = listing([revision.label for revision in result.untested], most)
-        yield f"{counted(len(result.untested), 'revision')} could not be tested: {labels}."
+def bisect_warnings(search: SearchResult, most: int) -> Iterator[str]:
+    for case, revision in search.flaky.items():
+        flaky = f"{case.label} is flaky: it builds to different snapshots at {revision.label}"
+        yield f"{flaky}, so no commit is blamed for it. Make the config deterministic."
+    yield from (f"{case.label} {why}" for case, why in search.unconfirmed.items())
+    if labels := [revision.label for revision in search.untested]:
+        yield f"{counted(len(labels), 'revision')} could not be tested: {listing(labels, most)}."
 
 
-def nothing_found(result: Bisection) -> str | None:
+def nothing_found(result: Bisection) -> Iterator[str]:
     ends = result.ends
     if result.culprits or ends.having("changed"):
-        return None
+        return
+    both, cases = f"{result.good.label} and {ends.revision.label}", counted(len(ends.having("same")), "case")
     if not ends.having("same"):
-        return "No case could be compared at both ends, so there is nothing to bisect."
-    both = f"{result.good.label} and {ends.revision.label}"
-    cases = counted(len(ends.having("same")), "case")
-    if result.trace.scanned:
-        return f"No tested revision between {both} changes the {cases} compared."
-    notices = any(item.changes for item in ends.comparisons)
-    return (
-        f"The ends agree: {both} do not differ in the {cases} compared. "
-        + "There are notices, which --strict bisects. " * notices
-        + "--scan finds changes that were undone between them."
-    )
+        yield "No case could be compared at both ends, so there is nothing to bisect."
+    elif result.search.scanned:
+        yield f"No tested revision between {both} changes the {cases} compared."
+    else:
+        notices = "There are notices, which --strict bisects. " if ends.changes else ""
+        scan = "--scan finds changes that were undone between them."
+        yield f"The ends agree: {both} do not differ in the {cases} compared. {notices}{scan}"

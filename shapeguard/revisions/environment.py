@@ -39,7 +39,9 @@ def probe_variables() -> dict[str, str]:
     return variables
 
 
-def describe_environment(python: str | None, processes: ProcessGroup, packages: Sequence[str] = ()) -> Environment:
+def describe_environment(
+    python: Path | str | None, processes: ProcessGroup, packages: Sequence[str] = ()
+) -> Environment:
     """Describe an interpreter, by default our own, and find the frameworks and the given packages in it."""
     executable = shutil.which(python) if python else sys.executable
     if not executable:

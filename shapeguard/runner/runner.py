@@ -46,8 +46,10 @@ class Builder(Protocol):
 
 
 class Runner:
-    def __init__(self, workspace: Workspace, cache: Path, builder: Callable[[], Builder], progress: Progress) -> None:
-        self._workspace, self._progress = workspace, progress
+    def __init__(
+        self, workspace: Workspace, cache: Path, builder: Callable[[], Builder], jobs: int, progress: Progress
+    ) -> None:
+        self._workspace, self.jobs, self._progress = workspace, jobs, progress
         self._cache = Cache(cache / "builds", probe_variables())
         self._builder = functools.cache(builder)
         self.forget()

@@ -1,95 +1,95 @@
-"""From the CONFIG arguments and the settings to a list of cases."""
+"""Finds the cases that the CONFIG arguments and the settings name."""
 
-import dataclasses
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from shapeguard.core.case import BUILTIN, Case, Config
+from shapeguard.core.case import BUILTIN, Case, Config, Mode
 from shapeguard.core.errors import UsageError
 from shapeguard.core.loaders import LOADERS, install_command
+from shapeguard.core.results import LeftOut
 from shapeguard.probe.protocol.environment import Environment
-from shapeguard.returnn import corpus
 from shapeguard.settings import guess
-from shapeguard.settings.project import MANIFEST, ConfigSettings, Project
+from shapeguard.settings.options import ConfigOptions, Options
+from shapeguard.settings.project import ConfigSettings, Project
 from shapeguard.system.files import absolute
 
 SIZE_LIMIT = 32 << 20
+MANIFEST = "manifest.json"
+"""The file in a folder of goldens that says where they were recorded. It is never taken for a config."""
+
+SelectBuiltin = Callable[[str], Iterable[tuple[Config, Mode | None]]]
 
 
 @dataclass
 class Corpus:
     cases: list[Case] = field(default_factory=list)
-    passed_over: list[str] = field(default_factory=list)
-    """Files in folders whose text shows that they are no network."""
+    left_out: LeftOut = field(default_factory=LeftOut)
     scopes: list[Path | str] = field(default_factory=list)
     """The folders and the parts of the built-in corpus that were taken whole."""
-    named: bool = True
-    """False for cases that a program has picked from a corpus, of which none need exist."""
-    skipped: list[str] = field(default_factory=list)
-    """Built-in configs whose library is absent."""
-    lacking: str = ""
-    """The command that installs it."""
-    elsewhere: list[Case] = field(default_factory=list)
-    """The cases of the other shards."""
-    tells_of_orphans: bool = True
+    other_shards: list[Case] = field(default_factory=list)
+    is_preselected: bool = False
+    """Whether a program has picked the cases from a corpus, so that none of them has to exist."""
+    reports_orphans: bool = True
+    """Whether this run is responsible for the goldens whose config is gone."""
 
     def shard(self, number: int, count: int) -> "Corpus":
-        """The configs are dealt out in turn, by name. The first shard also has the goldens without a config."""
+        """Return every `count`th config by name. The first shard also reports the goldens without a config."""
         names = sorted({case.config.name for case in self.cases})
-        if not 1 <= number <= count or count > len(names):
-            raise UsageError(
-                f"--shard {number}/{count}: give I/N with 1 <= I <= N <= {len(names)}, the number of configs."
-            )
+        if count > len(names):
+            raise UsageError(f"--shard {number}/{count}: N must be at most {len(names)}, the number of configs.")
         own = set(names[number - 1 :: count])
-        cases, elsewhere = (
-            [case for case in self.cases if (case.config.name in own) == mine] for mine in (True, False)
-        )
-        return dataclasses.replace(self, cases=cases, elsewhere=elsewhere, tells_of_orphans=number == 1)
+        cases, others = ([case for case in self.cases if (case.config.name in own) == mine] for mine in (True, False))
+        return replace(self, cases=cases, other_shards=others, reports_orphans=number == 1)
 
-    def remarks(self) -> list[str]:
-        return [
-            f"Skipped {len(self.skipped)} built-in configs, whose library is absent. To add them: {self.lacking}"
-        ] * bool(self.skipped)
+    def left_out_beside(self, kept: Iterable[Case]) -> LeftOut:
+        """Return what is left out, once building has shown that only the `kept` cases exist."""
+        names = {*self.left_out.no_network, *(case.config.name for case in self.cases)}
+        return replace(self.left_out, no_network=sorted(names - {case.config.name for case in kept}))
 
-    def without(self, kept: Iterable[Case]) -> list[str]:
-        """All files that are passed over, once building has left only the `kept` cases."""
-        return sorted({*self.passed_over, *(case.config.name for case in self.cases)} - {c.config.name for c in kept})
+    def no_network_error(self) -> UsageError:
+        if self.left_out.no_framework and not self.cases:
+            return UsageError(f"these configs need a library that is absent. Run: {self.left_out.install_command}")
+        places = ", ".join(map(str, self.scopes))
+        return UsageError(f"found no RETURNN network in {places}. Name a config file to learn why it is passed over.")
 
 
 def discover(
-    names: Sequence[str], project: Project, flags: ConfigSettings, cache: Path, environment: Environment
+    names: Sequence[str], project: Project, given: Options, builtin: SelectBuiltin, environments: Sequence[Environment]
 ) -> Corpus:
-    if not names:
-        names = [
-            name if name.startswith(BUILTIN) else os.path.relpath(project.path(name))
-            for name in project.settings.corpus
-        ] or [BUILTIN]
-    found = Corpus()
-    configs: dict[Path | str, tuple[Config, ConfigSettings]] = {}
-    for name in names:
+    """Return the corpus. It skips the built-in configs whose framework one of the environments lacks."""
+    listed = [
+        name if name.startswith(BUILTIN) else os.path.relpath(project.path(name)) for name in project.settings.corpus
+    ]
+    corpus = Corpus()
+    cases: dict[Path | str, list[Case]] = {}
+    for name in names or listed or [BUILTIN]:
         if name.startswith(BUILTIN):
-            found.scopes.append(name)
-            for config, mode in corpus.select(name, cache):
-                framework = LOADERS[config.loaders[0]].framework
-                if environment.has(framework):
-                    settings = ConfigSettings(modes=[mode] if mode else None, values=project.settings.values)
-                    configs[config.name] = config, settings.then(flags)
+            corpus.scopes.append(name)
+            options = ConfigOptions(values=project.settings.values).updated(given)
+            for config, mode in builtin(name):
+                loader = LOADERS[config.loaders[0]]
+                if lacking := next((item for item in environments if not item.has(loader.framework)), None):
+                    corpus.left_out.no_framework.append(config.name)
+                    corpus.left_out.install_command = install_command(lacking.executable, loader.framework)
                 else:
-                    found.skipped.append(config.name)
-                    found.lacking = install_command(environment.executable, framework)
+                    cases[config.name] = _cases(config, options, [mode] if mode else [], loader.default_modes)
             continue
-        for config in _files(name, found):
-            settings = project.for_config(config.path).then(flags)
-            if not config.optional or (not settings.exclude and config.path not in configs):
-                configs[config.path] = _configured(config, settings, project), settings
-    for config, settings in configs.values():
-        loaders, modes = guess.loaders_and_modes(guess.read_text(config.path), settings.set)
-        config = dataclasses.replace(config, loaders=loaders, main_mode=modes[0])
-        for mode in dict.fromkeys(settings.modes or modes):
-            found.cases.append(Case(config, mode, (), not settings.modes, settings.values).with_overrides(settings.set))
-    return found
+        for config, text in _files(name, corpus):
+            settings = project.for_config(config.path).updated(given)
+            if not config.optional or (not settings.exclude and config.path not in cases):
+                loaders, modes = guess.loaders_and_modes(text, settings.overrides)
+                config = replace(config, loaders=loaders, main_mode=modes[0])
+                cases[config.path] = _cases(_configured(config, settings, project), settings, [], modes)
+    corpus.cases = [case for of_config in cases.values() for case in of_config]
+    return corpus
+
+
+def _cases(config: Config, options: ConfigOptions, own: Sequence[Mode], defaults: Iterable[Mode]) -> list[Case]:
+    required = options.modes or own
+    cases = (Case(config, mode, (), not required, options.values) for mode in dict.fromkeys(required or defaults))
+    return [case.with_overrides(options.overrides) for case in cases]
 
 
 def _configured(config: Config, settings: ConfigSettings, project: Project) -> Config:
@@ -99,29 +99,29 @@ def _configured(config: Config, settings: ConfigSettings, project: Project) -> C
             raise UsageError(f"the settings in {project.folder} name {setting}, which is no folder. Correct them.")
         return path
 
-    return dataclasses.replace(
-        config,
-        workdir=folder(settings.workdir) if settings.workdir else None,
-        import_paths=tuple(map(folder, settings.import_paths)),
-        epoch=settings.epoch,
+    workdir = folder(settings.workdir) if settings.workdir else None
+    return replace(
+        config, workdir=workdir, import_paths=tuple(map(folder, settings.import_paths)), epoch=settings.epoch
     )
 
 
-def _files(name: str, found: Corpus) -> Iterator[Config]:
+def _files(name: str, corpus: Corpus) -> Iterator[tuple[Config, str]]:
+    """Yield the config that a name stands for, or those in its folder, each with its text."""
     path = absolute(name)
     if path.is_file():
         if path.stat().st_size > SIZE_LIMIT:
             raise UsageError(f"{name} is larger than {SIZE_LIMIT >> 20} MiB, the limit for a config. Check the path.")
-        yield Config(name, path)
+        yield Config(name, path), guess.read_text(path)
         return
     if not path.is_dir():
         raise UsageError(f"{name}: no such config file or folder. Check the path.")
-    found.scopes.append(path)
+    corpus.scopes.append(path)
     for file in _walk(Path(name), set()):
-        if _may_be_network(file):
-            yield Config(str(file), absolute(file), optional=True)
+        text = guess.read_text(file) if file.stat().st_size <= SIZE_LIMIT else ""
+        if guess.looks_like_config(file.suffix, text):
+            yield Config(str(file), absolute(file), optional=True), text
         else:
-            found.passed_over.append(str(file))
+            corpus.left_out.no_network.append(str(file))
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
@@ -135,9 +135,3 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
             yield from _walk(entry, seen)
         elif entry.suffix in guess.CONFIG_PATTERNS and entry.is_file():
             yield entry
-
-
-def _may_be_network(path: Path) -> bool:
-    if path.stat().st_size > SIZE_LIMIT:
-        return False
-    return guess.looks_like_config(path.suffix, guess.read_text(path))

@@ -1,44 +1,212 @@
-"""The options that all jobs share. This module is light, so that `--help` is quick."""
+"""The options that all commands share, and the arguments of each command. It imports little, for a quick `--help`."""
 
+import os
+import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
+from typing import Annotated, Self
 
-from shapeguard.core.case import Mode
-from shapeguard.core.kinds import Tolerance
+from shapeguard.core.case import MODES, Case, Mode
+from shapeguard.core.kinds import KINDS, Kind, Tolerance
+from shapeguard.settings.flags import (
+    COUNT,
+    INTEGER,
+    NOT_NEGATIVE,
+    OVERRIDES,
+    PATH,
+    POSITIVE,
+    SHARD,
+    SWITCH,
+    TEXT,
+    Declared,
+    Flag,
+    Rule,
+    list_of,
+    one_of,
+)
 
-DEFAULT_RTOL, DEFAULT_ATOL = Tolerance()
-DEFAULT_TIMEOUT = 600.0
-DEFAULT_MEMORY = 16.0
 DEFAULT_EXAMPLES = 300
+_MODES = "train, eval or search; repeatable. Default: those that the config has."
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
-    """What is left out comes from the settings."""
+class ConfigOptions(Declared):
+    """The options that the settings can give for single configs."""
 
-    repo: Path | str | None = None
-    package: str | None = None
-    returnn: str | None = None
-    python: str | None = None
-    modes: Sequence[Mode] = ()
-    overrides: Mapping[str, str] = field(default_factory=dict)
-    epoch: int | None = None
-    values: bool | None = None
-    rtol: float | None = None
-    atol: float | None = None
-    jobs: int | None = None
-    timeout: float | None = None
-    memory: float | None = None
-    scheduler: str | None = None
-    shard: tuple[int, int] | None = None
-    """The part of the corpus to take, counted from 1, and the number of parts."""
-    verbose: bool = False
+    modes: Annotated[Sequence[Mode], Flag("--mode MODE", list_of(one_of(MODES)), _MODES)] = ()
+    overrides: Annotated[
+        Mapping[str, object], Flag("--set KEY=VALUE", OVERRIDES, "Override a config's value, as ++KEY VALUE does.")
+    ] = field(default_factory=dict)
+    epoch: Annotated[int | None, Flag("--epoch N", COUNT, "This epoch's network, not the final one.")] = None
+    values: Annotated[bool | None, Flag("--values", SWITCH, "Run the networks, for their numbers and lengths.")] = None
 
-    def flags(self) -> list[str]:
-        """Those that decide what is built, as on the command line."""
-        words = [word for mode in self.modes for word in ("--mode", mode)]
-        words += [f"--set={key}={value}" for key, value in self.overrides.items()]
-        for name in ("repo", "package", "returnn", "python", "epoch", "rtol", "atol"):
-            words += [f"--{name}", str(getattr(self, name))] * (getattr(self, name) is not None)
-        return words + ["--values"] * bool(self.values)
+    def updated(self, other: "ConfigOptions") -> Self:
+        """Return these options with those that `other` sets in their place."""
+        given = {
+            name: value for name, value in vars(other).items() if value not in (None, (), []) and name in vars(self)
+        }
+        return replace(self, **{**given, "overrides": {**self.overrides, **(other.overrides or {})}})
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResultOptions(ConfigOptions):
+    """All options that can affect a result. A command that repeats a run needs them."""
+
+    repo: Annotated[Path | str | None, Flag("--repo DIR", PATH, "A clone of RETURNN. Default: the current one.")] = None
+    package: Annotated[str | None, Flag("--package NAME", TEXT, "The package whose revisions vary.", "returnn")] = None
+    returnn: Annotated[str | None, Flag("--returnn REV", TEXT, "With --package: pypi:VERSION or installed.")] = None
+    python: Annotated[Path | str | None, Flag("--python PATH", PATH, "The interpreter that builds networks.")] = None
+    rtol: Annotated[float | None, Flag("--rtol X", NOT_NEGATIVE, "Relative tolerance.", Tolerance().rtol)] = None
+    atol: Annotated[float | None, Flag("--atol X", NOT_NEGATIVE, "Absolute tolerance.", Tolerance().atol)] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProjectOptions(ResultOptions):
+    """All options that the settings can give."""
+
+    jobs: Annotated[int | None, Flag("--jobs -j N", COUNT, "Cases at a time. Default: the number of cores.")] = None
+    timeout: Annotated[float | None, Flag("--timeout S", POSITIVE, "Seconds for one case.", 600)] = None
+    memory: Annotated[float | None, Flag("--memory GIB", POSITIVE, "Memory for one case.", 16)] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(ProjectOptions):
+    """The options that all commands share. What is left out comes from the settings."""
+
+    scheduler: Annotated[str | None, Flag("--scheduler ADDRESS", TEXT, "Build on this dask cluster.")] = None
+    shard: Annotated[tuple[int, int] | None, Flag("--shard I/N", SHARD, "Take the Ith of N parts of the corpus.")] = (
+        None
+    )
+    verbose: Annotated[bool, Flag("--verbose -v", SWITCH, "Shorten no list; show tracebacks and all output.")] = False
+
+
+_CONFIGS = "Config files, folders or builtin:PART. Default: the settings' corpus, else the built-in one."
+_REVISION = "A git revision, a date, pypi:VERSION, worktree or installed."
+_CONFIG = Rule("a path", lambda value: isinstance(value, str | os.PathLike | Case))
+
+Configs = Annotated[Sequence[str | Path | Case], Flag("[CONFIG]...", list_of(_CONFIG), _CONFIGS)]
+Rev = Annotated[str | None, Flag("--rev REV", TEXT, f"{_REVISION} Default: worktree, else installed.")]
+Good = Annotated[str, Flag("GOOD", TEXT, f"The older end. {_REVISION}")]
+Bad = Annotated[str, Flag("BAD", TEXT, "The newer end.")]
+Golden = Annotated[Path | str | None, Flag("--golden DIR", PATH, "The folder of goldens. Default: golden.")]
+Strict = Annotated[bool | None, Flag("--strict", SWITCH, "Count notices too.")]
+OnlyLayer = Annotated[str | None, Flag("--layer NAME", TEXT, "Count only changes in this layer.")]
+OnlyKind = Annotated[
+    Kind | None, Flag("--kind KIND", one_of(KINDS), f"Count only changes of this kind: {', '.join(KINDS)}.")
+]
+
+
+@dataclass(frozen=True)
+class RecordArguments(Declared):
+    """Build every case at one revision, and write its golden."""
+
+    configs: Configs = ()
+    _: KW_ONLY
+    rev: Rev = None
+    golden: Golden = None
+    prune: Annotated[bool, Flag("--prune", SWITCH, "Remove the goldens whose config is gone.")] = False
+
+
+@dataclass(frozen=True)
+class DiffArguments(Declared):
+    """Compare a revision with the goldens, or with another revision."""
+
+    configs: Configs = ()
+    _: KW_ONLY
+    base: Annotated[str | None, Flag("--base REV", TEXT, "Compare with this revision, not with goldens.")] = None
+    base_overrides: Annotated[
+        Mapping[str, object] | None, Flag("--base-set KEY=VALUE", OVERRIDES, "As --set, for --base alone.")
+    ] = None
+    rev: Rev = None
+    golden: Golden = None
+    strict: Strict = None
+    layer: OnlyLayer = None
+    kind: OnlyKind = None
+    bisect: Annotated[bool, Flag("--bisect", SWITCH, "Find the commit that made each change.")] = False
+
+
+@dataclass(frozen=True)
+class BisectArguments(Declared):
+    """Find the commit or release that made each change between two revisions."""
+
+    good: Good
+    bad: Bad
+    configs: Configs = ()
+    _: KW_ONLY
+    strict: Strict = None
+    layer: OnlyLayer = None
+    kind: OnlyKind = None
+    scan: Annotated[bool, Flag("--scan", SWITCH, "Build every revision, to find changes that were undone.")] = False
+    first_parent: Annotated[bool, Flag("--first-parent", SWITCH, "Blame merges, not commits on branches.")] = False
+    reduce: Annotated[Path | str | None, Flag("--reduce FILE", PATH, "Write a small config with the change.")] = None
+    log: Annotated[Path | str | None, Flag("--log FILE", PATH, "Write a log for `git bisect replay`.")] = None
+    patches: bool = False
+    """Whether to add a bug report for each culprit, as `--format markdown` shows it."""
+
+
+@dataclass(frozen=True)
+class UpgradeArguments(Declared):
+    """Show what each later behavior_version does to a config."""
+
+    configs: Configs = ()
+    _: KW_ONLY
+    rev: Rev = None
+    strict: Strict = None
+
+
+_ONE_OR_MORE = Rule("a path", lambda value: _CONFIG.accepts(value) or list_of(_CONFIG).accepts(value))
+
+
+@dataclass(frozen=True)
+class ShowArguments(Declared):
+    """Print a config's layers as a table, or draw them."""
+
+    config: Annotated[
+        str | Path | Sequence[str | Path], Flag("CONFIG", _ONE_OR_MORE, "A config file, or builtin:PART.")
+    ]
+    _: KW_ONLY
+    rev: Rev = None
+
+
+@dataclass(frozen=True)
+class CheckArguments(Declared):
+    """Test every layer against the laws, at one revision."""
+
+    configs: Configs = ()
+    _: KW_ONLY
+    rev: Rev = None
+
+
+@dataclass(frozen=True)
+class FuzzArguments(Declared):
+    """Generate small networks, and write a minimal config for each change between two revisions."""
+
+    good: Good
+    bad: Bad
+    _: KW_ONLY
+    seed: Annotated[int, Flag("--seed N", INTEGER, "The same seed gives the same networks.")] = 0
+    examples: Annotated[
+        int | None, Flag("--examples N", COUNT, f"Networks to try. Default: {DEFAULT_EXAMPLES}, without --time.")
+    ] = None
+    time: Annotated[float | None, Flag("--time S", POSITIVE, "Seconds to search.")] = None
+    layer_class: Annotated[Sequence[str], Flag("--layer-class CLASS", list_of(TEXT), "Aim at this; repeatable.")] = ()
+    out: Annotated[Path | str, Flag("--out DIR", PATH, "The folder for the configs. Default: fuzz.")] = "fuzz"
+    strict: Strict = None
+
+
+COMMANDS: dict[str, type[Declared]] = {
+    "record": RecordArguments,
+    "diff": DiffArguments,
+    "bisect": BisectArguments,
+    "upgrade": UpgradeArguments,
+    "show": ShowArguments,
+    "check": CheckArguments,
+    "fuzz": FuzzArguments,
+}
+
+
+def command_line(arguments: Declared, options: Options) -> str:
+    """Write the shell command that runs a command with these arguments and gives the same result."""
+    name = next(name for name, kind in COMMANDS.items() if isinstance(arguments, kind))
+    return shlex.join(["shapeguard", name, *arguments.words(arguments.flags()), *options.words(ResultOptions.flags())])

@@ -1,99 +1,87 @@
-"""Settings from `shapeguard.toml`, or from `[tool.shapeguard]` in `pyproject.toml`."""
+"""Reads the settings from `shapeguard.toml`, or from `[tool.shapeguard]` in `pyproject.toml`."""
 
 import fnmatch
 import os
 import tomllib
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-from shapeguard.core.case import Mode
 from shapeguard.core.errors import UsageError
 from shapeguard.probe.protocol.messages import Law
+from shapeguard.settings.options import ConfigOptions, Golden, Options, ProjectOptions, Strict
 
-MANIFEST = "manifest.json"
+S = TypeVar("S", bound="ConfigSettings")
 
 
 class Acceptance(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """Violations that are known. All but the law and the reason are globs."""
 
     law: Law
-    reason: Annotated[str, Meta(pattern=r"\S")]
+    reason: Annotated[str, msgspec.Meta(pattern=r"\S")]
     layer: str = "*"
     layer_class: str = "*"
     config: str = "*"
 
 
-class ConfigSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class ConfigSettings(ConfigOptions):
     """What can be set for all configs, and for each config or glob."""
 
-    modes: Annotated[list[Mode], Meta(min_length=1)] | None = None
-    set: dict[str, Any] = {}
-    import_paths: list[str] = []
+    import_paths: tuple[str, ...] = ()
     workdir: str | None = None
-    epoch: Annotated[int, Meta(ge=1)] | None = None
-    values: bool | None = None
     exclude: bool | None = None
 
-    def then(self, later: "ConfigSettings") -> "ConfigSettings":
-        return ConfigSettings(
-            modes=later.modes or self.modes,
-            set={**self.set, **later.set},
-            import_paths=[*later.import_paths, *self.import_paths],
-            workdir=later.workdir or self.workdir,
-            epoch=later.epoch or self.epoch,
-            values=self.values if later.values is None else later.values,
-            exclude=self.exclude if later.exclude is None else later.exclude,
-        )
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(ConfigSettings, ProjectOptions):
+    corpus: tuple[str, ...] = ()
+    golden: Golden = None
+    strict: Strict = None
+    accept: tuple[Acceptance, ...] = ()
+    configs: dict[str, Any] = field(default_factory=dict)
+    """The `ConfigSettings` for each pattern."""
 
 
-class Settings(ConfigSettings, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    corpus: list[str] = []
-    golden: str | None = None
-    repo: str | None = None
-    package: str | None = None
-    returnn: str | None = None
-    python: str | None = None
-    jobs: Annotated[int, Meta(ge=1)] | None = None
-    timeout: Annotated[float, Meta(gt=0)] | None = None
-    memory: Annotated[float, Meta(gt=0)] | None = None
-    strict: bool = False
-    rtol: Annotated[float, Meta(ge=0, le=1e6)] | None = None
-    atol: Annotated[float, Meta(ge=0, le=1e6)] | None = None
-    accept: list[Acceptance] = []
-    configs: dict[str, ConfigSettings] = {}
-
-
-class Project(Struct, frozen=True):
+class Project(NamedTuple):
     """Settings, and the folder that their paths are relative to."""
 
     folder: Path
     settings: Settings
 
     @classmethod
-    def find(cls, start: Path) -> Self:
-        """The nearest settings at or above `start`."""
+    def find(cls, start: Path) -> "Project":
+        """Return the nearest settings at or above `start`."""
         for folder in (start, *start.parents):
             for name in ("shapeguard.toml", "pyproject.toml"):
-                settings = _read(folder / name)
-                if settings is not None:
+                if settings := _read(folder / name):
                     return cls(folder, settings)
         return cls(start, Settings())
 
-    def path(self, setting: str) -> Path:
+    def path(self, setting: Path | str) -> Path:
         return self.folder / os.path.expanduser(setting)
 
+    def complete(self, given: Options) -> Options:
+        """Fill the options that were not given from the settings, and then from their defaults."""
+        repo, python = self.settings.repo, self.settings.python
+        # An interpreter's name without a slash is looked up on the PATH.
+        python = self.path(python) if python and os.sep in str(python) else python
+        settings = replace(self.settings, repo=self.path(repo) if repo else None, python=python)
+        defaults: dict[str, Any] = {name: flag.default for name, flag in Options.flags().items() if flag.default}
+        return Options(**defaults).updated(settings).updated(given)
+
     def for_config(self, config: Path) -> ConfigSettings:
-        """The general settings, and then those of each pattern that matches the config or a folder above it."""
+        """Return the general settings, updated by each pattern that matches the config or a folder above it."""
         name = os.path.relpath(config, self.folder)
-        merged = ConfigSettings().then(self.settings)
+        merged = ConfigSettings().updated(self.settings)
         for pattern, settings in self.settings.configs.items():
             pattern = os.path.relpath(self.path(pattern), self.folder)
             globs = {pattern, pattern.replace("**/", "")}
             if name == pattern or any(fnmatch.fnmatchcase(name, glob + end) for glob in globs for end in ("", "/*")):
-                merged = merged.then(settings)
+                merged = replace(merged.updated(settings), import_paths=settings.import_paths + merged.import_paths)
         return merged
 
 
@@ -103,8 +91,26 @@ def _read(path: Path) -> Settings | None:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         section = table.get("tool", {}).get("shapeguard", table if path.name == "shapeguard.toml" else None)
-        return None if section is None else msgspec.convert(section, Settings)
+        if section is None:
+            return None
+        settings = _decode(Settings, section)
+        return replace(settings, configs={key: _decode(ConfigSettings, item) for key, item in settings.configs.items()})
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
-        raise UsageError(f"{path}: {error}. Correct the settings; docs/configs.md lists them.") from None
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError, UsageError) as error:
+        raise UsageError(f"{path}: {str(error).rstrip('.')}. docs/configs.md lists the settings.") from None
+
+
+def _decode(settings_class: type[S], table: object) -> S:
+    known = {"set" if item.name == "overrides" else item.name: item for item in fields(settings_class)}
+    values = {}
+    for key, value in msgspec.convert(table, dict[str, Any]).items():
+        if key not in known:
+            raise UsageError(f"there is no setting {key!r}")
+        if flag := settings_class.flags().get(known[key].name):
+            flag.check(value, key)
+        try:
+            values[known[key].name] = value if flag else msgspec.convert(value, known[key].type)
+        except msgspec.ValidationError as error:
+            raise UsageError(f"{key}: {error}") from None
+    return settings_class(**values)

@@ -1,63 +1,66 @@
-"""GitHub's workflow commands: an annotation for each cause, within the ten a level that GitHub shows."""
+"""GitHub's workflow commands: an annotation for each cause, within the ten for each level that GitHub shows."""
 
 import os
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from shapeguard.report import plain
-from shapeguard.report import sentences as summary
-from shapeguard.report.formats import text
-from shapeguard.report.overview import Digest
+from shapeguard.core.results import Bisection, Diff
+from shapeguard.report import plain, sentences
+from shapeguard.report.formats.text.changes import cause_lines
+from shapeguard.report.overview import Overview
 
 _SHOWN = 10
 
-Annotation = tuple[str, list[str], str | None]
-"""A title, lines, and the config."""
+
+class _Annotation(NamedTuple):
+    title: str
+    lines: list[str]
+    config: str | None = None
 
 
-def render(digest: Digest) -> str:
-    diff = digest.diff
-    configs = {item.label: item.config for item in diff.comparisons}
-    errors: list[Annotation] = [
-        ("Could not finish", list(summary.exceptions_of(item)), item.config) for item in diff.left_open
+def diff(result: Diff | Bisection, verbose: bool) -> str:
+    overview = Overview(result)
+    ends, notices = overview.diff, list[_Annotation]()
+    configs = {item.label: item.config for item in ends.comparisons}
+    errors = [
+        _Annotation("Could not finish", list(sentences.not_compared(item)), item.config) for item in ends.unfinished
     ]
-    if digest.state == "unfinished" and not errors:
-        errors.append(("Could not finish", [digest.obstacle], None))
-    notices: list[Annotation] = []
-    for group in digest.groups:
-        verdict = list(summary.verdict(group.culprit, 5)) if group.culprit else []
-        for story in group.stories:
-            cause = story[0]
-            lines = [*text.story(story, 5, diff.strict), *verdict]
-            level = notices if cause.is_notice and not diff.strict else errors
-            level.append((f"{cause.subject}: {cause.headline}", lines, configs[cause.case]))
-    for item in diff.having("new", "missing"):
-        errors.append(
-            ("No golden" if item.status == "new" else "No config", list(summary.exceptions_of(item)), item.config)
-        )
-    warnings: list[Annotation] = [("Not compared", digest.doubts, None)] * bool(digest.doubts)
-    notices += [("shapeguard", [line], None) for line in summary.caveats(diff)]
+    if overview.general_failure:
+        errors.append(_Annotation("Could not finish", [overview.general_failure]))
+    for section in overview.sections:
+        culprit = list(sentences.culprit_lines(section.culprit, 5)) if section.culprit else []
+        for group in section.causes:
+            cause = group[0]
+            lines = [cause.case, *cause_lines(group, 5, overview.strict), *culprit]
+            level = notices if cause.is_notice and not overview.strict else errors
+            level.append(_Annotation(f"{cause.subject}: {cause.headline}", lines, configs[cause.case]))
+    for item in ends.having("new", "missing"):
+        title = "No golden" if item.status == "new" else "No config"
+        errors.append(_Annotation(title, list(sentences.not_compared(item)), item.config))
+    warnings = [_Annotation("Not compared", overview.warnings())] if overview.warnings() else []
+    notices += [_Annotation("shapeguard", [line]) for line in sentences.caveats(ends)]
     commands = [*_commands("error", errors), *_commands("warning", warnings), *_commands("notice", notices)]
-    return "\n".join([*commands, plain.join([summary.tally(diff)])])
+    return "\n".join([*commands, plain.join([sentences.tally(ends)])])
 
 
-def failed(message: str) -> str:
-    return "\n".join(_commands("error", [("Could not finish", [message], None)]))
+bisect = diff
 
 
-def _commands(level: str, annotations: list[Annotation]) -> Iterator[str]:
+def failure(message: str, exit_code: int) -> str:
+    return next(_commands("error", [_Annotation("Could not finish", [message])]))
+
+
+def _commands(level: str, annotations: list[_Annotation]) -> Iterator[str]:
     if len(annotations) > _SHOWN:
-        rest = annotations[_SHOWN - 1 :]
-        annotations = [*annotations[: _SHOWN - 1], (f"{len(rest)} more", [title for title, _, _ in rest], None)]
+        rest = [item.title for item in annotations[_SHOWN - 1 :]]
+        annotations = [*annotations[: _SHOWN - 1], _Annotation(f"{len(rest)} more", rest)]
     for title, lines, config in annotations:
-        properties = {
-            "title": title,
-            **({"file": os.path.relpath(config)} if config and os.path.isfile(config) else {}),
-        }
-        listed = ",".join(
-            f"{key}={_data(plain.printable(value)).replace(':', '%3A').replace(',', '%2C')}"
-            for key, value in properties.items()
-        )
-        yield f"::{level} {listed}::{_data(plain.join(plain.cut(lines, 30)))}"
+        file = f",file={_property(os.path.relpath(config))}" if config and os.path.isfile(config) else ""
+        yield f"::{level} title={_property(title)}{file}::{_data(plain.join(plain.cut(lines, 30)))}"
+
+
+def _property(value: str) -> str:
+    return _data(plain.printable(value)).replace(":", "%3A").replace(",", "%2C")
 
 
 def _data(value: str) -> str:

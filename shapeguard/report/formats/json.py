@@ -1,241 +1,226 @@
-"""One JSON object for each command. Its fields are a contract: add to them, and never change one."""
+"""JSON: one object for each command. Its fields are a contract: add to them, and never change one."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import Any
 
-from shapeguard.commands.bisect import Bisection
-from shapeguard.commands.check import Check, LawResult
-from shapeguard.commands.diff import Diff
-from shapeguard.commands.fuzz import Fuzzing
-from shapeguard.commands.record import Builds, Recording
-from shapeguard.commands.upgrade import Step, Upgrade
+from shapeguard.core.case import Case
 from shapeguard.core.change import Change
-from shapeguard.core.comparison import Comparison, Culprit, SearchResult
-from shapeguard.core.errors import Exit
-from shapeguard.core.revision import Revision
+from shapeguard.core.comparison import Comparison, Culprit, Gap, SearchResult, is_built, layers_of
+from shapeguard.core.results import (
+    Bisection,
+    Builds,
+    Check,
+    Diff,
+    Find,
+    Fuzzing,
+    LawResult,
+    LeftOut,
+    Recording,
+    Upgrade,
+    VersionStep,
+)
 from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.probe.protocol.snapshot import as_stored
-from shapeguard.report import sentences as summary
+from shapeguard.report import sentences
+from shapeguard.report.sentences import error_of
 
 Object = dict[str, Any]
+_CHANGE_FIELDS = (
+    "layer",
+    "kind",
+    "before",
+    "after",
+    "level",
+    "caused_by",
+    "layer_class",
+    "breaks_checkpoints",
+    "note",
+    "part",
+)
 
 
-def dump(document: Object) -> str:
+def _dump(**document: Any) -> str:
     return json.dumps(document, indent=1)
 
 
-def record(builds: Builds) -> Object:
+def failure(message: str, exit_code: int) -> str:
+    return _dump(exit_code=exit_code, error=message)
+
+
+def show(builds: Builds, verbose: bool) -> str:
+    document = _builds(builds)
+    for case, outcome in zip(document["cases"], builds.outcomes.values(), strict=True):
+        case["snapshot"] = list(_layers(outcome)) if isinstance(outcome, Build) else []
+    return _dump(**document)
+
+
+def record(result: Recording, verbose: bool) -> str:
+    new = [{"config": item.config, "mode": item.mode} for item in result.comparisons if item.status == "new"]
+    return _dump(**_builds(result.builds), new=new, changes=_changes_of(result.comparisons), pruned=result.pruned)
+
+
+def diff(result: Diff, verbose: bool) -> str:
+    recorded = {repr(origin.environment): origin.environment for origin in result.origins.values()}
+    return _dump(
+        cases=list(map(_comparison, result.comparisons)),
+        changes=_changes_of(result.comparisons),
+        **_left_out(result.left_out),
+        exit_code=result.exit_code,
+        accept=result.accept,
+        environment=result.revision.versions,
+        recorded_environments=list(recorded.values()),
+        **(_search(result.search) if result.search else {}),
+    )
+
+
+def bisect(result: Bisection, verbose: bool) -> str:
+    reduced = None
+    if reduction := result.reduction:
+        file = str(result.reduced_file) if reduction.text else None
+        reduced = {
+            "file": file,
+            "layers": reduction.layers,
+            "mode": reduction.case.mode,
+            "error": reduction.reason or None,
+        }
+    return _dump(
+        **_search(result.search),
+        revisions_built=result.revisions_built,
+        cases=list(map(_comparison, result.ends.comparisons)),
+        untested=[revision.spec for revision in result.search.untested],
+        reduced=reduced,
+        passed_over=result.ends.left_out.no_network,
+    )
+
+
+def upgrade(result: Upgrade, verbose: bool) -> str:
+    errors = {case: error_of(outcome) for case, outcome in result.builds.outcomes.items()}
+    cases = [
+        {**_case(case), "behavior_version": version, "error": errors[case], "steps": list(map(_step, steps))}
+        for case, version, steps in result.cases
+    ]
+    return _dump(cases=cases, passed_over=result.builds.left_out.no_network)
+
+
+def check(result: Check, verbose: bool) -> str:
+    return _dump(
+        violations=list(map(_trial, result.violations)),
+        accepted=[{**_trial(item), "reason": item.accepted} for item in result.accepted],
+        holds=[_trial(item) for item in result.results if item.trial.outcome == "holds"],
+        not_tried=[_trial(item) for item in result.results if item.trial.outcome == "not_tried"],
+        out_type=result.handling,
+        **_builds(result.builds),
+    )
+
+
+def fuzz(result: Fuzzing, verbose: bool) -> str:
+    return _dump(
+        finds=list(map(_find, result.finds)),
+        changes=[_change(str(find.file), find.mode, change) for find in result.finds for change in find.changes],
+        seed=result.seed,
+        generated=len(result.comparisons),
+        built=result.built,
+        favoured=result.favoured,
+    )
+
+
+def _case(case: Case) -> Object:
+    return {"config": case.config.name, "mode": case.mode}
+
+
+def _change(config: str, mode: str, change: Change) -> Object:
+    return {"config": config, "mode": mode, **{name: getattr(change, name) for name in _CHANGE_FIELDS}}
+
+
+def _changes_of(comparisons: list[Comparison]) -> list[Object]:
+    return [_change(item.config, item.mode, change) for item in comparisons for change in item.changes]
+
+
+def _gaps(gaps: list[Gap]) -> list[Object]:
+    return [{"layer": gap.layer, "reason": gap.reason} for gap in gaps]
+
+
+def _stand_ins(*outcomes: Build | Unfinished | None) -> list[str]:
+    return sorted({name for outcome in outcomes if isinstance(outcome, Build) for name in outcome.stand_ins})
+
+
+def _left_out(left_out: LeftOut) -> Object:
+    return {"passed_over": left_out.no_network, "remarks": list(sentences.remarks(left_out))}
+
+
+def _builds(builds: Builds) -> Object:
     cases = [
         {
-            "config": case.config.name,
-            "mode": case.mode,
-            "built": _error(outcome) is None,
-            "layers": len(outcome.snapshot.layers) if isinstance(outcome, Build) else 0,
-            "error": _error(outcome),
+            **_case(case),
+            "built": is_built(outcome),
+            "layers": len(layers_of(outcome)),
+            "error": error_of(outcome),
             "finished": isinstance(outcome, Build),
-            "stand_ins": _stand_ins([outcome]),
-            "not_run": [
-                {"layer": layer.name, "reason": str(layer.not_run)}
-                for layer in (outcome.snapshot.layers if isinstance(outcome, Build) else ())
-                if layer.not_run
-            ],
+            "stand_ins": _stand_ins(outcome),
+            "not_run": _gaps(sentences.gaps_of(outcome)),
         }
         for case, outcome in builds.outcomes.items()
     ]
-    return {"cases": cases, "passed_over": builds.passed_over, "remarks": builds.remarks}
+    return {"cases": cases, **_left_out(builds.left_out)}
 
 
-def recording(result: Recording) -> Object:
-    return {
-        **record(result.builds),
-        "new": [{"config": item.config, "mode": item.mode} for item in result.comparisons if item.status == "new"],
-        "changes": [_change(item.config, item.mode, change) for item in result.comparisons for change in item.changes],
-        "pruned": result.pruned,
-    }
-
-
-def show(builds: Builds) -> Object:
-    document = record(builds)
-    for case, outcome in zip(document["cases"], builds.outcomes.values(), strict=True):
-        case["snapshot"] = _layers(outcome) if isinstance(outcome, Build) else []
-    return document
-
-
-def _layers(build: Build) -> list[Object]:
-    layers = []
+def _layers(build: Build) -> Iterator[Object]:
     for layer in build.snapshot.layers:
         consumed, produced = build.signatures.get(layer.name, ([], []))
-        more = {"shape": str(layer.shape), "input_dims": consumed, "output_dims": produced}
-        layers.append({**as_stored(layer), **more})
-    return layers
+        yield {**as_stored(layer), "shape": str(layer.shape), "input_dims": consumed, "output_dims": produced}
 
 
-def diff(result: Diff) -> Object:
+def _comparison(item: Comparison) -> Object:
     return {
-        "cases": list(map(_case, result.comparisons)),
-        "changes": [_change(item.config, item.mode, change) for item in result.comparisons for change in item.changes],
-        "passed_over": result.passed_over,
-        "remarks": result.remarks,
-        "exit_code": result.exit_code,
-        "accept": summary.accepting(result),
-        "environment": result.environment,
-        "recorded_environments": list(
-            {repr(item.environment): item.environment for item in result.origins.values()}.values()
-        ),
-        **(_trace(result.trace) if result.trace else {}),
+        "config": item.config,
+        "mode": item.mode,
+        "status": item.status,
+        "error": error_of(item.after) or error_of(item.before),
+        "stand_ins": _stand_ins(item.before, item.after),
+        "values": bool(item.case and item.case.values),
+        "not_run": _gaps(item.gaps),
     }
 
 
-def failed(message: str) -> Object:
-    return {"exit_code": Exit.UNFINISHED, "error": message}
+def _step(step: VersionStep) -> Object:
+    item = step.comparison
+    details = {"error": error_of(item.after), "not_run": _gaps(item.gaps), "changes": _changes_of([item])}
+    return {"from": step.base, "to": step.version, "effect": step.effect, **details}
 
 
-def _trace(trace: SearchResult) -> Object:
-    return {
-        "culprits": list(map(_culprit, trace.culprits)),
-        "flaky": [{"config": case.config.name, "mode": case.mode} for case in trace.flaky],
-        "unconfirmed": [
-            {"config": case.config.name, "mode": case.mode, "reason": why} for case, why in trace.unconfirmed.items()
-        ],
-    }
-
-
-def bisection(result: Bisection) -> Object:
-    reduction, reduced_file = result.reduction, result.reduced_file
-    reduced = reduction and {
-        "file": str(reduced_file) if reduction.text else None,
-        "layers": reduction.layers,
-        "mode": reduction.case.mode,
-        "error": reduction.reason or None,
-    }
-    return {
-        **_trace(result.trace),
-        "revisions_built": result.revisions_built,
-        "cases": list(map(_case, result.ends.comparisons)),
-        "untested": [revision.spec for revision in result.trace.untested],
-        "reduced": reduced,
-        "passed_over": result.ends.passed_over,
-    }
-
-
-def check(result: Check) -> Object:
-    def having(outcome: str) -> list[Object]:
-        return [_verdict(item) for item in result.verdicts if item.trial.outcome == outcome]
-
-    return {
-        "violations": list(map(_verdict, result.violations)),
-        "accepted": [{**_verdict(item), "reason": item.accepted} for item in result.accepted],
-        "holds": having("holds"),
-        "not_tried": having("not_tried"),
-        "out_type": result.handling,
-        **record(result.builds),
-    }
-
-
-def _verdict(item: LawResult) -> Object:
+def _trial(item: LawResult) -> Object:
     trial = item.trial
-    document: Object = {
-        "config": item.case.config.name,
-        "mode": item.case.mode,
-        "layer": trial.layer,
-        "layer_class": trial.layer_class,
-        "law": trial.law,
-    }
+    document = {**_case(item.case), "layer": trial.layer, "layer_class": trial.layer_class, "law": trial.law}
     if trial.outcome == "violated":
         message = f"{trial.message}: {'; '.join(trial.results)}" + (f". Remedy: {trial.remedy}" if trial.remedy else "")
         return {**document, "message": message, "results": trial.results, "remedy": trial.remedy}
     return {**document, "message": trial.message} if trial.message else document
 
 
-def fuzz(result: Fuzzing) -> Object:
-    finds = [
-        {
-            "file": str(find.file),
-            "mode": find.mode,
-            "layer_class": find.cause.layer_class,
-            "kind": find.cause.kind,
-            "layers": find.layers,
-            "networks": find.networks,
-        }
-        for find in result.finds
-    ]
+def _find(find: Find) -> Object:
+    cause = {"layer_class": find.cause.layer_class, "kind": find.cause.kind}
+    return {"file": str(find.file), "mode": find.mode, **cause, "layers": find.layers, "networks": find.networks}
+
+
+def _search(search: SearchResult) -> Object:
     return {
-        "finds": finds,
-        "changes": [_change(str(find.file), find.mode, change) for find in result.finds for change in find.changes],
-        "seed": result.seed,
-        "generated": len(result.comparisons),
-        "built": result.built,
-        "favoured": result.favoured,
+        "culprits": list(map(_culprit, search.culprits)),
+        "flaky": list(map(_case, search.flaky)),
+        "unconfirmed": [{**_case(case), "reason": why} for case, why in search.unconfirmed.items()],
     }
-
-
-def upgrade(result: Upgrade) -> Object:
-    cases = [
-        {
-            "config": walk.case.config.name,
-            "mode": walk.case.mode,
-            "behavior_version": walk.version,
-            "error": _error(walk.start),
-            "steps": list(map(_step, walk.steps)),
-        }
-        for walk in result.walks
-    ]
-    return {"cases": cases, "passed_over": result.builds.passed_over}
-
-
-def _step(step: Step) -> Object:
-    item = step.comparison
-    return {
-        "from": step.base,
-        "to": step.version,
-        "effect": step.effect,
-        "error": _error(item.after),
-        "not_run": _case(item)["not_run"],
-        "changes": [_change(item.config, item.mode, change) for change in item.changes],
-    }
-
-
-def _error(outcome: Build | Unfinished | None) -> str | None:
-    if isinstance(outcome, Unfinished):
-        return outcome.reason
-    if outcome is None or not outcome.snapshot.failure:
-        return None
-    return str(outcome.snapshot.failure) + (f" ({outcome.hint})" if outcome.hint else "")
-
-
-def _stand_ins(outcomes: Iterable[Build | Unfinished | None]) -> list[str]:
-    return sorted({name for outcome in outcomes if isinstance(outcome, Build) for name in outcome.stand_ins})
-
-
-def _case(item: Comparison) -> Object:
-    return {
-        "config": item.config,
-        "mode": item.mode,
-        "status": item.status,
-        "error": _error(item.after) or _error(item.before),
-        "stand_ins": _stand_ins([item.before, item.after]),
-        "values": bool(item.case and item.case.values),
-        "not_run": [{"layer": gap.layer, "reason": gap.reason} for gap in item.gaps],
-    }
-
-
-def _change(config: str, mode: str, change: Change) -> Object:
-    names = "layer kind before after level caused_by layer_class breaks_checkpoints note part"
-    return {"config": config, "mode": mode, **{name: getattr(change, name) for name in names.split()}}
 
 
 def _culprit(culprit: Culprit) -> Object:
-    after, exact = culprit.after, culprit.is_exact
+    after, exact, commits = culprit.after, culprit.is_exact, culprit.commits
+    candidates = [] if exact else culprit.candidates
     document: Object = {
         "commit": after.commit if exact and after.kind == "commit" else None,
         "release": after.release if exact else None,
-        "candidates": [] if exact else [_name(culprit, revision) for revision in culprit.candidates],
+        "candidates": [(commits[item] if item.release else None) or item.spec for item in candidates],
         "subject": after.subject if exact else "",
         "changes": [
-            _change(case.config.name, case.mode, change)
-            for case, changes in culprit.changes.items()
-            for change in changes
+            _change(case.config.name, case.mode, item) for case in culprit.changes for item in culprit.changes[case]
         ],
         "date": after.date if exact and after.date else None,
         "worktree": exact and after.kind == "worktree",
@@ -243,13 +228,9 @@ def _culprit(culprit: Culprit) -> Object:
     }
     if after.release:
         document.update(
-            release_commit=culprit.commits[after],
+            release_commit=commits[after],
             previous_release=culprit.before.release,
-            previous_commit=culprit.commits[culprit.before],
-            candidate_releases=[] if exact else [revision.release for revision in culprit.candidates],
+            previous_commit=commits[culprit.before],
+            candidate_releases=[item.release for item in candidates],
         )
     return document
-
-
-def _name(culprit: Culprit, revision: Revision) -> str:
-    return (culprit.commits[revision] if revision.release else None) or revision.spec

@@ -4,22 +4,24 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from shapeguard.core.comparison import Comparison
-from shapeguard.report import plain
-from shapeguard.report import sentences as summary
-from shapeguard.report.causes import listing, stories
-from shapeguard.report.formats import text
-from shapeguard.report.overview import Digest
-from shapeguard.report.plain import printable
+from shapeguard.core.results import Bisection, Diff
+from shapeguard.report import plain, sentences
+from shapeguard.report.causes import group_causes
+from shapeguard.report.formats.text.changes import cause_blocks
+from shapeguard.report.overview import Overview
+from shapeguard.report.plain import listing, printable
 
 
-def render(digest: Digest) -> str:
-    cases = [_case(digest, item) for item in digest.diff.comparisons]
-    if digest.state == "unfinished" and not digest.diff.left_open:
-        cases.append(_error(digest.obstacle))
-    return _document(cases)
+def diff(result: Diff | Bisection, verbose: bool) -> str:
+    overview = Overview(result)
+    cases = [_case(overview, item) for item in overview.diff.comparisons]
+    return _document([*cases, _error(overview.general_failure)] if overview.general_failure else cases)
 
 
-def failed(message: str) -> str:
+bisect = diff
+
+
+def failure(message: str, exit_code: int) -> str:
     return _document([_error(message)])
 
 
@@ -29,22 +31,21 @@ def _error(message: str) -> Element:
     return case
 
 
-def _case(digest: Digest, item: Comparison) -> Element:
+def _case(overview: Overview, item: Comparison) -> Element:
     case = Element("testcase", classname="shapeguard", name=printable(item.label))
-    troubles = list(summary.exceptions_of(item))
-    culprits = digest.culprits_of(item)
+    warnings = list(sentences.not_compared(item))
+    culprits = [list(sentences.culprit_lines(culprit, 5)) for culprit in overview.culprits_of(item)]
     if item.status == "changed" or culprits:
-        changes = digest.changes_of(item)
-        causes = [f"{story[0].subject}: {story[0].headline}" for story in stories([("", changes)], digest.diff.strict)]
-        verdicts = [list(summary.verdict(culprit, 5)) for culprit in culprits]
-        message = ". ".join([listing(causes, 3, "; "), *(lines[0] for lines in verdicts)])
-        told = text.changes([(item.label, changes)], digest.diff.strict, 20)
-        SubElement(case, "failure", message=printable(message)).text = plain.join(*told, *verdicts, troubles)
+        changes = [(item.label, overview.changes_of(item))]
+        causes = [f"{group[0].subject}: {group[0].headline}" for group in group_causes(changes, overview.strict)]
+        message = ". ".join([listing(causes, 3, "; "), *(lines[0] for lines in culprits)])
+        text = plain.join(*cause_blocks(changes, overview.strict, 20), *culprits, warnings)
+        SubElement(case, "failure", message=printable(message)).text = text
     elif item.status != "same":
         tag = "error" if item.is_unfinished else "failure" if item.status in ("new", "missing") else "skipped"
-        SubElement(case, tag, message=printable(troubles[0])).text = plain.join(troubles)
-    elif troubles:
-        SubElement(case, "system-out").text = plain.join(troubles)
+        SubElement(case, tag, message=printable(warnings[0])).text = plain.join(warnings)
+    elif warnings:
+        SubElement(case, "system-out").text = plain.join(warnings)
     return case
 
 

@@ -1,90 +1,90 @@
 """Markdown for GitHub. A bisection reads as an issue that is ready to paste."""
 
 import re
-import shlex
 from collections.abc import Iterable, Iterator
 from importlib import metadata
 
-from shapeguard.commands.bisect import Bisection
-from shapeguard.commands.bug_report import Patch
-from shapeguard.core.case import Case
 from shapeguard.core.comparison import Culprit
-from shapeguard.report import sentences as summary
-from shapeguard.report.causes import Cause, counted, listing, stories
-from shapeguard.report.overview import Digest, Group
-from shapeguard.report.plain import printable
+from shapeguard.core.results import Bisection, BugReport, Diff
+from shapeguard.report import sentences
+from shapeguard.report.causes import Cause
+from shapeguard.report.overview import Overview, Section
+from shapeguard.report.plain import counted, listing, printable
 
 _MOST = 10
-_MOST_STORIES = 50
+_MOST_CAUSES = 50
 _MOST_PATCH_LINES = 200
 # GitHub drops a step summary of over 1 MiB whole.
 _BYTES = 900_000
 
 
-def diff(digest: Digest) -> str:
-    result = digest.diff
-    blocks = [f"## shapeguard: {digest.headline}", _escape(summary.tally(result))]
-    blocks += map(_escape, summary.caveats(result))
-    if accept := summary.accepting(result):
-        blocks += ["If this is intended:", _fence(accept[: _BYTES // 20], "sh")]
-    ending = ["### Not checked", _bullets([line[:1000] for line in digest.doubts])] * bool(digest.doubts)
+def diff(result: Diff, verbose: bool) -> str:
+    overview = Overview(result)
+    blocks = [
+        f"## shapeguard: {overview.headline}",
+        *map(_escape, [sentences.tally(result), *sentences.caveats(result)]),
+    ]
+    if result.accept:
+        blocks += ["If this is intended:", _fence(result.accept[: _BYTES // 20], "sh")]
+    ending = _not_checked([line[:1000] for line in overview.warnings()])
     room = _BYTES - _size([*blocks, *ending])
     left_out = 0
-    for group in digest.groups:
-        first, *rest = summary.verdict(group.culprit, _MOST) if group.culprit else ["Changes"]
+    for section in overview.sections:
+        first, *rest = sentences.culprit_lines(section.culprit, _MOST) if section.culprit else ["Changes"]
         heading = [f"### {_escape(first)}", _bullets([line.strip() for line in rest])]
-        for index, story in enumerate(group.stories):
-            told = [*heading, *_story(story)]
-            if _size(told) > room or index >= _MOST_STORIES:
+        for index, group in enumerate(section.causes):
+            added = [*heading, *_causes(group)]
+            if _size(added) > room or index >= _MOST_CAUSES:
                 left_out += 1
             else:
-                blocks += told
-                room -= _size(told)
+                blocks += added
+                room -= _size(added)
                 heading = []
     if left_out:
         blocks.append(f"**Left out: {counted(left_out, 'more cause')}.** The HTML report and the JSON have all.")
     return "\n\n".join(filter(None, [*blocks, *ending]))
 
 
-def failed(message: str) -> str:
+def failure(message: str, exit_code: int) -> str:
     return f"## shapeguard: Could not finish\n\n{_escape(message)}\n\nThis says nothing about any config or revision."
+
+
+def _not_checked(warnings: list[str]) -> list[str]:
+    return ["### Not checked", _bullets(warnings)] if warnings else []
 
 
 def _size(blocks: list[str]) -> int:
     return sum(len(block.encode()) + 2 for block in blocks)
 
 
-def bisection(result: Bisection) -> str:
-    reduction, reduced_file = result.reduction, result.reduced_file
+def bisect(result: Bisection, verbose: bool) -> str:
+    overview, reduction = Overview(result), result.reduction
     blocks: list[str] = []
-    for culprit, patch in zip(result.culprits, result.patches, strict=True):
-        blocks += _culprit(culprit, patch, result.ends.strict)
-        case, config = next(iter(culprit.changes)), None
+    for culprit, section, bug_report in zip(result.culprits, overview.sections, result.bug_reports, strict=False):
+        blocks += _culprit(culprit, section, bug_report)
         if reduction and reduction.culprit == culprit.after:
-            if reduction.text and reduced_file:
-                case, config = reduction.case, reduced_file.name
-                blocks += ["### Reduced config", f"Save as {_code(config)}:", _fence(reduction.text, "python")]
+            if reduction.text and result.reduced_file:
+                save = f"Save as {_code(result.reduced_file.name)}:"
+                blocks += ["### Reduced config", save, _fence(reduction.text, "python")]
             else:
                 blocks.append(_escape(f"The config could not be reduced: {reduction.reason}."))
-        blocks += ["### To reproduce", _fence(_command(culprit, case, config, result.ends.strict), "sh")]
-    blocks += map(_escape, [summary.nothing_found(result) or "", *summary.caveats(result.ends)])
-    if doubts := [*summary.exceptions(result.ends), *summary.doubts(result.trace, _MOST)]:
-        blocks += ["### Not checked", _bullets(doubts)]
-    versions = {"shapeguard": metadata.version("shapeguard"), **result.ends.environment}
+        blocks += ["### To reproduce", _fence(bug_report.command, "sh")]
+    blocks += map(_escape, [*sentences.nothing_found(result), *sentences.caveats(result.ends)])
+    blocks += _not_checked(overview.warnings())
+    versions = {"shapeguard": metadata.version("shapeguard"), **result.ends.revision.versions}
     environment = [f"{name} {version}" for name, version in versions.items()]
     ends = f"searched from {result.good.label} to {result.ends.revision.label}"
     return "\n\n".join(filter(None, [*blocks, "### Environment", _bullets([*environment, ends])]))
 
 
-def _culprit(culprit: Culprit, patch: Patch, strict: bool) -> Iterator[str]:
-    cases = [(case.label, changes) for case, changes in culprit.changes.items()]
-    cause = stories(cases, strict)[0][0]
+def _culprit(culprit: Culprit, section: Section, patch: BugReport) -> Iterator[str]:
+    cause = section.causes[0][0]
     yield f"## {_escape(cause.own[0].layer_class or 'The config')}: {_escape(cause.headline)}"
-    first, *rest = summary.verdict(culprit, _MOST)
+    first, *rest = sentences.culprit_lines(culprit, _MOST)
     yield _escape(first) + (f" ([see the changes]({patch.link}))" if patch.link else "")
     yield _bullets([line.strip() for line in rest])
-    for story in Group(culprit, cases, strict).stories:
-        yield from _story(story)
+    for group in section.causes:
+        yield from _causes(group)
     yield "### The patch"
     if patch.hunks:
         lines = patch.hunks.split("\n")
@@ -95,31 +95,21 @@ def _culprit(culprit: Culprit, patch: Patch, strict: bool) -> Iterator[str]:
         yield f"It does not touch the layer's own class. It changes {listing(list(map(_code, patch.files)), _MOST)}."
 
 
-def _story(story: list[Cause]) -> Iterator[str]:
-    cause, *others = story
-    notice = " (a notice)" * cause.is_notice
+def _causes(group: list[Cause]) -> Iterator[str]:
+    cause, *others = group
+    notice = " (a notice)" if cause.is_notice else ""
     yield f"In {_code(cause.case)}, {_code(cause.subject)}: {_escape(cause.headline)}{notice}."
     yield _fence("\n".join(f"before  {printable(old)}\nafter   {printable(new)}" for old, new in cause.sides[:_MOST]))
     facts = []
     if cause.followers:
         facts.append(f"Effects in {counted(len(cause.followers), 'layer')}: {_codes(cause.followers)}")
     if checkpoints := cause.checkpoints(_MOST):
-        verdict, _, variables = checkpoints.partition(": ")
+        verdict, variables = checkpoints
         facts.append(verdict.capitalize() + (f": {_code(variables)}" if variables else ""))
     if others:
         places = _codes(f"{other.case}: {other.subject}" for other in others)
         facts.append(f"The same in {counted(len(others), 'more place')}: {places}")
     yield "\n".join(f"- {fact}" for fact in facts)
-
-
-def _command(culprit: Culprit, case: Case, reduced: str | None, strict: bool) -> str:
-    words = ["shapeguard", "diff", "--base", culprit.before.spec, "--rev", culprit.after.spec, "--mode", case.mode]
-    if not reduced:
-        words += [f"--set={key}={value}" for key, value in case.overrides]
-        words += ["--epoch", str(case.config.epoch)] if case.config.epoch else []
-    words += ["--values"] * bool(case.values)
-    config = reduced or case.config.name
-    return shlex.join([*words, *["--strict"] * strict, "./" * config.startswith("-") + config])
 
 
 def _escape(text: str) -> str:
@@ -132,7 +122,7 @@ def _ticks(text: str, fewest: int) -> str:
 
 
 def _code(text: str) -> str:
-    ticks, space = _ticks(text, 1), " " * ("`" in text)
+    ticks, space = _ticks(text, 1), " " if "`" in text else ""
     return f"{ticks}{space}{printable(text)}{space}{ticks}"
 
 
@@ -146,5 +136,5 @@ def _fence(text: str, language: str = "") -> str:
 
 
 def _bullets(lines: list[str]) -> str:
-    more = [f"and {len(lines) - 5 * _MOST} more"] * (len(lines) > 5 * _MOST)
+    more = [f"and {len(lines) - 5 * _MOST} more"] if len(lines) > 5 * _MOST else []
     return "\n".join(f"- {_escape(line)}" for line in [*lines[: 5 * _MOST], *more])

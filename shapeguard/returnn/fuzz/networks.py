@@ -2,9 +2,10 @@
 
 import random
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from shapeguard.core.case import Mode
 from shapeguard.returnn.corpus.layers import SAMPLES
@@ -21,10 +22,26 @@ _AROUND = {
 }
 
 
-@dataclass(frozen=True)
-class Network:
+_ROUND = 50
+
+
+class Network(NamedTuple):
     text: str
     mode: Mode
+
+
+def rounds(
+    seed: int, limit: int | None, only: Sequence[str], favoured: Sequence[str], scratch: Path
+) -> Iterator[list[Network]]:
+    """Yield lists of new networks, until there are `limit` of them or the generator only repeats itself."""
+    seen: set[Network] = set()
+    while limit is None or len(seen) < limit:
+        drawn = generate(seed * 1_000_003 + len(seen), _ROUND, only, favoured, scratch)
+        fresh = [item for item in drawn if item not in seen][: limit and limit - len(seen)]
+        if not fresh:
+            return
+        seen.update(fresh)
+        yield fresh
 
 
 def generate(seed: int, count: int, only: Sequence[str], favoured: Sequence[str], scratch: Path) -> list[Network]:

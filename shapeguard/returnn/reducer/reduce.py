@@ -7,8 +7,9 @@ from pathlib import Path
 from shapeguard.compare.snapshots import compare
 from shapeguard.core.case import Case
 from shapeguard.core.change import BuildState, Change, DimRelation, Lengths, Numbers, RunState
-from shapeguard.core.comparison import Reduction, is_built
+from shapeguard.core.comparison import is_built
 from shapeguard.core.kinds import Tolerance
+from shapeguard.core.results import Reduction
 from shapeguard.core.revision import Revision
 from shapeguard.probe.protocol.messages import Build
 from shapeguard.probe.protocol.snapshot import Beam, Variable

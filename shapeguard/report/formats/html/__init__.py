@@ -9,19 +9,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from shapeguard.commands.record import Builds
+import jinja2
+import markupsafe
+
 from shapeguard.core.change import Change
-from shapeguard.core.comparison import Comparison
-from shapeguard.probe.protocol.messages import Build
-from shapeguard.report import plain
-from shapeguard.report import sentences as summary
-from shapeguard.report.causes import counted, listing
-from shapeguard.report.formats import text
+from shapeguard.core.comparison import Comparison, Status, is_built, layers_of
+from shapeguard.core.results import Bisection, Builds, Diff
+from shapeguard.report import plain, sentences
 from shapeguard.report.formats.html import graph
-from shapeguard.report.overview import Digest
+from shapeguard.report.formats.text.layers import layer_rows
+from shapeguard.report.overview import Overview
+from shapeguard.report.plain import counted, listing
 
 _FOLDER = Path(__file__).parent
-# What the cases of one page share out among them, so that it stays quick.
+# The table rows and the boxes of one page, which its cases share, so that it loads quickly.
 _ROWS, _NODES = 12_000, 5_000
 _MOST_NODES = 30
 
@@ -39,66 +40,57 @@ class _Case:
         return [change for change in self.changes if change.breaks_checkpoints]
 
 
-def render(digest: Digest) -> str:
-    changed = [item for item in digest.diff.comparisons if digest.changes_of(item)]
+def diff(result: Diff | Bisection, verbose: bool) -> str:
+    overview = Overview(result)
+    changed: list[Comparison] = []
+    others: dict[Status, list[Comparison]] = defaultdict(list)
+    for item in overview.diff.comparisons:
+        (changed if overview.changes_of(item) else others[item.status]).append(item)
     share = max(len(changed), 1)
-    cases = [
-        _case(digest, item, max(_ROWS // share, 10), min(max(_NODES // share, 6), _MOST_NODES)) for item in changed
-    ]
-    others = defaultdict(list)
-    for item in digest.diff.comparisons:
-        if not digest.changes_of(item):
-            others[summary.STATUSES[item.status]].append(item)
-    anchors = {case.item.label: f"case{index}" for index, case in enumerate(cases)}
+    rows, nodes = max(_ROWS // share, 10), min(max(_NODES // share, 6), _MOST_NODES)
+    cases = [_case(overview, item, rows, nodes) for item in changed]
+    anchors = {item.label: f"case{index}" for index, item in enumerate(changed)}
     return _page(
-        "diff.html",
-        title=digest.headline,
-        state=digest.state,
-        digest=digest,
-        cases=cases,
-        others=others,
-        anchors=anchors,
+        "diff.html", overview.headline, overview.state, overview=overview, cases=cases, others=others, anchors=anchors
     )
 
 
-def show(builds: Builds) -> str:
+bisect = diff
+
+
+def show(builds: Builds, verbose: bool) -> str:
     networks: list[tuple[str, graph.Drawing | None, list[list[str]], str | None]] = []
     for case, outcome in builds.outcomes.items():
-        if isinstance(outcome, Build) and not outcome.snapshot.failure:
-            networks.append((case.label, graph.whole(outcome.snapshot.layers), text.layer_rows(outcome), None))
+        if is_built(outcome):
+            networks.append((case.label, graph.whole(outcome.snapshot.layers), layer_rows(outcome), None))
         else:
-            networks.append((case.label, None, [], summary.trouble(case.label, outcome)))
+            networks.append((case.label, None, [], sentences.failure_line(case.label, outcome)))
     title = listing(list(dict.fromkeys(case.config.name for case in builds.outcomes)), 3)
-    return _page("show.html", title=title, state="", networks=networks, revision=builds.revision)
+    return _page("show.html", title, "", networks=networks, revision=builds.revision)
 
 
-def failed(message: str) -> str:
-    return _page("page.html", title="Could not finish", state="unfinished", message=message)
+def failure(message: str, exit_code: int) -> str:
+    return _page("page.html", "Could not finish", "unfinished", message=message)
 
 
-def _case(digest: Digest, item: Comparison, rows: int, nodes: int) -> _Case:
-    changes = sorted(
-        digest.changes_of(item), key=lambda change: (bool(change.caused_by), not change.breaks_checkpoints)
-    )
-    sides = [side.snapshot.layers for side in (item.after, item.before) if isinstance(side, Build)]
+def _case(overview: Overview, item: Comparison, rows: int, nodes: int) -> _Case:
+    found = overview.changes_of(item)
+    changes = sorted(found, key=lambda change: (bool(change.caused_by), not change.breaks_checkpoints))
     # A layer that is gone is drawn too.
-    layers = {layer.name: layer for side in (*sides, *sides[:1]) for layer in side}
-    drawing = graph.folded(list(layers.values()), digest.changes_of(item), nodes) if layers else None
-    lines = [next(summary.verdict(culprit, 1)) for culprit in digest.culprits_of(item)]
-    return _Case(item, changes[:rows], max(len(changes) - rows, 0), drawing, [*lines, *summary.exceptions_of(item)])
+    layers = {layer.name: layer for side in (item.after, item.before, item.after) for layer in layers_of(side)}
+    drawing = graph.folded(list(layers.values()), found, nodes) if layers else None
+    lines = [next(sentences.culprit_lines(culprit, 1)) for culprit in overview.culprits_of(item)]
+    return _Case(item, changes[:rows], max(len(changes) - rows, 0), drawing, [*lines, *sentences.not_compared(item)])
 
 
 def _marked(one: str | None, other: str | None) -> list[tuple[str, bool]]:
-    """The parts of `one`, each with whether `other` lacks it."""
+    """Return the parts of `one`, each with whether `other` lacks it."""
     own, others = (re.findall(r"[\w=?.*+/-]+|.", side or "absent", re.DOTALL) for side in (one, other))
     steps = difflib.SequenceMatcher(None, own, others, autojunk=False).get_opcodes()
     return [("".join(own[start:end]), tag != "equal") for tag, start, end, _, _ in steps if start < end]
 
 
-def _page(name: str, **values: Any) -> str:
-    import jinja2
-    import markupsafe
-
+def _page(name: str, title: str, state: str, **values: Any) -> str:
     def as_text(value: Any) -> Any:
         return plain.printable(value) if type(value) is str else value
 
@@ -110,9 +102,8 @@ def _page(name: str, **values: Any) -> str:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    script, style = (
-        markupsafe.Markup((_FOLDER / file).read_text(encoding="utf-8")) for file in ("page.js", "page.css")
-    )
+    script, style = (markupsafe.Markup((_FOLDER / file).read_text("utf-8")) for file in ("page.js", "page.css"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    helpers = {"summary": summary, "counted": counted, "listing": listing, "marked": _marked}
-    return environment.get_template(name).render(script=script, style=style, script_hash=digest, **helpers, **values)
+    environment.globals.update(sentences=sentences, counted=counted, listing=listing, marked=_marked)
+    page = environment.get_template(name)
+    return page.render(title=title, state=state, script=script, style=style, script_hash=digest, **values)

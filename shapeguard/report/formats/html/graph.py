@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from shapeguard.core.change import Change
 from shapeguard.core.graph import reached_from
 from shapeguard.probe.protocol.snapshot import Layer
-from shapeguard.report.causes import counted, listing
+from shapeguard.report.plain import counted, listing
 
 WIDTH, HEIGHT = 168, 42
 _COLUMN, _ROW, _MARGIN = WIDTH + 20, HEIGHT + 24, 24
@@ -41,10 +41,9 @@ def whole(layers: Sequence[Layer]) -> Drawing:
 
 
 def folded(layers: Sequence[Layer], changes: Sequence[Change], most: int) -> Drawing:
-    """The causes, what they read and their nearest effects. Each run of other layers is one box."""
-    marks = {c.part or c.layer: "effect" for c in changes} | {
-        c.part or c.layer: "cause" for c in changes if not c.caused_by
-    }
+    """Draw the causes, their sources and their nearest effects, and fold the other layers into up to three boxes."""
+    marks = {change.part or change.layer: "effect" for change in changes}
+    marks |= {change.part or change.layer: "cause" for change in changes if not change.caused_by}
     causes = [layer for layer in layers if marks.get(layer.name) == "cause"]
     wanted = [layer.name for layer in causes] + [source for layer in causes for source in layer.sources[:3]]
     wanted += [layer.name for layer in layers if layer.name in marks]
@@ -65,22 +64,20 @@ def folded(layers: Sequence[Layer], changes: Sequence[Change], most: int) -> Dra
             boxes.append(fold if len(part) > 1 else _box(part[0], marks.get(names[0], "")))
     edges = {(place[source], place[layer.name]) for layer in layers for source in layer.sources if source in place}
     # Between folds, a line that runs upwards says nothing of a loop.
-    return _laid_out(
-        boxes, {edge for edge in edges if edge[0] < edge[1] or all(boxes[end].mark != "folded" for end in edge)}
-    )
+    edges = {edge for edge in edges if edge[0] < edge[1] or all(boxes[end].mark != "folded" for end in edge)}
+    return _laid_out(boxes, edges)
 
 
 def _box(layer: Layer, mark: str) -> Box:
     name = layer.name if len(layer.name) <= _CHARACTERS else "…" + layer.name[1 - _CHARACTERS :]
     shape = str(layer.shape)
-    detail = (
-        f"{layer.layer_class} {shape}" if len(layer.layer_class + shape) < _CHARACTERS + 3 else shape[: _CHARACTERS + 3]
-    )
-    return Box(name, detail, mark, f"{layer.name} ({layer.layer_class}) {shape}" + f": {mark}" * bool(mark))
+    fits = len(layer.layer_class + shape) < _CHARACTERS + 3
+    detail = f"{layer.layer_class} {shape}" if fits else shape[: _CHARACTERS + 3]
+    return Box(name, detail, mark, f"{layer.name} ({layer.layer_class}) {shape}" + (f": {mark}" if mark else ""))
 
 
 def _laid_out(boxes: list[Box], edges: set[tuple[int, int]]) -> Drawing:
-    """An edge from a later box to an earlier one is drawn, but has no say in the layout."""
+    """Place the boxes in rows. An edge from a later box to an earlier one is drawn, but does not affect the layout."""
     import fast_sugiyama
 
     forward = [(one, other) for one, other in sorted(edges) if one < other]
@@ -88,9 +85,7 @@ def _laid_out(boxes: list[Box], edges: set[tuple[int, int]]) -> Drawing:
     # The library numbers its nodes by a set's order, which is the same on every run only for small integers.
     number = {box: index for index, box in enumerate(linked)}
     pairs = [(number[one], number[other]) for one, other in forward]
-    parts = (
-        list(fast_sugiyama.from_edges(pairs, vertex_spacing=100, dummy_vertices=True, dummy_size=0.2)) if pairs else []
-    )
+    parts = fast_sugiyama.from_edges(pairs, vertex_spacing=100, dummy_vertices=True, dummy_size=0.2) if pairs else []
     centres: dict[int, tuple[float, float]] = {}
     lines = []
     left = float(_MARGIN)
@@ -105,13 +100,9 @@ def _laid_out(boxes: list[Box], edges: set[tuple[int, int]]) -> Drawing:
             (x0, y0), (x1, y1) = at[int(one)], at[int(other)]
             start, end = y0 + HEIGHT / 2, y1 - HEIGHT / 2
             middle = (start + end) / 2
-            through = f"V{y1 + HEIGHT / 2:.0f}" * (int(other) >= len(linked))
-            lines.append(
-                (
-                    f"M{x0:.0f} {start:.0f}C{x0:.0f} {middle:.0f} {x1:.0f} {middle:.0f} {x1:.0f} {end:.0f}{through}",
-                    False,
-                )
-            )
+            through = f"V{y1 + HEIGHT / 2:.0f}" if int(other) >= len(linked) else ""
+            curve = f"M{x0:.0f} {start:.0f}C{x0:.0f} {middle:.0f} {x1:.0f} {middle:.0f} {x1:.0f} {end:.0f}"
+            lines.append((curve + through, False))
         left = max(x for x, _ in at.values()) + _COLUMN - WIDTH / 2
     for row, index in enumerate(index for index in range(len(boxes)) if index not in number):
         centres[index] = left + WIDTH / 2, 4 + HEIGHT / 2 + row * _ROW

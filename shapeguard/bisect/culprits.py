@@ -1,0 +1,92 @@
+"""Runs a whole search: finds the boundaries, confirms them, and groups the changes by the revision that made them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from shapeguard.bisect.confirm import confirm
+from shapeguard.bisect.evidence import Boundary, Evidence, TracedChanges
+from shapeguard.bisect.guide import Guide
+from shapeguard.bisect.scan import scan
+from shapeguard.bisect.search import search
+from shapeguard.core.case import Case
+from shapeguard.core.change import Change, Selection
+from shapeguard.core.comparison import Comparison, Culprit, SearchResult, layers_of
+from shapeguard.core.revision import Revision
+from shapeguard.probe.protocol.messages import Build, Outcome
+from shapeguard.probe.protocol.snapshot import Snapshot
+from shapeguard.revisions.resolver import Resolver, Span
+from shapeguard.runner.runner import Runner
+
+
+def find_culprits(
+    runner: Runner,
+    resolver: Resolver,
+    span: Span,
+    ends: Sequence[Comparison],
+    selection: Selection,
+    scans: bool = False,
+) -> SearchResult:
+    """Trace the changes between the `ends`. With `scans`, build every revision and report each change on the way."""
+    history, by_case = span.history, {item.case: item for item in ends if item.case}
+    untested: dict[Revision, None] = {}
+
+    def get_snapshots(revision: Revision, cases: Sequence[Case]) -> dict[Case, Snapshot | None]:
+        snapshots: dict[Case, Snapshot | None] = dict.fromkeys(cases)
+        for case, outcome in runner.build([(revision, cases)], reusing=True)[0].items():
+            # A scan compares neighbours, and would miss a change in a layer that the one between them cannot run.
+            hides_layers = scans and _not_running(outcome) - _not_running(by_case[case].before, by_case[case].after)
+            if isinstance(outcome, Build) and not hides_layers:
+                snapshots[case] = outcome.snapshot
+            elif scans:
+                untested[revision] = None
+        return snapshots
+
+    evidence, scanned = Evidence(history, get_snapshots, selection.tolerance), []
+    if scans:
+        commits = history.range([span.bad], span.good) | history.range([span.good], span.bad)
+        scanned = list(map(history.revision, commits))
+        cases = [case for case, item in by_case.items() if item.status != "unfinished"]
+        runner.build_line(scanned, cases)
+        traced = scan(evidence, commits, cases, selection)
+    else:
+        # Small cases come first: they are quick to bisect, and their culprits often serve the others.
+        sizes = {case: len(layers_of(item.before)) + len(layers_of(item.after)) for case, item in by_case.items()}
+        changed = sorted((case for case in by_case if by_case[case].status == "changed"), key=sizes.__getitem__)
+        targets = {case: list(filter(selection.counts, by_case[case].changes)) for case in changed}
+        traced = search(evidence, span.good, span.bad, targets, Guide(runner, resolver.workspace.repository, history))
+    flaky, unconfirmed = confirm(runner, history, traced, selection)
+    confirmed = [item for item in traced if item.case not in flaky and item.case not in unconfirmed]
+    culprits = _culprits(resolver, span, confirmed, list(by_case))
+    return SearchResult(culprits, flaky, unconfirmed, list(untested), scanned)
+
+
+def _not_running(*outcomes: Outcome | None) -> set[str]:
+    layers = (layer for outcome in outcomes for layer in layers_of(outcome))
+    return {layer.name for layer in layers if layer.not_run and not layer.not_run.is_harmless}
+
+
+def _culprits(resolver: Resolver, span: Span, traced: list[TracedChanges], order: list[Case]) -> list[Culprit]:
+    history = span.history
+    groups: dict[tuple[str, ...], list[TracedChanges]] = defaultdict(list)
+    for item in traced:
+        groups[item.boundary.candidates].append(item)
+    on_good_branch = history.range([span.bad], span.good)
+    position = {node: index for index, node in enumerate([*on_good_branch, *history.range([span.good], span.bad)])}
+    rank = {case: index for index, case in enumerate(order)}
+
+    def culprit(boundary: Boundary, group: list[TracedChanges]) -> Culprit:
+        changes: dict[Case, dict[Change, None]] = defaultdict(dict)
+        for item in sorted(group, key=lambda item: rank[item.case]):
+            changes[item.case].update(dict.fromkeys(item.changes))
+        before, *candidates = map(history.revision, (boundary.befores[0], *boundary.candidates))
+        return Culprit(
+            candidates,
+            before,
+            {case: list(found) for case, found in changes.items()},
+            boundary.after in on_good_branch,
+            {revision: resolver.commit_of(revision) for revision in (before, *candidates)},
+            [(verdict, history.revision(node)) for verdict, node in boundary.verdicts],
+        )
+
+    ordered = sorted(groups.values(), key=lambda group: position.get(group[0].boundary.after, -1))
+    return [culprit(group[0].boundary, group) for group in ordered]

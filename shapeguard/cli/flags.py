@@ -1,0 +1,58 @@
+"""Turns the declared options into typer's parameters, and the texts that typer finds back into values."""
+
+import dataclasses
+import enum
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Annotated, Any
+
+import typer
+
+from shapeguard.settings.flags import PATH, SWITCH, Declared, Flag
+
+
+@dataclass(frozen=True)
+class DiffOutput(Declared):
+    """The flags of `diff` that only the command line has."""
+
+    report: Annotated[
+        str | None, Flag("--report DIR", PATH, "Write report.html, summary.md, junit.xml and result.json here.")
+    ] = None
+    git_bisect: Annotated[bool, Flag("--git-bisect", SWITCH, "Use the exit codes of `git bisect run`.")] = False
+
+
+def set_signature(command: Callable[..., None], declared: list[type[Declared]], formats: list[str]) -> None:
+    """Give a command a parameter for each declared option, and `form` for `--format`. Typer reads its signature."""
+    parameters = [
+        _parameter(item.name, options.flags()[item.name], item.default)
+        for options in declared
+        for item in fields(options)
+        if item.name in options.flags()
+    ]
+    choice = typer.Option("text", "--format", help="How to print the result.")
+    format_type = enum.StrEnum("Format", formats)  # type: ignore[misc]
+    parameters.append(inspect.Parameter("form", inspect.Parameter.KEYWORD_ONLY, default=choice, annotation=format_type))
+    vars(command)["__signature__"] = inspect.Signature(parameters)
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+
+
+def _parameter(name: str, flag: Flag, default: object) -> inspect.Parameter:
+    text, metavar = f"{flag.help} Default: {flag.default}." if flag.default else flag.help, flag.usage.split()[-1]
+    annotation: object = list[str] | None if flag.rule.repeatable else str | None
+    if not flag.names:
+        info = typer.Argument(... if default is dataclasses.MISSING else None, metavar=metavar, help=text)
+    elif flag.rule is SWITCH:
+        # A switch that the settings can turn on needs a flag that turns it off.
+        first = f"{flag.names[0]}/--no-{name}" if default is None else flag.names[0]
+        info, annotation = typer.Option(default, first, *flag.names[1:], help=text, show_default=False), bool | None
+    else:
+        info = typer.Option(None, *flag.names, metavar=metavar, help=text)
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=info, annotation=annotation)
+
+
+def parse(options: type[Declared], texts: dict[str, Any]) -> dict[str, Any]:
+    """Return the values of those of the options that the command line gives."""
+    return {
+        name: flag.parse(texts[name]) for name, flag in options.flags().items() if texts.get(name) not in (None, [])
+    }

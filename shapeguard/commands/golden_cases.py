@@ -1,0 +1,76 @@
+"""Matches a corpus with its goldens: which modes to build, and which goldens have lost their config."""
+
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from shapeguard.commands.session import Session
+from shapeguard.core.case import MODES, Case, is_in_builtin_part
+from shapeguard.core.comparison import Comparison
+from shapeguard.core.revision import Revision
+from shapeguard.golden.folder import Goldens, Slot
+from shapeguard.settings.discovery import Corpus
+from shapeguard.settings.options import Configs
+from shapeguard.system.files import absolute
+
+
+def corpus(session: Session, configs: Configs, goldens: Goldens, *revisions: Revision) -> Corpus:
+    """Return the corpus, in which a file that has a golden is never passed over, as if the user had named it."""
+    found, names = session.corpus(configs, *revisions), set(goldens.names())
+    files = found.left_out.no_network if found.reports_orphans else []
+    if recorded := [name for name in files if goldens.name_of(absolute(name)) in names]:
+        found.cases += session.corpus(recorded, *revisions, sharded=False).cases
+    found.cases = [
+        replace(case, config=replace(case.config, optional=False))
+        if case.config.optional and goldens.slot(case).name in names
+        else case
+        for case in found.cases
+    ]
+    return found
+
+
+def with_recorded_modes(cases: list[Case], goldens: Goldens, recorded: Collection[Slot]) -> list[Case]:
+    """Add the modes that a config's golden holds, if the user has named no modes for that config."""
+    listed = {(case.config, case.mode) for case in cases}
+    added = {
+        (case.config, mode): replace(case, mode=mode, optional=False)
+        for case in cases
+        for mode in (MODES if case.optional else ())
+        if (case.config, mode) not in listed and Slot(goldens.slot(case).name, mode) in recorded
+    }
+    return [*cases, *added.values()]
+
+
+def in_other_modes(cases: Iterable[Case], goldens: Goldens, recorded: Collection[Slot]) -> set[Case]:
+    """Return the cases in default modes whose config has a golden, but only in other modes."""
+    names = {slot.name for slot in recorded}
+    slots = ((case, goldens.slot(case)) for case in cases if case.optional)
+    return {case for case, slot in slots if slot.name in names and slot not in recorded}
+
+
+def orphans(corpus: Corpus, goldens: Goldens, everywhere: bool) -> list[str]:
+    """Return the goldens whose config is gone, anywhere or only in the folders that the corpus was taken from."""
+    present = {goldens.slot(case).name for case in (*corpus.cases, *corpus.other_shards)}
+    folders = [scope for scope in corpus.scopes if isinstance(scope, Path)]
+    parts = [scope for scope in corpus.scopes if isinstance(scope, str)]
+
+    def is_gone(name: str) -> bool:
+        config = goldens.config_of(name)
+        if isinstance(config, str):
+            is_skipped = any(is_in_builtin_part(item, config) for item in corpus.left_out.no_framework)
+            return not is_skipped and any(is_in_builtin_part(config, part) for part in parts)
+        in_scope = any(place.is_relative_to(folder) for place in goldens.places(name) for folder in folders)
+        return (everywhere or in_scope) and not config.exists()
+
+    return sorted(filter(is_gone, set(goldens.names()) - present)) if corpus.reports_orphans else []
+
+
+def missing(corpus: Corpus, goldens: Goldens, everywhere: bool) -> list[Comparison]:
+    slots = sorted(goldens.read(orphans(corpus, goldens, everywhere)))
+    return [Comparison(config_name(goldens, name), case.rpartition(":")[2], "missing") for name, case in slots]
+
+
+def config_name(goldens: Goldens, name: str) -> str:
+    config = goldens.config_of(name)
+    return os.path.relpath(config) if isinstance(config, Path) and config.is_relative_to(Path.cwd()) else str(config)

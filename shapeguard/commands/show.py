@@ -1,0 +1,22 @@
+"""`show`: builds a config at one revision."""
+
+import os
+
+from shapeguard.commands.session import Session, existing
+from shapeguard.core.results import Builds
+from shapeguard.probe.protocol.messages import Task
+from shapeguard.settings.options import Configs, ShowArguments
+
+
+def run(session: Session, arguments: ShowArguments) -> Builds:
+    config = arguments.config
+    return build_corpus(session, [config] if isinstance(config, str | os.PathLike) else config, arguments.rev)
+
+
+def build_corpus(session: Session, configs: Configs, rev: str | None, task: Task = "snapshot") -> Builds:
+    revision = session.resolver.resolve(rev)
+    corpus = session.corpus(configs, revision)
+    outcomes = existing(session.build(revision, corpus.cases, task))
+    if not outcomes:
+        raise corpus.no_network_error()
+    return Builds(revision, outcomes, corpus.left_out_beside(outcomes))

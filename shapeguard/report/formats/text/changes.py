@@ -1,0 +1,165 @@
+"""The text of the commands that report changes."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+
+from shapeguard.core.change import Change
+from shapeguard.core.comparison import is_built
+from shapeguard.core.results import Bisection, CaseUpgrade, Diff, Fuzzing, Recording, Upgrade, VersionStep
+from shapeguard.probe.protocol.messages import Build, Unfinished
+from shapeguard.report import sentences
+from shapeguard.report.causes import Cause, group_causes
+from shapeguard.report.overview import Overview, Section
+from shapeguard.report.plain import counted, cut, join, listing, most_items
+
+
+def record(result: Recording, verbose: bool) -> str:
+    builds, most = result.builds, most_items(verbose)
+    written = [item for item in builds.outcomes.values() if isinstance(item, Build)]
+    layers = counted(sum(len(item.snapshot.layers) for item in written), "layer")
+    total = f"Recorded {counted(len(written), 'case')} with {layers} at {builds.revision.label} in {result.folder}"
+    failures = sum(not is_built(item) for item in written)
+    new = [item.label for item in result.comparisons if item.status == "new"]
+    changed = [(item.label, item.changes) for item in result.comparisons if item.changes]
+    lists = {
+        "New": new,
+        "Changed": [label for label, _ in changed],
+        "Recorded without the values that they had": [case.label for case in result.without_values],
+        "Removed, as their config is gone": result.pruned,
+        "Goldens whose config is gone, which --prune removes": result.orphans,
+    }
+    ending = [total + (f"; {failures} as not building (-v gives tracebacks)." if failures else ".")]
+    ending += [f"{what}: {listing(names, most)}." for what, names in lists.items() if names]
+    if written and not new and not changed:
+        ending.append("No layer has changed.")
+    ending += [*sentences.left_out_lines(builds.left_out, most), *sentences.stand_ins(written)]
+    gaps = ((case, sentences.gaps_of(outcome)) for case, outcome in builds.outcomes.items())
+    not_run = [f"{case.label}: {line}" for case, of_case in gaps for line in sentences.not_run(of_case)]
+    return join(
+        *cause_blocks(changed, result.strict, most), sentences.failure_lines(builds), cut(not_run, 4 * most), ending
+    )
+
+
+def diff(result: Diff, verbose: bool) -> str:
+    most, overview = most_items(verbose), Overview(result)
+    ending = [sentences.tally(result), *_notes(result, most)]
+    if result.accept:
+        ending.append(f"If this is intended: {result.accept}")
+    return join(*_sections(overview.sections, most), cut(overview.warnings(), 4 * most), ending)
+
+
+def bisect(result: Bisection, verbose: bool) -> str:
+    most, overview, reduction = most_items(verbose), Overview(result), result.reduction
+    blocks = _sections((section for section in overview.sections if section.culprit), most)
+    if reduction and reduction.text:
+        size = f"{counted(reduction.layers, 'layer')}, in mode {reduction.case.mode}"
+        blocks.append([f"{result.reduced_file} shows the change of {reduction.culprit.label} with {size}."])
+    elif result.reduced_file:
+        reason = reduction.reason if reduction else "no culprit is known"
+        blocks.append([f"{result.reduced_file} is not written: {reason}."])
+    warnings = cut(overview.warnings(most), 4 * most)
+    return join(*blocks, warnings, sentences.nothing_found(result), _notes(result.ends, most))
+
+
+def fuzz(result: Fuzzing, verbose: bool) -> str:
+    most, tried, blocks = most_items(verbose), result.comparisons, []
+    for find in result.finds:
+        first, *others = cause_blocks([(f"{find.file} ({find.mode})", find.changes)], result.strict, most)
+        blocks += [
+            [*first, f"    {counted(find.layers, 'layer')}; seen in {counted(find.networks, 'network')}"],
+            *others,
+        ]
+    sides = [side for item in tried for side in (item.before, item.after)]
+    failures = [sentences.failure_line("a network", side) for side in sides if isinstance(side, Unfinished)]
+    ends = f"From {result.good.label} to {result.bad.label}, with seed {result.seed}"
+    found = f"{counted(len(result.finds), 'cause')} in {counted(len(tried), 'network')}"
+    ending = [f"{ends}: {found}, of which {result.built} built at both."]
+    if partial := sum(item.status == "partial" for item in tried):
+        ending.append(f"{counted(partial, 'network')} had layers that were not run.")
+    if result.favoured:
+        ending.append(f"Favoured, as their code differs: {listing(result.favoured, 2 * most)}.")
+    if not result.finds:
+        ending += sentences.values_note(item.case for item in tried)
+    return join(*blocks, cut(failures, most), ending)
+
+
+def upgrade(result: Upgrade, verbose: bool) -> str:
+    most, builds = most_items(verbose), result.builds
+    blocks = [_case_upgrade(item, builds.outcomes[item.case], result.strict, most) for item in result.cases]
+    return join(*blocks, [*sentences.values_note(builds.outcomes), *sentences.left_out_lines(builds.left_out, most)])
+
+
+def _case_upgrade(item: CaseUpgrade, start: Build | Unfinished, strict: bool, most: int) -> Iterator[str]:
+    if item.version is None:
+        yield sentences.failure_line(item.case.label, start)
+        return
+    yield f"{item.case.label} has behavior_version {item.version}{'' if item.steps else ', the newest'}"
+    # Steps that change nothing, or that fail in the same way, share a line.
+    for ((effect, *details), _), group in itertools.groupby(
+        item.steps, lambda step: (list(_step(step, strict, most)), step.base if step.comparison.changes else None)
+    ):
+        steps = list(group)
+        first = steps[0].version - 1 if steps[0].effect == "rejected" else steps[0].base
+        yield from (f"  {line}" for line in (f"{first} to {steps[-1].version}: {effect}", *details))
+
+
+def _step(step: VersionStep, strict: bool, most: int) -> Iterator[str]:
+    item = step.comparison
+    if isinstance(item.after, Unfinished):
+        yield f"not checked: {item.after.reason}"
+    elif item.after and item.after.snapshot.failure:
+        yield f"rejected: {item.after.snapshot.failure}"
+    else:
+        words = {"unaffected": "only notices" if item.changes else "unaffected", "partial": "not all layers were run"}
+        yield words.get(step.effect, step.effect)
+        for group in group_causes([("", item.changes)], strict):
+            yield from cause_lines(group, most, strict)
+        yield from (f" {line}" for line in sentences.not_run(item.gaps))
+
+
+def _sections(sections: Iterable[Section], most: int) -> list[Iterable[str]]:
+    blocks: list[Iterable[str]] = []
+    for section in sections:
+        if blocks:
+            blocks.append(["-" * 72])
+        blocks += cause_blocks(section.cases, section.strict, most)
+        if section.culprit:
+            blocks.append(sentences.culprit_lines(section.culprit, most))
+    return blocks
+
+
+def _notes(result: Diff, most: int) -> Iterator[str]:
+    yield from sentences.caveats(result)
+    yield from sentences.passed_over(result.left_out, most)
+    yield from sentences.stand_ins(item.after for item in result.comparisons)
+
+
+def cause_blocks(cases: Sequence[tuple[str, Sequence[Change]]], strict: bool, most: int) -> list[list[str]]:
+    """Return a block of lines for each group of causes. Notices are shown if they count or are all there is."""
+    groups = group_causes(cases, strict)
+    shown = [group for group in groups if strict or not group[0].is_notice] or groups[:most]
+    blocks = [[group[0].case, *cause_lines(group, most, strict)] for group in shown]
+    if hidden := sum(map(len, groups)) - sum(map(len, shown)):
+        blocks.append([f"Not shown: {counted(hidden, 'notice')}, which --strict shows and counts."])
+    return blocks
+
+
+def cause_lines(group: list[Cause], most: int, strict: bool) -> Iterator[str]:
+    """Describe the first cause of a group, and list the places of the others."""
+    cause, *others = group
+    notice = " (a notice: it counts only with --strict)" if cause.is_notice and not strict else ""
+    yield f"  {cause.subject}: {cause.headline}{notice}"
+    for before, after in cause.sides[:most]:
+        yield f"      before  {before}"
+        yield f"      after   {after}"
+    if followers := cause.followers:
+        verb = "follows" if len(followers) == 1 else "follow"
+        yield f"    {counted(len(followers), 'layer')} {verb}: {listing(followers, most)}"
+    if checkpoints := cause.checkpoints(max(most - 2, 1)):
+        yield f"    {checkpoints}"
+    if others:
+        unfit = sum(not other.case_fits for other in others)
+        where = f", where checkpoints no longer fit in {unfit}" if unfit else ""
+        yield f"    the same in {counted(len(others), 'more place')}{where}:"
+        places = ([other.case, other.own[0].layer or "the config", " -> ".join(other.sides[0])] for other in others)
+        yield from (f"      {line}" for line in cut([": ".join(filter(None, place)) for place in places], most))

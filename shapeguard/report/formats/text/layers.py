@@ -1,0 +1,103 @@
+"""The text of the commands that describe the layers at one revision: `show` and `check`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import get_args
+
+from shapeguard.core.change import Lengths, Numbers
+from shapeguard.core.comparison import is_built
+from shapeguard.core.results import Builds, Check, LawResult
+from shapeguard.probe.protocol.messages import Build, Law
+from shapeguard.report import sentences
+from shapeguard.report.plain import counted, cut, join, listing, most_items, table
+
+
+def show(builds: Builds, verbose: bool) -> str:
+    blocks = []
+    for case, outcome in builds.outcomes.items():
+        if is_built(outcome):
+            stand_ins = [f"Stand-ins: {', '.join(outcome.stand_ins)}."] if outcome.stand_ins else []
+            blocks.append([f"{case.label} at {builds.revision.label}", *table(layer_rows(outcome)), *stand_ins])
+        else:
+            blocks.append([sentences.failure_line(case.label, outcome)])
+    return join(*blocks)
+
+
+def layer_rows(build: Build) -> list[list[str]]:
+    """Return a table's heading, and a row for each layer."""
+    # Dynamic dims are numbered, so that one sees which axes are the same dim.
+    numbers: dict[str | None, int] = {}
+    rows = [["layer", "class", "shape", "dynamic dims", "signature", "type", "from", "variables", "lengths", "values"]]
+    for layer in build.snapshot.layers:
+        dynamic = [axis.dim for axis in layer.axes if axis.size is None and not axis.is_batch]
+        dims = " ".join(f"d{numbers.setdefault(dim, len(numbers) + 1)}" if dim else "?" for dim in dynamic)
+        signature = " -> ".join("{" + ", ".join(side) + "}" for side in build.signatures.get(layer.name, ()))
+        kind = ", ".join(str(part) for part in (layer.dtype, layer.sparse and layer.sparseness, layer.beam) if part)
+        variables = ", ".join(str(item).removeprefix(layer.name + "/") for item in layer.variables)
+        row = [
+            layer.name,
+            layer.layer_class,
+            str(layer.shape),
+            dims,
+            signature,
+            kind,
+            listing(layer.sources, 3),
+            variables,
+        ]
+        if values := layer.values:
+            rows.append([*row, str(Lengths(values.lengths)) if values.lengths else "", str(Numbers(values))])
+        else:
+            rows.append([*row, "", f"not run: {layer.not_run}" if layer.not_run else ""])
+    return rows if any(row[-1] for row in rows[1:]) else [row[:-2] for row in rows]
+
+
+def check(result: Check, verbose: bool) -> str:
+    most, builds = most_items(verbose), result.builds
+    groups: dict[tuple[str, str, str], list[LawResult]] = defaultdict(list)
+    for item in result.violations:
+        groups[item.trial.law, item.trial.layer_class, item.trial.message].append(item)
+    failures = sentences.failure_lines(builds)
+    handling = [
+        [name, *(" or ".join(row[key]) for key in ("n_out", "out_type"))] for name, row in result.handling.items()
+    ]
+    found = f"{counted(len(result.violations), 'violation')} in {counted(len(builds.outcomes) - len(failures), 'case')}"
+    accepted = f", and {len(result.accepted)} that the settings accept" if result.accepted else ""
+    ending = [f"{found} at {builds.revision.label}{accepted}."]
+    if not all(case.values for case in builds.outcomes):
+        ending.append("The numbers were not checked; --values does that.")
+    return join(
+        *(_violation(group, most) for group in groups.values()),
+        table([["class", "a wrong n_out", "a wrong out_type"], *handling]) if handling else [],
+        _tally(result),
+        _not_tried(result) if verbose else [],
+        cut(failures, 4 * most),
+        [*ending, *sentences.left_out_lines(builds.left_out, most)],
+    )
+
+
+def _violation(group: list[LawResult], most: int) -> Iterator[str]:
+    (case, trial, _), *others = group
+    yield case.label
+    yield f"  {trial.layer} ({trial.layer_class}) violates {trial.law}: {trial.message}"
+    yield from (f"      {result}" for result in trial.results)
+    if trial.remedy:
+        yield f"    remedy: {trial.remedy}"
+    if others:
+        places = [item.trial.layer + ("" if item.case == case else f" in {item.case.label}") for item in others]
+        yield f"    the same in {counted(len(others), 'more layer')}: {listing(places, most)}"
+
+
+def _tally(result: Check) -> Iterator[str]:
+    counts: Counter[tuple[str, str]] = Counter()
+    counts.update((item.trial.law, "accepted" if item.accepted else item.trial.outcome) for item in result.results)
+    outcomes = ["holds", "violated", "accepted", "not_tried"]
+    rows = [[law, *(str(counts[law, outcome]) for outcome in outcomes)] for law in get_args(Law)]
+    return table([["law", *(outcome.replace("_", " ") for outcome in outcomes)], *rows])
+
+
+def _not_tried(result: Check) -> Iterator[str]:
+    reasons = defaultdict(list)
+    for case, trial, _ in result.results:
+        if trial.outcome == "not_tried":
+            reasons[case.label, trial.law, trial.message].append(trial.layer)
+    return (f"{case}: {law} not tried on {', '.join(layers)}: {why}" for (case, law, why), layers in reasons.items())
