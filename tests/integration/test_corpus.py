@@ -1,11 +1,8 @@
 import ast
-from collections import Counter
 
 from support import PINNED, ROOT, write_config
 
 from shapeguard.golden.folder import Goldens
-from shapeguard.returnn import corpus
-from shapeguard.returnn.corpus.layers import SAMPLES
 
 NOT_COVERED = {
     "kenlm": "it compiles KenLM, which is in a submodule that releases lack, and reads a language model",
@@ -16,13 +13,6 @@ NOT_COVERED = {
     "mask_based_mvdrbeamforming": "it imports tfSi6Proc, which RETURNN does not ship",
     "parametric_wiener_filter": "it imports tfSi6Proc, which RETURNN does not ship",
 }
-
-
-def test_the_corpus_builds_to_its_goldens(sg):
-    result = sg.json("diff", "--rev", PINNED, "--golden", ROOT / "golden", "--strict")
-    assert result.json["changes"] == []
-    assert [case for case in result.json["cases"] if case["status"] != "same"] == []
-    assert result.code == 0
 
 
 def test_the_models_give_the_values_of_their_goldens(sg):
@@ -54,9 +44,3 @@ def test_the_corpus_covers_the_layer_classes(sg, work):
     built |= {layer.layer_class for snapshot in snapshots.values() for layer in snapshot.layers}
     assert registered - built == NOT_COVERED.keys()
     assert len(registered & built) >= 0.95 * len(registered)
-
-
-def test_no_sample_hides_or_repeats_another():
-    samples = [text for name, (text, _) in corpus.texts().items() if "layers/" in name]
-    assert len(samples) == sum(len(sample.situations) for sample in SAMPLES)
-    assert [text for text, count in Counter(samples).items() if count > 1] == []

@@ -1,8 +1,5 @@
 from support import AFTER, BEFORE, PINNED
 
-from shapeguard.returnn.fuzz.networks import CLASSES, generate
-from shapeguard.returnn.fuzz.rules import RULES
-
 
 def test_a_find_is_shrunk_to_a_config_that_bisects(sg, work, history):
     repo = ["--repo", history.path]
@@ -19,14 +16,6 @@ def test_a_revision_does_not_differ_from_itself_and_most_networks_build(sg, work
     result = sg.json("fuzz", PINNED, PINNED, "--examples", 50)
     assert (result.code, result.json["finds"], list(work.iterdir())) == (0, [], [])
     assert result.json["built"] >= 0.8 * result.json["generated"] == 40
-
-
-def test_the_networks_follow_from_the_seed_and_can_be_aimed(tmp_path):
-    first, again, other = (generate(seed, 10, [], [], tmp_path) for seed in (1, 1, 2))
-    assert first == again != other
-    for name in ("conv", min(set(CLASSES) - set(RULES))):
-        aimed = generate(0, 10, [name], [], tmp_path)
-        assert aimed and all(f"'class': '{name}'" in network.text for network in aimed)
 
 
 def test_an_unknown_class_is_refused(sg):

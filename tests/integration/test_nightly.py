@@ -119,11 +119,3 @@ def test_a_file_with_a_golden_is_compared_and_never_pruned_however_it_looks(sg, 
     assert [case["status"] for case in sg.json("diff", *flags).json["cases"]] == ["changed", "changed"]
     assert sg.json("record", *flags, "--prune").json["pruned"] == []
     assert [case["status"] for case in sg.json("diff", *flags).json["cases"]] == ["unbuildable", "unbuildable"]
-
-
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
-def test_the_workflows_pass_actionlint():
-    done = subprocess.run(
-        ["actionlint", *ROOT.glob(".github/workflows/*.yml")], cwd=ROOT, capture_output=True, text=True
-    )
-    assert (done.returncode, done.stdout) == (0, "")

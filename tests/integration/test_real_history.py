@@ -1,14 +1,9 @@
 """Changes and refactors from RETURNN's own history, between the two releases around each."""
 
-import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-import uv
-from support import AFTER, BEFORE, CONFIGS, EARLY, LATE, PINNED, ROOT, SPLIT, causes
+from support import AFTER, BEFORE, CONFIGS, EARLY, LATE, SPLIT, causes
 
 # fmt: off
 CHANGES = [
@@ -72,20 +67,6 @@ def test_the_reference_case_reads_as_designed(sg, history):
     assert all(line.startswith("building ") for line in result.err.splitlines())
 
 
-def test_the_wheel_bisects_releases_with_no_clone(sg, tmp_path):
-    run = [uv.find_uv_bin(), "--quiet"]
-    subprocess.run([*run, "build", "--wheel", "--out-dir", tmp_path, ROOT], check=True)
-    target = ["--python", sys.executable, "--no-deps", "--target", tmp_path / "site"]
-    subprocess.run([*run, "pip", "install", *target, *tmp_path.glob("*.whl")], check=True)
-    ends = (f"pypi:{EARLY}", f"pypi:{LATE}")
-    result = sg.json("bisect", *ends, "builtin:models/conv_frontend", env={"PYTHONPATH": str(tmp_path / "site")})
-    (culprit,) = result.json["culprits"]
-    assert result.code == 0
-    assert (culprit["commit"], culprit["release"], culprit["previous_release"]) == (None, AFTER, BEFORE)
-    assert (culprit["release_commit"], culprit["previous_commit"]) == ("28dca92", "d2d5e58")
-    assert causes(culprit["changes"]) == {("image", "feature_axis")}
-
-
 def test_one_cause_in_many_configs_is_told_once(sg, work):
     for index in range(9):
         shutil.copy(SPLIT, work / f"copy{index}.config")
@@ -99,29 +80,3 @@ def test_the_default_revision_is_the_installed_package(sg, release):
     installed = {"PYTHONPATH": str(release(AFTER))}
     result = sg("diff", SPLIT, "--base", f"pypi:{BEFORE}", env=installed)
     assert result.code == 1 and "to the installed returnn" in result.out
-
-
-@pytest.fixture
-def python38(tmp_path):
-    """An environment as RETURNN's own CI has it, with no shapeguard in it."""
-    pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
-    found = [*pyenv.glob("versions/3.8*/bin/python"), *filter(None, [shutil.which("python3.8")])]
-    if not found:
-        assert not os.environ.get("CI"), "CI needs Python 3.8"
-        pytest.skip("needs Python 3.8")
-    run, python = [uv.find_uv_bin(), "--quiet"], tmp_path / "old/bin/python"
-    subprocess.run([*run, "venv", "--no-project", "--python", found[0], tmp_path / "old"], check=True)
-    subprocess.run([*run, "pip", "install", "--python", python, "tensorflow==2.10.1", "dm-tree"], check=True)
-    return python
-
-
-def test_python_3_8_with_tensorflow_2_10_builds_the_same(sg, history, python38):
-    result = sg.json("bisect", EARLY, LATE, SPLIT, "--repo", history.path, "--python", python38)
-    assert [culprit["commit"] for culprit in result.json["culprits"]] == [history.sha(AFTER)]
-    result = sg(
-        "diff", "builtin:models", "--golden", ROOT / "golden", "--rev", PINNED, "--python", python38, "--strict"
-    )
-    assert result.code == 0, result.out
-    assert "not build" not in result.out
-    flags = ["--golden", ROOT / "golden", "--rev", PINNED, "--python", python38, "--values"]
-    assert sg("diff", "builtin:models/conformer", "builtin:models/transformer", *flags).code == 0

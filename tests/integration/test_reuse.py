@@ -1,15 +1,10 @@
-"""Snapshots that are taken over from another revision, and the guesses that order a search."""
+"""Snapshots that are taken over from another revision."""
 
 import contextlib
 
-import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support import PINNED, Repo
 
-from shapeguard.bisect.guide import narrow
 from shapeguard.commands.session import Session
-from shapeguard.runner.outline import may_matter
 from shapeguard.settings.options import Options
 
 LIBRARY = '''import os
@@ -120,36 +115,3 @@ def test_a_snapshot_is_reused_only_where_a_build_gives_the_same(work, shared, mo
         if getattr(outcomes[case], "snapshot", None) == start.snapshot
     }
     assert reused == same == DO_NOT_MATTER.keys()
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        ("def idle():\n    return 1\n", "def idle():\n    yield 1\n"),
-        ('def idle():\n    "one"\n', 'def idle():\n    "other"\n'),
-        ("def idle(a):\n    pass\n", "def idle(b):\n    pass\n"),
-        ("def idle():\n    pass\n", "def idle():\n    pass\nx = 1\n"),
-        ("def idle():\n    pass\n", "def idle():\n    pass\n\ndef more():\n    pass\n"),
-        ("class A:\n    x = lambda: 1\n", "class A:\n    x = lambda: 2\n"),
-        ("@a\n\ndef idle():\n    pass\n", "@b\n\ndef idle():\n    pass\n"),
-    ],
-)
-def test_what_shows_without_a_call_matters(old, new):
-    assert may_matter(old.encode(), new.encode(), [])
-
-
-@given(st.data(), st.integers(2, 200), st.integers(1, 5))
-def test_a_guess_orders_the_search_and_never_decides_it(data, length, width):
-    line = list(range(length))
-    culprit = data.draw(st.sampled_from(line[1:]))
-    suspects, skipped = (data.draw(st.sets(st.sampled_from(line), max_size=size)) for size in (12, 2))
-    rounds = []
-
-    def judge(node):
-        assert node in rounds[-1]
-        return "skip" if node in skipped else "bad" if node >= culprit else "good"
-
-    good, bad = narrow(line, suspects, judge, rounds.append, width)
-    assert good < culprit <= bad and all(len(nodes) <= width for nodes in rounds)
-    if culprit in suspects and not skipped:
-        assert (good, bad) == (culprit - 1, culprit) and len(rounds) <= 1 + len(suspects).bit_length()

@@ -1,0 +1,69 @@
+"""The golden format, on generated snapshots and on released files."""
+
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from nets import layer, net, snapshots
+from support import CONFIGS, tree_state
+
+from shapeguard.core.errors import UsageError
+from shapeguard.core.revision import Origin
+from shapeguard.golden import text
+from shapeguard.golden.folder import Goldens, Slot
+from shapeguard.probe.protocol.snapshot import Failure, Snapshot
+
+ORIGIN = Origin("pypi:1", None, {"python": "3"})
+failures = st.builds(Snapshot, failure=st.builds(Failure, st.text(), st.none() | st.text(), exception=st.none()))
+
+
+files = st.dictionaries(st.sampled_from(["train", "search"]), snapshots(st.text()) | failures, min_size=1)
+
+
+@given(files, st.sampled_from([b"", b"\xef\xbb\xbf"]), st.sampled_from([b"\n", b"\r\n"]))
+def test_round_trip(cases, bom, newline):
+    with tempfile.TemporaryDirectory() as folder:
+        goldens, path = Goldens(Path(folder)), Path(folder, "a.config.golden")
+        slots = {Slot("a.config", case): snapshot for case, snapshot in cases.items()}
+        goldens.write(slots, ORIGIN, Path(folder, "locks"))
+        assert path.read_bytes().count(b"\n") == 1 + sum(1 + len(item.layers) for item in cases.values())
+        path.write_bytes(bom + path.read_bytes().replace(b"\n", newline))
+        assert goldens.read(["a.config"]) == slots
+        assert goldens.origins() == dict.fromkeys(slots, ORIGIN)
+
+
+@given(files, st.data())
+def test_a_golden_cut_anywhere_is_refused(cases, data):
+    content = text.dump(cases)
+    ends = [index + 1 for index, byte in enumerate(content[:-1]) if byte == 10]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "a.golden")
+        path.write_bytes(content[: data.draw(st.integers(0, len(content) - 2) | st.sampled_from(ends))])
+        with pytest.raises(UsageError, match="truncated"):
+            text.parse(path, text.read(path))
+
+
+def test_goldens_of_a_released_format_open_whole():
+    """These files stay as they are when the format moves on."""
+    goldens = Goldens(CONFIGS.parent / "format1")
+    snapshots = goldens.read(goldens.names())
+    assert snapshots.keys() == goldens.origins().keys() and len(goldens.names()) == 4
+    for name in goldens.names():
+        own = {slot.case: snapshot for slot, snapshot in snapshots.items() if slot.name == name}
+        assert text.dump(own) == (goldens.folder / f"{name}.golden").read_bytes()
+
+
+def test_a_write_that_fails_leaves_the_old_golden(tmp_path, monkeypatch):
+    goldens, slot = Goldens(tmp_path / "golden"), Slot("a.config", "train")
+    goldens.write({slot: net(layer("old"))}, ORIGIN, tmp_path)
+    before = tree_state(goldens.folder)
+
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        goldens.write({slot: net(layer("new"))}, ORIGIN, tmp_path)
+    assert tree_state(goldens.folder) == before
