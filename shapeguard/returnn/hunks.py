@@ -72,12 +72,10 @@ def _classes(source: str) -> dict[str, ast.ClassDef]:
         module = ast.parse(source)
     except SyntaxError:
         return {}
-    return {node.name: node for node in module.body if isinstance(node, ast.ClassDef)} | {
-        str(item.value.value): node
-        for node in module.body
-        if isinstance(node, ast.ClassDef)
-        for item in node.body
-        if isinstance(item, ast.Assign)
-        and isinstance(item.value, ast.Constant)
-        and ast.unparse(item.targets[0]) == "layer_class"
-    }
+    classes = {node.name: node for node in module.body if isinstance(node, ast.ClassDef)}
+    for node in list(classes.values()):
+        for statement in node.body:
+            match statement:
+                case ast.Assign([ast.Name("layer_class"), *_], ast.Constant(name)):
+                    classes[str(name)] = node
+    return classes

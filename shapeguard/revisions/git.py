@@ -2,7 +2,7 @@
 
 import os
 import shutil
-import tempfile
+import subprocess
 from pathlib import Path
 
 from shapeguard.core.errors import UnfinishedError, UsageError
@@ -33,29 +33,18 @@ class Git:
     def __init__(self, folder: Path, *, bare: bool = False) -> None:
         if not shutil.which("git"):
             raise UsageError("git is not on the PATH. Install it.")
-        # GitPython runs git when it is imported.
-        import git
-
-        self._git = git.Git(folder)
-        self._options = ["--git-dir", str(folder)] if bare else []
+        # The private clone has no replacement refs, and must see the same history.
+        self._command = ["git", "--no-replace-objects", "-C", str(folder), *(["--git-dir=."] if bare else [])]
 
     def raw(self, *args: str, stdin: bytes = b"") -> bytes:
-        unset = [word for name in _REPOSITORY_VARIABLES if name in os.environ for word in ("-u", name)]
-        with tempfile.TemporaryFile() as feed:
-            feed.write(stdin)
-            feed.seek(0)
-            status, out, err = self._git.execute(
-                # The private clone has no replacement refs, and must see the same history.
-                [*(["env", *unset] if unset else []), "git", "--no-replace-objects", *self._options, *args],
-                istream=feed,
-                with_extended_output=True,
-                with_exceptions=False,
-                stdout_as_string=False,
-                strip_newline_in_stdout=False,
-            )
-        if status:
-            raise GitError(args[0], status, " ".join(err.split()).removeprefix("fatal: "))
-        return out
+        variables = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
+        done = subprocess.run(
+            [*self._command, *args], input=stdin, capture_output=True, env=variables | {"LC_ALL": "C"}
+        )
+        if done.returncode:
+            detail = " ".join(done.stderr.decode(errors="replace").split())
+            raise GitError(args[0], done.returncode, detail.removeprefix("fatal: "))
+        return done.stdout
 
     def __call__(self, *args: str, stdin: bytes = b"") -> str:
         return self.raw(*args, stdin=stdin).decode(errors="replace").rstrip("\n")

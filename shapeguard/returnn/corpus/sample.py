@@ -6,11 +6,16 @@ from typing import Any
 from shapeguard.returnn.configtext import code
 from shapeguard.returnn.corpus.situations import Net
 
+Options = dict[str, Any]
+Source = str | list[Any] | None
+
 _LAYOUTS = "plain versioned time_major feature_major two_dynamic"
 FRAMEWISE = f"{_LAYOUTS} loop beam_loop"
 """For a layer that needs no time axis."""
 SEQUENCE = f"{_LAYOUTS} attention beam"
 """For one that does."""
+ONE_TIME_AXIS = "plain versioned time_major feature_major beam"
+"""For one that takes no other dynamic axis."""
 FEW = "plain feature_major"
 """For further options of a class that another sample already takes through all its situations."""
 ALONE = "plain versioned loop"
@@ -30,19 +35,16 @@ class Sample:
         return f"layers/{self.layer_class}@" + (f"{self.variant}.{situation}" if self.variant else situation)
 
 
-def layer(layer_class: str, source: str | list[Any] | None = "x", /, **options: Any) -> dict[str, Any]:
+def layer(layer_class: str, source: Source = "x", /, **options: Any) -> Options:
     return {"class": layer_class, **({} if source is None else {"from": source}), **options}
 
 
+def linear(size: int, source: Source = "x") -> Options:
+    return layer("linear", source, activation=None, n_out=size)
+
+
 def sample(
-    name: str,
-    on: str,
-    source: str | list[Any] | None = "x",
-    /,
-    *,
-    given: Net | None = None,
-    but: str = "",
-    **options: Any,
+    name: str, on: str, source: Source = "x", /, *, given: Net | None = None, but: str = "", **options: Any
 ) -> Sample:
     """Make the sample `CLASS` or `CLASS.VARIANT` for the situations `on`, less `but`. `given` are further layers."""
     layer_class, _, variant = name.partition(".")
@@ -50,7 +52,8 @@ def sample(
     return Sample(layer_class, variant, [item for item in on.split() if item not in but.split()], layers)
 
 
-PROJECTED = {"y": layer("linear", activation=None, n_out=8)}
+PROJECTED = {"y": linear(8)}
+LABELS = {"y": linear(8, "data:classes")}
 POOLED = {"y": layer("reduce", mode="max", axes="T")}
 BEST = {"best": layer("reduce", mode="argmax", axes="F")}
 LENGTHS = {"lengths": layer("length")}

@@ -1,5 +1,6 @@
 """The fuzzer's rules for the common layer classes: which input each takes, which options fit, and what comes out."""
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
@@ -32,8 +33,12 @@ class TensorForm:
         return self.dense and self.time and not self.further
 
     @property
+    def image(self) -> bool:
+        return self.dense and self.time and len(self.further) < 2
+
+    @property
     def axes(self) -> list[str]:
-        return ["T"] * self.time + ["F"] * self.dense
+        return [axis for axis, is_there in (("T", self.time), ("F", self.dense)) if is_there]
 
 
 Step = tuple[dict[str, Any], TensorForm]
@@ -60,20 +65,7 @@ def _some(pick: Pick, **choices: Sequence[Any]) -> dict[str, Any]:
     return {option: pick(values) for option, values in choices.items() if pick((False, True))}
 
 
-def _dense(form: TensorForm) -> bool:
-    return form.dense
-
-
-def _sequence(form: TensorForm) -> bool:
-    return form.sequence
-
-
-def _timed(form: TensorForm) -> bool:
-    return form.time
-
-
-def _image(form: TensorForm) -> bool:
-    return form.dense and form.time and len(form.further) < 2
+_dense, _sequence, _timed, _image = map(operator.attrgetter, ("dense", "sequence", "time", "image"))
 
 
 def _end(form: TensorForm) -> TensorForm:
@@ -145,9 +137,8 @@ def _split_dims(pick: Pick, form: TensorForm) -> Step:
 
 @_rule(lambda form: form.dense and bool(form.time or form.further))
 def _merge_dims(pick: Pick, form: TensorForm) -> Step:
-    choices = [["B", "T"], ["T", "F"]] * form.time + [
-        [f"dim:{n}", "F"] for n in form.further if n and n != form.feature
-    ]
+    choices = [["B", "T"], ["T", "F"]] if form.time else []
+    choices += [[f"dim:{size}", "F"] for size in form.further if size and size != form.feature]
     return {"axes": pick(choices or ["static"]), **_some(pick, keep_order=[True])}, _end(form)
 
 
@@ -179,11 +170,9 @@ def _window_options(pick: Pick, form: TensorForm, size: str) -> dict[str, Any]:
 @_rule(_image)
 def _conv(pick: Pick, form: TensorForm) -> Step:
     size = pick(_SIZES)
-    options = {
-        **_window_options(pick, form, "filter_size"),
-        **_some(pick, with_bias=[True, False], activation=["relu"]),
-    }
-    return {"n_out": size, **options}, replace(form, feature=size, last=bool(form.further))
+    window = _window_options(pick, form, "filter_size")
+    options = _some(pick, with_bias=[True, False], activation=["relu"])
+    return {"n_out": size, **window, **options}, replace(form, feature=size, last=bool(form.further))
 
 
 @_rule(_image)
@@ -195,9 +184,8 @@ def _pool(pick: Pick, form: TensorForm) -> Step:
 @_rule(_sequence)
 def _transposed_conv(pick: Pick, form: TensorForm) -> Step:
     size = pick(_SIZES)
-    return {"n_out": size, "activation": None, **_window_options(pick, form, "filter_size")}, replace(
-        form, feature=size
-    )
+    options = {"n_out": size, "activation": None, **_window_options(pick, form, "filter_size")}
+    return options, replace(form, feature=size)
 
 
 @_rule(lambda form: form.dense and form.time)

@@ -7,17 +7,26 @@ from shapeguard.returnn.corpus.sample import (
     FOUR,
     FRAMEWISE,
     IMAGE,
+    LABELS,
     LENGTHS,
     MASK,
+    ONE_TIME_AXIS,
     POOLED,
     PROJECTED,
     SEQUENCE,
+    Options,
     layer,
+    linear,
     sample,
 )
 
-_SCORES = {"scores": layer("linear", activation=None, n_out=6)}
+_SCORES = {"scores": linear(6)}
 _MATRIX = {"y": layer("linear", out_dim=EIGHT), "matrix": layer("variable", None, shape=(EIGHT, FOUR))}
+_COPIED_SCORES = _SCORES | {"y": layer("copy", "scores")}
+_CTC: Options = {"align_target": "data:classes", "topology": "ctc", "input_type": "log_prob"}
+_TOTAL = {"y": layer("reduce", mode="sum", axes=("B", "T", "F"))}
+_POSTERIORS = {"prob": layer("softmax", target="classes")}
+_PROB = {"prob": layer("softmax", n_out=5)}
 
 SAMPLES = [
     sample("activation", FRAMEWISE, activation="relu"),
@@ -28,30 +37,15 @@ SAMPLES = [
     sample("cast.to_float", "sparse", dtype="float32"),
     sample("combine", FRAMEWISE, ["x", "y"], kind="add", given=PROJECTED),
     sample("combine.broadcast", SEQUENCE, ["y", "x"], kind="mul", given=POOLED),
-    sample(
-        "combine.two_times",
-        FEW,
-        ["x", "y"],
-        kind="add",
-        given={"y": layer("linear", "data:classes", activation=None, n_out=8)},
-    ),
+    sample("combine.two_times", FEW, ["x", "y"], kind="add", given=LABELS),
     sample("combine.integers", "sparse", ["x", "x"], kind="sub"),
     sample("compare", FRAMEWISE + " sparse", value=0),
     sample("compare.two_sources", FEW + " attention", ["x", "y"], kind="less", given=POOLED),
-    sample(
-        "ctc_loss", SEQUENCE, None, logits="scores", targets="data:classes", given=_SCORES, but="two_dynamic attention"
-    ),
+    sample("ctc_loss", ONE_TIME_AXIS, None, logits="scores", targets="data:classes", given=_SCORES),
     sample("cumsum", SEQUENCE + " sparse loop"),
     sample("dot", SEQUENCE, ["x", "y"], red1="F", red2="F", var1="T", var2=None, given=POOLED),
     sample(
-        "dot.over_time",
-        FEW + " time_major",
-        ["x", "y"],
-        red1="T",
-        red2="T",
-        var1="F",
-        var2="F",
-        given=_SCORES | {"y": layer("copy", "scores")},
+        "dot.over_time", FEW + " time_major", ["x", "y"], red1="T", red2="T", var1="F", var2="F", given=_COPIED_SCORES
     ),
     sample("dot.reduce", "versioned loop beam_loop", ["y", "matrix"], reduce=EIGHT, given=_MATRIX),
     sample("dropout", FRAMEWISE, dropout=0.1),
@@ -59,51 +53,12 @@ SAMPLES = [
     sample("elemwise_prod", FRAMEWISE, axes="F"),
     sample("eval", FRAMEWISE + " sparse", eval="source(0) * 2"),
     sample("eval.out_type", FEW + " loop", eval="tf.cast(source(0), tf.int32)", out_type={"dtype": "int32"}),
-    sample(
-        "fast_bw",
-        SEQUENCE,
-        "scores",
-        align_target="ctc",
-        align_target_key="classes",
-        given=_SCORES,
-        but="two_dynamic attention",
-    ),
-    sample(
-        "forced_align",
-        SEQUENCE,
-        "scores",
-        align_target="data:classes",
-        topology="ctc",
-        input_type="log_prob",
-        given=_SCORES,
-        but="two_dynamic attention",
-    ),
-    sample(
-        "framewise_statistics",
-        "plain time_major",
-        "prob",
-        sil_label_idx=0,
-        given={"prob": layer("softmax", target="classes")},
-    ),
+    sample("fast_bw", ONE_TIME_AXIS, "scores", align_target="ctc", align_target_key="classes", given=_SCORES),
+    sample("forced_align", ONE_TIME_AXIS, "scores", **_CTC, given=_SCORES),
+    sample("framewise_statistics", "plain time_major", "prob", sil_label_idx=0, given=_POSTERIORS),
     sample("gating", FRAMEWISE, activation="tanh"),
-    sample(
-        "gradient",
-        SEQUENCE,
-        None,
-        y="y",
-        x="x",
-        given={"y": layer("reduce", mode="sum", axes=("B", "T", "F"))},
-        but="two_dynamic",
-    ),
-    sample(
-        "loss",
-        FRAMEWISE,
-        "prob",
-        loss_="ce",
-        target_="classes",
-        given={"prob": layer("softmax", n_out=5)},
-        but="two_dynamic loop beam_loop",
-    ),
+    sample("gradient", SEQUENCE, None, y="y", x="x", given=_TOTAL, but="two_dynamic"),
+    sample("loss", FRAMEWISE, "prob", loss_="ce", target_="classes", given=_PROB, but="two_dynamic loop beam_loop"),
     sample("math_norm", FRAMEWISE, p=2, axes="F"),
     sample("math_norm.time", FEW, p=1, axes="T", keep_dims=True),
     sample("pool", SEQUENCE, mode="max", pool_size=(2,), padding="same", but="two_dynamic beam"),

@@ -15,7 +15,9 @@ from shapeguard.returnn.corpus.sample import (
     THREE,
     TIMED,
     TWO,
+    Options,
     layer,
+    linear,
     sample,
 )
 
@@ -24,18 +26,13 @@ _CHUNKS = {"chunks": layer("time_chunking", chunk_size=4, chunk_step=2)}
 _FLAT = {"flat": layer("flatten_batch")}
 _START = {**LENGTHS, "start": layer("eval", "lengths", eval="source(0) // 2")}
 _WINDOWS = {**TIMED, "windows": layer("window", "timed", window_dim=THREE)}
+_TIME_MASK = {**TIMED, "peak": layer("reduce", "timed", mode="max", axes=("B", "F")), "mask": MASK["mask"]}
+_MERGED = {"merged": layer("merge_dims", axes=("B", "T"))}
+_SIZES = {**LENGTHS, "two": layer("eval", "lengths", eval="source(0) * 0 + 2"), "sizes": layer("stack", ["two", "two"])}
+_TIME_DIMS: Options = {"dims": [OLD_TIME], "out_dim": NEW_TIME}
 
 SAMPLES = [
-    sample(
-        "boolean_mask",
-        SEQUENCE,
-        "timed",
-        mask="mask",
-        dims=[OLD_TIME],
-        out_dim=NEW_TIME,
-        given={**TIMED, "peak": layer("reduce", "timed", mode="max", axes=("B", "F")), "mask": MASK["mask"]},
-        but="two_dynamic",
-    ),
+    sample("boolean_mask", SEQUENCE, "timed", mask="mask", **_TIME_DIMS, given=_TIME_MASK, but="two_dynamic"),
     sample("combine_dims", FEW, "image", axes=("dim:4", "dim:2"), given=IMAGE),
     sample("concat", FRAMEWISE, [("x", "F"), ("y", "F")], given=PROJECTED),
     sample("concat.time", FEW + " versioned sparse", [("x", "T"), ("x", "T")]),
@@ -91,20 +88,13 @@ SAMPLES = [
     sample("slice_nd.to_the_end", FEW + " attention", start="start", size=None, given=_START),
     sample("split", FRAMEWISE, axis="F", size_splits=(3, 5)),
     sample("copy.sub_layer", FEW + " loop", "parts/1", given={"parts": layer("split", num_splits=2)}),
-    sample(
-        "split_batch_time",
-        SEQUENCE,
-        "merged",
-        base="x",
-        given={"merged": layer("merge_dims", axes=("B", "T"))},
-        but="beam",
-    ),
+    sample("split_batch_time", SEQUENCE, "merged", base="x", given=_MERGED, but="beam"),
     sample("split_dims", FRAMEWISE, axis="F", dims=(-1, 2)),
     sample("split_dims.channel", FEW + " time_major", axis="F", dims=(-1, 1)),
     sample("split_dims.heads", FEW + " loop", axis="F", dims=(2, -1)),
     sample("split_dims.sizes", FEW + " versioned", axis="F", dims=(4, 2)),
     sample("split_dims.time", SEQUENCE + " sparse", axis="T", dims=(-1, 3)),
-    sample("squeeze", FRAMEWISE, "y", axis="F", given={"y": layer("linear", activation=None, n_out=1)}),
+    sample("squeeze", FRAMEWISE, "y", axis="F", given={"y": linear(1)}),
     sample("stack", FRAMEWISE + " sparse", ["x", "x"]),
     sample("swap_axes", SEQUENCE, axis1="T", axis2="F"),
     sample("swap_axes.batch", FEW + " sparse", axis1="B", axis2="T"),
@@ -114,17 +104,7 @@ SAMPLES = [
     sample("top_k", FRAMEWISE, axis="F", k=3, but="beam_loop"),
     sample("transpose", SEQUENCE, perm={"T": "F", "F": "T"}),
     sample("unflatten_batch", SEQUENCE + " sparse", "flat", given=_FLAT, but="two_dynamic beam"),
-    sample(
-        "unflatten_nd",
-        SEQUENCE,
-        sizes="sizes",
-        num_axes=2,
-        given={
-            **LENGTHS,
-            "two": layer("eval", "lengths", eval="source(0) * 0 + 2"),
-            "sizes": layer("stack", ["two", "two"]),
-        },
-    ),
+    sample("unflatten_nd", SEQUENCE, sizes="sizes", num_axes=2, given=_SIZES),
     sample("window", SEQUENCE + " sparse", window_size=3),
     sample("window.causal", "plain loop beam_loop", window_size=3, window_right=0),
     sample("window.strided", FEW + " versioned", window_size=3, stride=2, padding="valid"),

@@ -1,6 +1,6 @@
 """Loops, attention and search."""
 
-from shapeguard.returnn.corpus.sample import FEW, NEW_TIME, POOLED, SEQUENCE, layer, sample
+from shapeguard.returnn.corpus.sample import FEW, LABELS, NEW_TIME, POOLED, SEQUENCE, Options, layer, linear, sample
 
 _LSTM = {"lstm": layer("rec", unit="nativelstm2", n_out=4)}
 _SUM = {
@@ -8,22 +8,29 @@ _SUM = {
     "output": layer("copy", "total"),
 }
 _LOOP = {"loop": layer("rec", unit={**_SUM, "total": {**_SUM["total"], "is_output_layer": True}})}
-_WEIGHTS = {"energy": layer("linear", activation=None, n_out=1), "weights": layer("softmax_over_spatial", "energy")}
+_WEIGHTS = {"energy": linear(1), "weights": layer("softmax_over_spatial", "energy")}
 _TABLE = {"table": layer("edit_distance_table", "output", target="layer:base:data:classes")}
-_POSITION = {"position": layer("linear", activation=None, n_out=1)}
+_POSITION = {"position": linear(1)}
 _DECODING = "loop beam_loop"
+_LOG_PROBS = {"y": layer("linear", activation="log_softmax", n_out=5)}
+_STEP_LAYER = {"step": layer(":i", None), "output": layer("cast", "step", dtype="float32")}
+_CLASSIFIER = {"output": layer("softmax", "data:source", target="classes", loss="ce")}
+_OWN_END = {
+    "output": linear(4, ["prev:output", "base:y"]),
+    "peak": layer("reduce", "output", mode="max", axes="F"),
+    "end": layer("compare", "peak", kind="greater", value=0.0),
+}
+_STEP_INDEX = {
+    "step": layer("cast", ":i", dtype="float32"),
+    "output": layer("combine", ["step", "data:source", "prev:output"], kind="add", n_out=8),
+}
+_LAST = {"loop": layer("rec", unit={**_SUM, "total": {**_SUM["total"], "need_last": True}})}
+_HEADS: Options = {"num_heads": 2, "total_key_dim": 8, "n_out": 4}
+_OF_TOTAL: Options = {"rec_layer": "loop", "sub_layer_name": "total"}
 
 SAMPLES = [
     sample("choice", "loop", "y", target="classes", beam_size=2, given={"y": layer("softmax", n_out=5)}),
-    sample(
-        "choice.log_prob",
-        "loop",
-        "y",
-        target="classes",
-        beam_size=2,
-        input_type="log_prob",
-        given={"y": layer("linear", activation="log_softmax", n_out=5)},
-    ),
+    sample("choice.log_prob", "loop", "y", target="classes", beam_size=2, input_type="log_prob", given=_LOG_PROBS),
     sample("choice_get_beam_scores", "beam beam_loop", "output"),
     sample("choice_get_src_beams", "beam beam_loop", "output"),
     sample("concat_attention", _DECODING, base="base:data", base_ctx="base:data"),
@@ -41,11 +48,7 @@ SAMPLES = [
     sample("positional_encoding", SEQUENCE + " loop beam_loop", add_to_input=True, but="feature_major attention"),
     sample("positional_encoding.alone", FEW, n_out=4, but="feature_major"),
     sample("rec", SEQUENCE + " sparse loop beam_loop", unit="nativelstm2", n_out=4),
-    sample(
-        "rec.step_layer",
-        "plain time_major",
-        unit={"step": layer(":i", None), "output": layer("cast", "step", dtype="float32")},
-    ),
+    sample("rec.step_layer", "plain time_major", unit=_STEP_LAYER),
     sample("rec.backwards", "plain", unit="nativelstm2", n_out=4, direction=-1),
     sample("rec.basic_lstm", "plain versioned", unit="basiclstm", n_out=4),
     sample("rec.lstm", "plain versioned", unit="lstm", n_out=4),
@@ -53,56 +56,16 @@ SAMPLES = [
     sample("rec.standard_lstm", "plain loop", unit="standardlstm", n_out=4),
     sample("rec.zoneout", "plain versioned loop", unit="zoneoutlstm", n_out=4),
     sample("rec.net", SEQUENCE, unit=_SUM),
-    sample(
-        "rec.other_target",
-        FEW,
-        target="classes",
-        unit={"output": layer("softmax", "data:source", target="classes", loss="ce")},
-    ),
-    sample(
-        "rec.own_end",
-        "plain versioned",
-        [],
-        max_seq_len=5,
-        include_eos=True,
-        unit={
-            "output": layer("linear", ["prev:output", "base:y"], activation=None, n_out=4),
-            "peak": layer("reduce", "output", mode="max", axes="F"),
-            "end": layer("compare", "peak", kind="greater", value=0.0),
-        },
-        given=POOLED,
-    ),
-    sample(
-        "rec.step_index",
-        "plain time_major",
-        unit={
-            "step": layer("cast", ":i", dtype="float32"),
-            "output": layer("combine", ["step", "data:source", "prev:output"], kind="add", n_out=8),
-        },
-    ),
-    sample(
-        "rec_last_output",
-        SEQUENCE,
-        None,
-        rec_layer="loop",
-        sub_layer_name="total",
-        given={"loop": layer("rec", unit={**_SUM, "total": {**_SUM["total"], "need_last": True}})},
-        but="attention beam",
-    ),
+    sample("rec.other_target", FEW, target="classes", unit=_CLASSIFIER),
+    sample("rec.own_end", "plain versioned", [], max_seq_len=5, include_eos=True, unit=_OWN_END, given=POOLED),
+    sample("rec.step_index", "plain time_major", unit=_STEP_INDEX),
+    sample("rec_last_output", SEQUENCE, None, **_OF_TOTAL, given=_LAST, but="attention beam"),
     sample("relative_positional_encoding", SEQUENCE + " loop", n_out=4),
     sample("rnn_cell", "plain versioned time_major loop beam_loop", unit="lstmblock", n_out=4),
     sample("rnn_cell.gru", "plain loop", unit="gru", n_out=4, initial_state="var"),
     sample("rnn_cell.layer_norm", "plain loop", unit="layernormvariantslstm", n_out=4),
-    sample("self_attention", SEQUENCE, num_heads=2, total_key_dim=8, n_out=4),
-    sample(
-        "self_attention.causal", "plain loop beam_loop", num_heads=2, total_key_dim=8, n_out=4, attention_left_only=True
-    ),
+    sample("self_attention", SEQUENCE, **_HEADS),
+    sample("self_attention.causal", "plain loop beam_loop", **_HEADS, attention_left_only=True),
     sample("split_batch_beam", "beam", "y", given={"y": layer("choice_get_beam_scores", "output")}),
-    sample(
-        "twod_lstm",
-        "plain time_major",
-        ["x", "y"],
-        n_out=4,
-        given={"y": layer("linear", "data:classes", activation=None, n_out=8)},
-    ),
+    sample("twod_lstm", "plain time_major", ["x", "y"], n_out=4, given=LABELS),
 ]

@@ -1,7 +1,7 @@
 """Signal processing, and segmental models."""
 
 from shapeguard.returnn.configtext import code
-from shapeguard.returnn.corpus.sample import FRAMEWISE, PROJECTED, SEQUENCE, layer, sample
+from shapeguard.returnn.corpus.sample import FRAMEWISE, PROJECTED, SEQUENCE, Options, layer, sample
 
 _USUAL = "plain versioned time_major"
 _SAMPLES = {"samples": layer("reduce", mode="max", axes="F")}
@@ -9,6 +9,10 @@ _CHANNELS = {"channels": layer("slice", axis="F", slice_end=2)}
 # Some classes lose their static sizes unless TensorFlow knows the whole shape of their input. This is that of --values.
 _FIXED = {"fixed": layer("eval", eval="tf.ensure_shape(source(0), (3, 17, 8))")}
 _STFT = {**_SAMPLES, "stft": layer("stft", "samples", frame_shift=2, frame_size=8)}
+_SPECTRUM = {**_FIXED, "spectrum": layer("cast", "fixed", dtype="complex64")}
+_TO_REAL: Options = {"n_out": 16, "out_type": {"dtype": "float32"}}
+_TWO_RESOLUTIONS: Options = {"frame_shift": 2, "frame_sizes": [8, 4], "fft_sizes": [8, 4], "nr_of_channels": 2}
+_ONE_RESOLUTION: Options = {"frame_shift": 2, "frame_size": 8, "fft_size": 8, "nr_of_channels": 2}
 
 
 def _declared(*shape: int | None) -> dict[str, str]:
@@ -20,38 +24,13 @@ SAMPLES = [
     sample("alternating_real_to_complex", "plain versioned", "fixed", n_out=4, given=_FIXED),
     sample("batch_median_pooling", "plain", pool_size=2, output=_declared(None, 8)),
     sample("complex_linear_projection", _USUAL, nr_of_filters=3),
-    sample(
-        "complex_to_alternating_real",
-        "plain versioned",
-        "spectrum",
-        n_out=16,
-        out_type={"dtype": "float32"},
-        given={**_FIXED, "spectrum": layer("cast", "fixed", dtype="complex64")},
-    ),
+    sample("complex_to_alternating_real", "plain versioned", "spectrum", **_TO_REAL, given=_SPECTRUM),
     sample("dct", FRAMEWISE, but="two_dynamic loop beam_loop"),
     sample("first_t_frames_noise_estimator", _USUAL, nr_of_frames=2, n_out=8),
     sample("istft", SEQUENCE, "stft", frame_shift=2, frame_size=8, given=_STFT, but="two_dynamic"),
     sample("mel_filterbank", _USUAL, fft_size=14, nr_of_filters=3, n_out=3, but="time_major"),
-    sample(
-        "multichannel_multiresolution_stft_layer",
-        _USUAL,
-        "channels",
-        frame_shift=2,
-        frame_sizes=[8, 4],
-        fft_sizes=[8, 4],
-        nr_of_channels=2,
-        given=_CHANNELS,
-    ),
-    sample(
-        "multichannel_stft_layer",
-        _USUAL,
-        "channels",
-        frame_shift=2,
-        frame_size=8,
-        fft_size=8,
-        nr_of_channels=2,
-        given=_CHANNELS,
-    ),
+    sample("multichannel_multiresolution_stft_layer", _USUAL, "channels", **_TWO_RESOLUTIONS, given=_CHANNELS),
+    sample("multichannel_stft_layer", _USUAL, "channels", **_ONE_RESOLUTION, given=_CHANNELS),
     sample("signal_masking", _USUAL, signal="x", mask="y", n_out=8, given=PROJECTED),
     sample("split_concatenated_multichannel", _USUAL, nr_of_channels=2),
     sample("stft", SEQUENCE, "samples", frame_shift=2, frame_size=8, given=_SAMPLES, but="two_dynamic"),

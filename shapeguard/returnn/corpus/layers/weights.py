@@ -7,9 +7,12 @@ from shapeguard.returnn.corpus.sample import (
     FRAMEWISE,
     IMAGE,
     MASK,
+    ONE_TIME_AXIS,
     PROJECTED,
     SEQUENCE,
+    Options,
     layer,
+    linear,
     sample,
 )
 
@@ -17,63 +20,34 @@ _BLOCK = {
     "hidden": layer("linear", "data", activation="relu", n_out=8),
     "output": layer("combine", ["data", "hidden"], kind="add"),
 }
-_LINEAR = layer("linear", activation=None, n_out=4)
-_TRAINING = {"training": layer("train_flag", None)}
+_LINEAR = linear(4)
 _MASKED = {**MASK, "masked": layer("masked_computation", mask="mask", unit=layer("copy", "data"))}
 _STATE = {"state": layer("variable", None, shape=(8,), add_batch_axis=False, trainable=False)}
+_SLICE = layer("slice", axis="F", slice_end=4)
+_SUBNETWORK = layer("subnetwork", subnetwork=_BLOCK)
+_PROJECTION = linear(4, "data")
+_LSTM = layer("rec", "data", unit="nativelstm2", n_out=4)
+_CONCATENATION = {"output": layer("copy", ["data:0", "data:1"])}
+_STRIDED: Options = {"filter_size": (3,), "strides": 2, "padding": "valid", "n_out": 4}
+_VALID_2D: Options = {"filter_size": (3, 2), "padding": "valid", "n_out": 6}
+_SAME_2D: Options = {"filter_size": (3, 3), "padding": "same", "n_out": 4}
+
+
+def _in_training(then: Options, otherwise: Options) -> Options:
+    flag = {"training": layer("train_flag", None)}
+    return {"condition": "training", "true_layer": then, "false_layer": otherwise, "given": flag}
+
 
 SAMPLES = [
-    sample("accumulate_mean", SEQUENCE, exp_average=0.1, but="two_dynamic attention"),
+    sample("accumulate_mean", ONE_TIME_AXIS, exp_average=0.1),
     sample("batch_norm", FRAMEWISE, masked_time=True, but="loop beam_loop"),
     sample("batch_norm.defaults", FEW),
-    sample(
-        "cond",
-        FRAMEWISE,
-        [],
-        condition="training",
-        true_layer=_LINEAR,
-        false_layer=layer("slice", axis="F", slice_end=4),
-        given=_TRAINING,
-    ),
-    sample(
-        "cond.subnetwork",
-        FEW,
-        [],
-        condition="training",
-        true_layer=layer("subnetwork", subnetwork=_BLOCK),
-        false_layer=layer("copy"),
-        given=_TRAINING,
-    ),
+    sample("cond", FRAMEWISE, [], **_in_training(_LINEAR, _SLICE)),
+    sample("cond.subnetwork", FEW, [], **_in_training(_SUBNETWORK, layer("copy"))),
     sample("conv", SEQUENCE, filter_size=(3,), padding="same", n_out=4, activation=None, but="two_dynamic"),
-    sample(
-        "conv.strided",
-        FEW + " versioned",
-        filter_size=(3,),
-        strides=2,
-        padding="valid",
-        n_out=4,
-        with_bias=True,
-        activation="relu",
-    ),
-    sample(
-        "conv.two_axes",
-        FEW + " time_major",
-        "image",
-        filter_size=(3, 2),
-        padding="valid",
-        n_out=6,
-        activation=None,
-        given=IMAGE,
-    ),
-    sample(
-        "conv.added_feature",
-        FEW,
-        filter_size=(3, 3),
-        padding="same",
-        n_out=4,
-        input_add_feature_dim=True,
-        activation=None,
-    ),
+    sample("conv.strided", FEW + " versioned", **_STRIDED, with_bias=True, activation="relu"),
+    sample("conv.two_axes", FEW + " time_major", "image", **_VALID_2D, activation=None, given=IMAGE),
+    sample("conv.added_feature", FEW, **_SAME_2D, input_add_feature_dim=True, activation=None),
     sample("conv.depthwise", FEW, filter_size=(3,), padding="same", n_out=8, groups=8, activation=None),
     sample(
         "conv.named", "versioned two_dynamic", filter_size=(3,), padding="same", in_spatial_dims=["T"], out_dim=FOUR
@@ -90,31 +64,18 @@ SAMPLES = [
         "masked_computation",
         SEQUENCE + " loop beam_loop",
         mask="mask",
-        unit=layer("linear", "data", activation=None, n_out=4),
+        unit=_PROJECTION,
         given=MASK,
         but="two_dynamic attention",
     ),
-    sample(
-        "masked_computation.lstm",
-        "plain loop",
-        mask="mask",
-        unit=layer("rec", "data", unit="nativelstm2", n_out=4),
-        given=MASK,
-    ),
+    sample("masked_computation.lstm", "plain loop", mask="mask", unit=_LSTM, given=MASK),
     sample("norm", FRAMEWISE, axes="F"),
     sample("norm.time", FEW, axes="T"),
     sample("softmax", FRAMEWISE, target="classes"),
     sample("softmax.ctc", FEW, target="classes", loss="ctc"),
     sample("subnetwork", FRAMEWISE, subnetwork=_BLOCK),
     sample("subnetwork.nested", FEW + " loop", subnetwork={"output": layer("subnetwork", "data", subnetwork=_BLOCK)}),
-    sample(
-        "subnetwork.two_sources",
-        FEW,
-        ["x", "y"],
-        concat_sources=False,
-        subnetwork={"output": layer("copy", ["data:0", "data:1"])},
-        given=PROJECTED,
-    ),
+    sample("subnetwork.two_sources", FEW, ["x", "y"], concat_sources=False, subnetwork=_CONCATENATION, given=PROJECTED),
     sample("transposed_conv", SEQUENCE, filter_size=(2,), n_out=4, activation=None, but="two_dynamic"),
     sample("transposed_conv.valid", FEW, filter_size=(3,), strides=(2,), padding="valid", n_out=4, activation=None),
     sample("unmask", "loop beam_loop", "masked", mask="mask", given=_MASKED),
