@@ -16,7 +16,7 @@ from shapeguard.settings import options as declared
 from shapeguard.settings.options import Options
 
 __all__ = ["Bisection", "Builds", "Case", "Change", "Check", "Comparison", "Culprit", "Diff", "Fuzzing", "Guard"]
-__all__ += ["Options", "Recording", "ShapeguardError", "UnfinishedError", "Upgrade", "UsageError"]
+__all__ += ["Options", "Progress", "Recording", "ShapeguardError", "UnfinishedError", "Upgrade", "UsageError"]
 
 P = ParamSpec("P")
 Arguments = TypeVar("Arguments")

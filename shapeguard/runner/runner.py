@@ -27,8 +27,8 @@ _LOOK_AHEAD = 50
 class Progress:
     """Is told of the builds as they go. This base class shows nothing."""
 
-    def start(self, revisions: Sequence[Revision], cases: int) -> None:
-        """Cases that the cache lacks are about to be built."""
+    def start(self, revisions: Sequence[str], cases: int) -> None:
+        """Cases that the cache lacks are about to be built, at the revisions with these labels."""
 
     def advance(self) -> None:
         """One of them is done."""
@@ -150,7 +150,7 @@ class Runner:
         traces = bool(self.reuse) and task == "snapshot" and len({case for _, case in missing}) <= _MOST_TRACED
         # The longest start first, so that none is left to run alone at the end.
         missing.sort(key=cost, reverse=True)
-        self._progress.start(revisions, len(missing))
+        self._progress.start([revision.label for revision in revisions], len(missing))
         self.built.update(revision.identity for revision in revisions)
         orders = []
         for revision, case in missing:

@@ -1,6 +1,7 @@
 """Bisecting real RETURNN through histories made hard on purpose."""
 
 import os
+import shlex
 import sys
 
 from support import AFTER, BEFORE, CONFIGS, EARLY, LATE, SPLIT, causes, raising, with_option, write_config
@@ -145,7 +146,7 @@ def test_markdown_is_an_issue_whose_command_reproduces_it(sg, clone):
     ):
         assert part in out
     command = out.partition("```sh\nshapeguard ")[2].partition("\n")[0]
-    again = sg(*command.split(), "--repo", clone.path)
+    again = sg(*shlex.split(command))
     assert again.code == 1 and "the feature axis moved" in again.out
 
 

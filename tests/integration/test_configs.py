@@ -65,6 +65,21 @@ def test_every_form_loads_and_the_rest_is_passed_over(sg, work, rev):
     assert tree_state(work) == before
 
 
+def test_a_config_gets_its_real_modes_whatever_its_text_suggests(sg, work):
+    searching, model = (CONFIGS / "attention.config").read_text(), CONFIGS / "rf_cast_sparse.config"
+    (work / "comment.config").write_text(searching + "x = 1  # not ported to get_model yet\n")
+    (work / "dead_code.config").write_text(searching + "if False:\n    get_model = None\n")
+    (work / "hidden.config").write_text(f"#!rnn.py\nhidden_size = 3\nexec(open({str(model)!r}).read())\n")
+    expected = {(f"{name}.config", mode) for name in ("comment", "dead_code") for mode in ("train", "search")}
+    expected.add(("hidden.config", "eval"))
+    for command in (["show"], ["diff", "--base", PINNED], ["record"], ["diff"]):
+        result = sg.json(*command, ".", "--rev", PINNED)
+        assert (result.code, sorted((case["config"], case["mode"]) for case in result.json["cases"])) == (
+            0,
+            sorted(expected),
+        )
+
+
 def test_pretraining_gives_the_final_network_or_that_of_an_epoch(sg, work):
     grow = (
         "def grow(idx, net_dict):\n  net_dict['output']['n_out'] = 10 + idx\n  return net_dict if idx < 3 else None\n"

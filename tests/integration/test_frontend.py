@@ -1,5 +1,6 @@
 """Models of RETURNN's frontend and of plain PyTorch."""
 
+import shlex
 import shutil
 
 import pytest
@@ -235,6 +236,11 @@ def test_a_teams_own_package_is_bisected(sg, work, tmp_path):
     assert (result.code, culprit["commit"], causes(culprit["changes"])) == (0, commits[5], {("1", "dims")})
     assert culprit["changes"][0]["layer_class"] == "Encoder"
     assert result.json["reduced"]["error"] == "only a net dict can be reduced"
+    # The bug report's command works for someone who lacks the settings that this run had.
+    (work / "shapeguard.toml").write_text(f'returnn = "{PINNED}"\nrtol = 0.01')
+    command = sg(*flags, "--format", "markdown").out.partition("```sh\nshapeguard ")[2].partition("\n")[0]
+    (work / "shapeguard.toml").unlink()
+    assert "--rtol 0.01" in command and causes(sg.json(*shlex.split(command)).json["changes"]) == {("1", "dims")}
     refused = sg(*flags)
     assert refused.code == 2 and "--returnn pypi:VERSION" in refused.err
 
@@ -249,6 +255,48 @@ def test_without_pytorch_a_config_gets_the_install_command_and_the_corpus_one_li
     assert result.code == 0 and result.out.count("whose library is absent") == 1
 
 
-def test_a_revision_without_the_frontend_is_a_result(sg):
-    result = sg("show", CONFORMER, "--rev", f"pypi:{BEFORE}")
-    assert result.code == 1 and "does not build" in result.out
+def test_a_revision_without_the_frontend_is_a_result(sg, work):
+    (work / "plain.config").write_text("#!returnn.py\nget_model = train_step = print\n")
+    errors = {
+        "plain.config": "this revision has no frontend, which came in March 2023",
+        CONFORMER: "ModuleNotFoundError: No module named 'returnn.tensor'",
+    }
+    for config, error in errors.items():
+        result = sg.json("show", config, "--rev", f"pypi:{BEFORE}")
+        (case,) = result.json["cases"]
+        assert (result.code, case["finished"]) == (1, True) and case["error"].startswith(error)
+
+
+FAILS_IN = """
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm = torch.nn.LayerNorm(6)
+        {made}
+    def forward(self, x):
+        {run}
+        return self.norm(x)
+
+def forward_step(*, model, extern_data, **_):
+    model(extern_data["data"].raw_tensor)
+"""
+# Each valid model trips up another part of ours.
+OUR_FAULTS = {
+    "seeding": ("self.table = torch.nn.Parameter(torch.ones(1).expand(3))", "pass"),
+    "seeded_values": ("pass", "assert self.norm.bias.sum() == 0"),
+    "observing": ("pass", "assert sys.getprofile() is None"),
+    "fixed_draws": ("pass", "assert torch.rand(9).std() > 0"),
+}
+
+
+def test_a_fault_of_our_seeding_or_observing_is_not_cached_or_recorded_as_the_configs(sg, work):
+    for name, (made, run) in {**OUR_FAULTS, "real": ("pass", "x = x[..., :5]")}.items():
+        (work / f"{name}.config").write_text(PRELUDE + FAILS_IN.format(made=made, run=run))
+    for built in (2 * len(OUR_FAULTS) + 2, len(OUR_FAULTS)):
+        result = sg.json("record", ".", "--rev", PINNED)
+        cases = {case["config"].removesuffix(".config"): case for case in result.json["cases"]}
+        assert result.code == 3 and result.err.startswith(f"building {built} cases")
+        assert {name for name, case in cases.items() if not case["finished"]} == OUR_FAULTS.keys()
+    assert cases["real"]["error"].startswith("layer norm: RuntimeError: Given normalized_shape=[6]")
+    assert "only while shapeguard seeds and observes it" in cases["observing"]["error"]
+    assert [path.name for path in (work / "golden").glob("*.golden")] == ["real.config.golden"]

@@ -77,9 +77,11 @@ def test_a_failure_of_the_infrastructure_is_neither_a_pass_nor_a_regression(sg, 
         ([], work / "absent", 3),
         (["--set", "pause=30", "--timeout", "0.5"], clone.path, 3),
         (["--rev", "no-such-branch"], clone.path, 2),
+        (["--no-such-flag"], clone.path, 2),
     ):
         done, report = night("net.config", *arguments, upstream=upstream)
         assert (done.returncode, counts(report)) == (code, (0, 1))
+        assert json.loads(report["result.json"])["exit_code"] == code
         assert all("Could not finish" in text for text in (done.stdout, report["summary.md"], report["report.html"]))
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from nets import layer, net, snapshots
+from nets import layer, net, snapshots, variable
 from support import CONFIGS, tree_state
 
 from shapeguard.core.errors import UsageError
 from shapeguard.core.revision import Origin
 from shapeguard.golden import text
 from shapeguard.golden.folder import Goldens, Slot
-from shapeguard.probe.protocol.snapshot import Failure, Snapshot
+from shapeguard.probe.protocol.snapshot import Failure, NotRun, Snapshot
 
 ORIGIN = Origin("pypi:1", None, {"python": "3"})
 failures = st.builds(Snapshot, failure=st.builds(Failure, st.text(), st.none() | st.text(), exception=st.none()))
@@ -43,6 +43,27 @@ def test_a_golden_cut_anywhere_is_refused(cases, data):
         path.write_bytes(content[: data.draw(st.integers(0, len(content) - 2) | st.sampled_from(ends))])
         with pytest.raises(UsageError, match="truncated"):
             text.parse(path, text.read(path))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"dtype": "float32", "variables"', '"variables"'),
+        ('"sources"', '"source"'),
+        ('"class"', '"layer_class"'),
+        ('"trainable"', '"trainible"'),
+        ('"detail"', '"more": 1, "detail"'),
+        ('"sources"', '"place": ["a", "b"], "sources"'),
+        ('[6, "size6"]', '[6, "size6", 1]'),
+        ('"feature_axis": 2', '"feature_axis": "2"'),
+    ],
+)
+def test_a_field_that_is_missing_unknown_or_of_another_type_is_refused(old, new):
+    frozen = layer("a", "a", variables=(variable("W", (2,), trainable=False),), not_run=NotRun("idle", "no step"))
+    content = text.dump({"train": net(frozen)}).decode()
+    assert text.parse(Path("a.golden"), content) == {"train": net(frozen)} and old in content
+    with pytest.raises(UsageError, match="damaged at line 3"):
+        text.parse(Path("a.golden"), content.replace(old, new))
 
 
 def test_goldens_of_a_released_format_open_whole():
