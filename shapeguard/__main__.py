@@ -1,3 +1,5 @@
+"""Runs the command line as `python -m shapeguard`."""
+
 from shapeguard.cli import main
 
 main()

@@ -48,7 +48,7 @@ def verify_out_shape(
         ("time", time_dim, _at(output, output.time_dim_axis)),
     ):
         if wanted is not _ANY and wanted is not found and not _same(wanted, found):
-            missing, unexpected = ([dim] * (dim is not None) for dim in (wanted, found))
+            missing, unexpected = ([] if dim is None else [dim] for dim in (wanted, found))
             message = f"{name}: the {role} dim is {_named(unexpected)}, and should be {_named(missing)}"
             raise OutShapeError(message, missing, unexpected)
 
@@ -64,7 +64,7 @@ def _axes(tensor: Any) -> list[Any]:
 
 def _dims(tensor: Any) -> list[Any]:
     sparse = getattr(tensor, "sparse_dim", None)
-    return _axes(tensor) + [sparse] * (sparse is not None)
+    return _axes(tensor) if sparse is None else [*_axes(tensor), sparse]
 
 
 def _at(tensor: Any, axis: int | None) -> Any:
@@ -77,7 +77,7 @@ def _feature_dim(tensor: Any) -> Any:
 
 
 def _subtract(dims: Iterable[Any], others: Iterable[Any]) -> list[Any]:
-    """Each of the others takes away one occurrence."""
+    """Return `dims` with one occurrence removed for each of the `others`."""
     left = list(dims)
     for other in others:
         index = next((index for index, dim in enumerate(left) if _same(dim, other)), None)
@@ -91,7 +91,7 @@ def _same(one: Any, other: Any) -> bool:
         return False
     batches = [dim.kind == dim.Types.Batch for dim in (one, other)]
     if any(batches):
-        # With or without a beam.
+        # A batch dim with a beam counts as the same as one without.
         return all(batches)
     # Until dims had arithmetic, layers made the tags of static dims anew, and only their sizes tell.
     if not hasattr(one, "derived_from_op") and one.dyn_size is None and other.dyn_size is None:

@@ -1,8 +1,8 @@
 """Builds both sides of each boundary again, so that no commit is blamed for a config that is flaky."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from shapeguard.bisect.evidence import TracedChanges
 from shapeguard.compare.snapshots import compare
@@ -27,23 +27,16 @@ def confirm(
     for item in traced:
         for node in (*item.boundary.befores, item.boundary.after):
             places[history.revision(node)].append(item.case)
+    # For each revision: the repeats to build, each with the first build that it has to agree with.
+    repeats: dict[Revision, dict[Case, Build]] = defaultdict(dict)
+    for revision, outcomes in zip(places, runner.build(list(places.items())), strict=True):
+        for case, first in outcomes.items():
+            if isinstance(first, Build):
+                repeats[revision] |= {replace(case, attempt=index + 1): first for index in range(_repeats(case, first))}
     flaky, unconfirmed = {}, {}
-    firsts = runner.build(list(places.items()))
-    repeats = [
-        {
-            dataclasses.replace(case, attempt=attempt + 1): case
-            for case, first in outcomes.items()
-            if isinstance(first, Build)
-            for attempt in range(_repeats(case, first))
-        }
-        for outcomes in firsts
-    ]
-    rebuilt = runner.build(list(zip(places, repeats, strict=True)))
-    for revision, outcomes, originals, again in zip(places, firsts, repeats, rebuilt, strict=True):
-        for repeat, outcome in again.items():
-            case = originals[repeat]
-            first = outcomes[case]
-            assert isinstance(first, Build)
+    for revision, outcomes in zip(repeats, runner.build(list(repeats.items())), strict=True):
+        for repeat, outcome in outcomes.items():
+            case, first = replace(repeat, attempt=0), repeats[revision][repeat]
             if not isinstance(outcome, Build):
                 unconfirmed[case] = f"could not be confirmed at {revision.label}: {outcome.reason}"
                 continue

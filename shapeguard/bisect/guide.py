@@ -69,15 +69,12 @@ class Guide:
         footprint = self.runner.reuse.latest_footprint(case) if self.runner.reuse else None
         first, last = (self.history.revision(node) for node in (line[0], line[-1]))
         repository = self.repository
-        if (
-            not (repository and footprint and change.place and first.commit)
-            or change.caused_by
-            or last.kind != "commit"
-        ):
+        is_between_commits = first.commit and last.kind == "commit"
+        if not (repository and footprint and change.place and is_between_commits) or change.caused_by:
             return set()
         stem = change.place.module.replace(".", "/")
         for path in footprint.keys() & {f"{stem}.py", f"{stem}/__init__.py"}:
-            versions = repository.versions(first.commit, last.spec, path)
+            versions = repository.versions(str(first.commit), last.spec, path)
             return _editing(repository, versions, change.place.name.partition(".")[0], footprint[path])
         return set()
 

@@ -27,7 +27,7 @@ Narrow = Callable[[Case, Change, Sequence[Node], Judge], tuple[Node, Node]]
 def search(
     evidence: Evidence, good: Node, bad: Node, targets: Mapping[Case, Sequence[Change]], narrow: Narrow | None = None
 ) -> list[TracedChanges]:
-    """SearchResult the `targets`, which are changes between the ends. Cases are searched in the order given."""
+    """Trace the `targets`, which are changes between the ends. Cases are searched in the order given."""
     searcher = _Search(evidence, targets, narrow)
     # If neither end descends from the other, a difference may stem from the branch of either.
     forked = evidence.history.merge_bases(good, bad) != [good]
@@ -110,10 +110,8 @@ def _bisect(
         verdicts.append((judge(node), node))
         return verdicts[-1][0]
 
-    found = _boundary_before(
-        bad if inside.get(bad) == goods else history.bisect(goods, bad, logged), inside, judge, good, tuple(verdicts)
-    )
-    if found:
+    after = bad if inside.get(bad) == goods else history.bisect(goods, bad, logged)
+    if found := _boundary_before(after, inside, judge, good, tuple(verdicts)):
         return found
     # git takes the ancestors of a good commit for good, and one is not: a merge has brought back what another branch
     # undid. On a single path there is no such gap.

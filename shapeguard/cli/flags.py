@@ -9,7 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from shapeguard.settings.flags import PATH, SWITCH, Declared, Flag
+from shapeguard.settings.flags import Declared, Flag
+from shapeguard.settings.rules import PATH, SWITCH
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Does what the commands do. Each has a module whose `run(session, arguments)` returns a result and prints nothing."""
+"""Carries out the commands. Each has a module, whose `run(session, arguments)` returns a result and prints nothing."""

@@ -7,7 +7,7 @@ from shapeguard.core.comparison import Culprit
 from shapeguard.core.results import Bisection, BugReport, Reduction
 from shapeguard.core.revision import RETURNN
 from shapeguard.returnn import hunks
-from shapeguard.returnn.reducer.reduce import reduce
+from shapeguard.returnn.reducer.reduce import Reducer
 from shapeguard.settings.options import DiffArguments, command_line
 
 _UPSTREAM = "https://github.com/rwth-i6/returnn"
@@ -23,16 +23,15 @@ def reduce_first_cause(session: Session, result: Bisection) -> Reduction | None:
     stretches = [(culprit.before, culprit.after)]
     if any(other.key == change.key for item in result.ends.comparisons if item.case == case for other in item.changes):
         stretches.append((result.good, result.ends.revision))
-    return reduce(session.runner, case, change, stretches, session.cache / "drafts", selection.tolerance)
+    return Reducer(session.runner, case, change, stretches, session.drafts, selection.tolerance).run()
 
 
 def for_culprit(session: Session, result: Bisection, culprit: Culprit) -> BugReport:
     before, after = map(session.resolver.folder, (culprit.before, culprit.after))
     causes = (change for changes in culprit.changes.values() for change in changes if not change.caused_by)
     patch = hunks.hunks(before, after, {change.layer_class for change in causes if change.layer_class})
-    return BugReport(
-        patch, hunks.changed_files(before, after), _link(session, culprit), _command(session, result, culprit)
-    )
+    files = hunks.changed_files(before, after)
+    return BugReport(patch, files, _link(session, culprit), _command(session, result, culprit))
 
 
 def _link(session: Session, culprit: Culprit) -> str | None:
@@ -41,9 +40,8 @@ def _link(session: Session, culprit: Culprit) -> str | None:
     old, new = culprit.commits[culprit.before], culprit.commits[after]
     if after.kind == "worktree" or not (old and new and (home or after.package.name == RETURNN)):
         return None
-    return (home or _UPSTREAM) + (
-        f"/commit/{new}" if culprit.is_exact and not after.release else f"/compare/{old}...{new}"
-    )
+    page = f"commit/{new}" if culprit.is_exact and not after.release else f"compare/{old}...{new}"
+    return f"{home or _UPSTREAM}/{page}"
 
 
 def _command(session: Session, result: Bisection, culprit: Culprit) -> str:
@@ -53,10 +51,8 @@ def _command(session: Session, result: Bisection, culprit: Culprit) -> str:
     if reduction and reduction.text and reduction.culprit == culprit.after and result.reduced_file:
         case, config, overrides, epoch = reduction.case, result.reduced_file.name, {}, None
     options = replace(session.options, modes=[case.mode], overrides=overrides, epoch=epoch, values=case.values)
-    strict = result.ends.selection.strict
-    return command_line(
-        DiffArguments([config], base=culprit.before.spec, rev=culprit.after.spec, strict=strict), options
-    )
+    base, rev, strict = culprit.before.spec, culprit.after.spec, result.ends.selection.strict
+    return command_line(DiffArguments([config], base=base, rev=rev, strict=strict), options)
 
 
 def replay_log(culprits: list[Culprit], first_parent: bool) -> str | None:

@@ -20,7 +20,7 @@ from shapeguard.core.results import Find, Fuzzing
 from shapeguard.core.revision import RETURNN, Revision
 from shapeguard.returnn import hunks
 from shapeguard.returnn.configtext import generated_config
-from shapeguard.returnn.reducer.reduce import reduce
+from shapeguard.returnn.reducer.reduce import Reducer
 from shapeguard.settings.options import DEFAULT_EXAMPLES, FuzzArguments
 from shapeguard.system.files import check_writable, publish
 
@@ -60,15 +60,9 @@ class _Fuzzer:
     out: Path
 
     def compare(self, networks: Iterable[tuple[str, Mode]]) -> list[Comparison]:
-        folder, values, overrides = (
-            self.session.cache / "drafts",
-            self.session.options.values,
-            self.session.given.overrides,
-        )
-        cases = [
-            Case(generated_config(text, folder), mode, values=values).with_overrides(overrides)
-            for text, mode in networks
-        ]
+        values, overrides = self.session.options.values, self.session.given.overrides
+        configs = ((generated_config(text, self.session.drafts), mode) for text, mode in networks)
+        cases = [Case(config, mode, values=values).with_overrides(overrides) for config, mode in configs]
         before, after = self.session.runner.require([(self.good, cases), (self.bad, cases)])
         return [compare_case(case, before[case], after[case], self.selection) for case in cases]
 
@@ -90,15 +84,14 @@ class _Fuzzer:
         return list(finds.values())
 
     def _reduced(self, case: Case, change: Change, networks: int) -> Find:
-        ends, folder = [(self.good, self.bad)], self.session.cache / "drafts"
-        reduction = reduce(self.session.runner, case, change, ends, folder, self.selection.tolerance)
+        session, ends = self.session, [(self.good, self.bad)]
+        reduction = Reducer(session.runner, case, change, ends, session.drafts, self.selection.tolerance).run()
         text = reduction.text or case.config.path.read_text()
         (shown,) = self.compare([(text, case.mode)])
         name = re.sub(r"\W", "_", f"{change.layer_class or 'network'}_{change.kind}")
         file = self.out / f"{name}_{hashlib.sha256(text.encode()).hexdigest()[:6]}.config"
         publish(file, text.encode())
-        layers = max(
-            sum(item.layer_class != "extern_data" for item in layers_of(side)) for side in (shown.before, shown.after)
-        )
+        sides = map(layers_of, (shown.before, shown.after))
+        layers = max(sum(layer.layer_class != "extern_data" for layer in side) for side in sides)
         cause = next((item for item in shown.changes if item.kind == change.kind and not item.caused_by), change)
         return Find(file, case.mode, layers, networks, shown.changes or [change], cause)

@@ -21,8 +21,6 @@ def expected_cases(session: Session) -> tuple[dict[Case, list[Case]], list[Compa
     The first case of each config comes with the config's other default modes, which may or may not exist.
     """
     goldens = session.goldens(None)
-    # This refuses a manifest that is damaged or from a later release.
-    goldens.origins()
     corpus = golden_cases.corpus(session, [], goldens)
     recorded = goldens.read(goldens.slot(case).name for case in corpus.cases)
     cases = golden_cases.with_recorded_modes(corpus.cases, goldens, recorded)
@@ -39,12 +37,11 @@ def expected_cases(session: Session) -> tuple[dict[Case, list[Case]], list[Compa
 
 def network_case(session: Session, name: str, settings: dict[str, Any], mode: Mode, values: bool) -> Case:
     """Write a config with these settings, and return its case. `name` is that of its golden."""
-    ConfigOptions(modes=[mode], values=values)
+    ConfigOptions(modes=[mode], values=values)  # This refuses a wrong mode.
     writer = LiteralWriter()
     draft = Draft(writer.literal(settings), tuple(writer.definitions), None)
     for place, what in draft.opaque().items():
-        raise UsageError(
-            f"{'/'.join(map(str, place))} is {what}, which cannot go to another process. Use a config file."
-        )
-    config = generated_config(draft.text(), session.cache / "drafts")
+        option = "/".join(map(str, place))
+        raise UsageError(f"{option} is {what}, which cannot go to another process. Use a config file.")
+    config = generated_config(draft.text(), session.drafts)
     return Case(replace(config, name=name, golden=name), mode, values=values)

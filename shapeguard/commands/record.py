@@ -20,9 +20,7 @@ def run(session: Session, arguments: RecordArguments) -> Recording:
     revision = session.resolver.resolve(arguments.rev)
     corpus = golden_cases.corpus(session, arguments.configs, goldens, revision)
     old = goldens.salvage(goldens.slot(case).name for case in corpus.cases)
-    had_values = {
-        slot for slot, snapshot in old.items() if any(item.values or item.not_run for item in snapshot.layers)
-    }
+    had_values = {slot for slot in old if any(layer.values or layer.not_run for layer in old[slot].layers)}
     # A golden keeps its modes and its values, unless the user rules them out.
     cases = [
         replace(case, values=True) if case.values is None and goldens.slot(case) in had_values else case
@@ -53,8 +51,6 @@ def run(session: Session, arguments: RecordArguments) -> Recording:
 
 def _equal_but_for_numbers(one: Snapshot, other: Snapshot) -> bool:
     def rest(snapshot: Snapshot) -> object:
-        return snapshot.failure, [
-            (replace(item, values=None), item.values and item.values.seeded) for item in snapshot.layers
-        ]
+        return [(replace(layer, values=None), layer.values and layer.values.seeded) for layer in snapshot.layers]
 
-    return one == other or rest(one) == rest(other)
+    return one == other or (one.failure == other.failure and rest(one) == rest(other))

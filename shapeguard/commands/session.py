@@ -37,6 +37,7 @@ Outcomes = dict[Case, Build | Unfinished]
 class Session:
     def __init__(self, given: Options, progress: Progress | None = None) -> None:
         self.given, self.project, self.cache = given, Project.find(Path.cwd()), cache_folder()
+        self.drafts = self.cache / "drafts"
         self.options = options = self.project.complete(given)
         """The `given` options, completed from the settings and the defaults."""
         self.limits = Limits(options.jobs or _cores(), float(options.timeout or 0), float(options.memory or 0))

@@ -12,20 +12,17 @@ from shapeguard.settings.options import UpgradeArguments
 
 def run(session: Session, arguments: UpgradeArguments) -> Upgrade:
     builds, selection = build_corpus(session, arguments.configs, arguments.rev), session.selection(arguments.strict)
+    revision = builds.revision
     own: dict[Case, int] = {}
     later: dict[Case, dict[int, Case]] = {}
     for case, start in builds.outcomes.items():
         if is_built(start):
             if not start.behavior_versions:
-                raise UsageError(
-                    f"{builds.revision.label} does not list its behaviour versions. Give a later revision."
-                )
+                raise UsageError(f"{revision.label} does not list its behaviour versions. Give a later revision.")
             own[case], newest = start.behavior_versions
-            versions = range(own[case] + 1, newest + 1)
-            later[case] = {
-                number: case.as_required().with_overrides({"behavior_version": number}) for number in versions
-            }
-    outcomes = session.build(builds.revision, [case for cases in later.values() for case in cases.values()])
+            required, versions = case.as_required(), range(own[case] + 1, newest + 1)
+            later[case] = {number: required.with_overrides({"behavior_version": number}) for number in versions}
+    outcomes = session.build(revision, [case for cases in later.values() for case in cases.values()])
     upgrades = []
     for case, before in builds.outcomes.items():
         base, steps = own.get(case, 0), []

@@ -122,9 +122,8 @@ def _explains(source: Finding, finding: Finding) -> bool:
     if not source.is_resize:
         return True
     # Layers squeeze and broadcast axes of size 1, so such a size can decide their rank.
-    squeezed = (
-        kind == "dims" and source.pair is not None and 1 in _sizes(source.pair.before) ^ _sizes(source.pair.after)
-    )
+    resized = _sizes(source.pair.before) ^ _sizes(source.pair.after) if source.pair else set()
+    squeezed = kind == "dims" and 1 in resized
     return finding.is_resize or squeezed or (kind == "dim_identity" and finding.change.level == "notice")
 
 

@@ -71,13 +71,10 @@ def value_changes(pair: SnapshotPair, structural: Sequence[Change], tolerance: T
     for change in structural:
         if change.level == "change":
             own[change.layer or ""].append(change)
-    skipped = {
-        *_reseeded(pairs, tolerance),
-        *(name for name in own if any(item.kind in _INCOMPARABLE for item in own[name])),
-    }
-    differing = {
-        one.name: found for one, other in pairs if one.name not in skipped and (found := _differ(one, other, tolerance))
-    }
+    skipped = {name for name in own if any(item.kind in _INCOMPARABLE for item in own[name])}
+    skipped.update(_reseeded(pairs, tolerance))
+    compared = ((one.name, _differ(one, other, tolerance)) for one, other in pairs if one.name not in skipped)
+    differing = {name: difference for name, difference in compared if difference}
     if not differing:
         return []
     # A new structure explains new numbers in its readers. New variables do so only through the layer's own numbers.
@@ -137,9 +134,8 @@ def _differ(one: Layer, other: Layer, tolerance: Tolerance) -> _Difference | Non
         failure = next((side.not_run for side in (one, other) if side.not_run and side.not_run.why == "fails"), None)
         if failure is None or not (old or new):
             return None
-        return _Difference(
-            Change.in_layer(other, "values", *(RunState(None if side else failure) for side in (old, new)))
-        )
+        states = (RunState(None if side else failure) for side in (old, new))
+        return _Difference(Change.in_layer(other, "values", *states))
     limit = tolerance.atol + max(tolerance.rtol, _PRECISION.get(one.dtype, 0)) * max(old.scale, new.scale)
     step = _first_step(old, new, limit)
     if old.lengths != new.lengths:
@@ -158,7 +154,5 @@ def _agree(old: Values, new: Values, limit: float) -> bool:
 def _first_step(old: Values, new: Values, limit: float) -> float:
     if not old.steps or not new.steps:
         return _ALWAYS
-    steps = (
-        step for step, sums in enumerate(zip(old.steps, new.steps, strict=False)) if abs(sums[0] - sums[1]) > limit
-    )
-    return next(steps, min(len(old.steps), len(new.steps)))
+    differs = [abs(one - other) > limit for one, other in zip(old.steps, new.steps, strict=False)]
+    return differs.index(True) if any(differs) else len(differs)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -34,7 +34,7 @@ class Revision:
     """Its name on the command line."""
     label: str
     """Its name in reports."""
-    environment: Environment
+    environment: Environment = field(repr=False)
     packages: tuple[Package, ...]
     commit: str | None = None
     """A commit's full sha, or that of the HEAD below a working tree."""

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -97,9 +97,10 @@ class Goldens:
         return sorted(path.relative_to(self.folder).as_posix().removesuffix(_SUFFIX) for path in paths)
 
     def read(self, names: Iterable[str]) -> dict[Slot, Snapshot]:
-        """Return all that the named goldens hold. A golden that does not exist holds nothing."""
+        """Return all that the named goldens hold. Raise if they or the manifest are damaged."""
         if not self._manifest.exists() and self.exists:
             raise text.DamagedError(self._manifest, "is missing")
+        self.origins()
         return {Slot(name, case): item for name in set(names) for case, item in self._load(name).items()}
 
     def salvage(self, names: Iterable[str]) -> dict[Slot, Snapshot]:
@@ -136,10 +137,13 @@ class Goldens:
         self, snapshots: Mapping[Slot, Snapshot | None], origin: Origin, locks: Path, remove: Collection[str] = ()
     ) -> None:
         """Put each snapshot into its slot, where None empties it, and delete the goldens in `remove`."""
+        from filelock import FileLock
+
         by_name: dict[str, dict[str, Snapshot | None]] = defaultdict(dict)
         for slot, snapshot in snapshots.items():
             by_name[slot.name][slot.case] = snapshot
-        with self._locked(locks):
+        locks.mkdir(parents=True, exist_ok=True)
+        with FileLock(locks / hashlib.sha256(bytes(self.folder.resolve())).hexdigest()):
             origins = self.origins()
             if not self._manifest.exists():
                 self._write_manifest(origins)
@@ -158,14 +162,6 @@ class Goldens:
                 self._path(name).unlink(missing_ok=True)
             origins = {slot: item for slot, item in origins.items() if slot.name not in remove}
             self._write_manifest(origins)
-
-    @contextlib.contextmanager
-    def _locked(self, locks: Path) -> Iterator[None]:
-        from filelock import FileLock
-
-        locks.mkdir(parents=True, exist_ok=True)
-        with FileLock(locks / hashlib.sha256(bytes(self.folder.resolve())).hexdigest()):
-            yield
 
     def _write_manifest(self, origins: dict[Slot, Origin]) -> None:
         recordings: dict[bytes, _Recording] = {}

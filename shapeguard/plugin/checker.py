@@ -49,11 +49,9 @@ class Checker:
         """Fail for a change or a mismatch with the goldens, and skip a case that was not compared."""
         __tracebackhide__ = True
         if item.status in ("changed", "new", "missing"):
-            step = (
-                "`shapeguard record --prune` removes it"
-                if item.status == "missing"
-                else "--shapeguard-update accepts this"
-            )
+            step = "--shapeguard-update accepts this"
+            if item.status == "missing":
+                step = "`shapeguard record --prune` removes it"
             blocks = *cause_blocks([(item.label, item.changes)], self._strict, 10), sentences.not_compared(item)
             pytest.fail(plain.join(*blocks, [f"If this is intended, {step}."]), pytrace=False)
         if item.status != "same":

@@ -33,9 +33,8 @@ class Resolver:
             raise UsageError("--returnn goes with --package NAME, and is pypi:VERSION or installed.")
         if package != RETURNN:
             if not returnn and not workspace.environment.has(RETURNN):
-                raise UsageError(
-                    "--package needs one RETURNN to hold fixed. Install it, or give --returnn pypi:VERSION."
-                )
+                step = "Install it, or give --returnn pypi:VERSION."
+                raise UsageError(f"--package needs one RETURNN to hold fixed. {step}")
             of_returnn = Resolver(replace(workspace, package=RETURNN, given_repository=None))
             workspace = replace(workspace, fixed=of_returnn.resolve(returnn or "installed").packages)
         self.workspace = workspace

@@ -16,18 +16,9 @@ import msgspec
 
 from shapeguard.core.errors import UnfinishedError
 from shapeguard.core.loaders import LOADERS, install_command
+from shapeguard.probe.protocol import messages
 from shapeguard.probe.protocol.environment import Environment
-from shapeguard.probe.protocol.messages import (
-    BuildRequest,
-    ImportRequest,
-    Job,
-    Limits,
-    Outcome,
-    Reply,
-    Unfinished,
-    Untestable,
-    encode,
-)
+from shapeguard.probe.protocol.messages import Job, Limits, Outcome, Reply, Unfinished, Untestable
 from shapeguard.revisions.environment import PROBE, probe_variables
 from shapeguard.system.processes import ProcessGroup
 
@@ -158,13 +149,13 @@ class LocalBuilder:
 
     def _send(self, exchange: _Exchange, parallel: int) -> socket.socket:
         target, limits = exchange.target, replace(self._limits, jobs=parallel)
-        lines = encode(BuildRequest([job for _, job in exchange.jobs], limits))
+        requests: list[object] = [messages.BuildRequest([job for _, job in exchange.jobs], limits)]
         channel = self._idle.pop(target, None)
         if channel is None:
             channel, scratch = self._servers[target.server].connect(), str(self._processes.scratch)
-            lines = encode(ImportRequest(dict(target.folders), scratch, not self._verbose, limits.timeout)) + lines
+            requests.insert(0, messages.ImportRequest(dict(target.folders), scratch, not self._verbose, limits.timeout))
         with contextlib.suppress(ConnectionError):
-            channel.sendall(lines)
+            channel.sendall(b"".join(map(messages.encode, requests)))
         return channel
 
     def _receive(

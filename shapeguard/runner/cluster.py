@@ -71,13 +71,10 @@ class _Worker:
         """Raise unless the order's environment and files are the same here as on the host."""
         if (wanted := order.environment) not in self._checked:
             own = describe_environment(wanted.executable, self.processes)
-            if (
-                own._replace(path=wanted.path, modules=wanted.modules) != wanted
-                or probe_digest() != self.setup.probe_digest
-            ):
-                raise UnfinishedError(
-                    "a worker has other packages, or another shapeguard. Start it in the same environment."
-                )
+            has_same_packages = own._replace(path=wanted.path, modules=wanted.modules) == wanted
+            if not has_same_packages or probe_digest() != self.setup.probe_digest:
+                step = "Start it in the same environment."
+                raise UnfinishedError(f"a worker has other packages, or another shapeguard. {step}")
             self._checked.add(wanted)
         for path in (*(folder for _, folder in order.folders), order.job.config):
             if not Path(path).exists():

@@ -4,63 +4,12 @@ The command line, the settings file, the API's checks and the commands that repo
 """
 
 import functools
-import math
-import numbers
-import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from shapeguard.core.errors import UsageError
-
-
-class Rule(NamedTuple):
-    """The valid values of an option."""
-
-    expected: str
-    accepts: Callable[[Any], bool]
-    parse: Callable[[Any], Any] = str
-    """Converts the command line's text, or for a repeatable option its list of texts. It may raise ValueError."""
-    repeatable: bool = False
-
-
-def one_of(choices: Sequence[str]) -> Rule:
-    return Rule(f"one of {', '.join(choices)}", lambda value: value in choices)
-
-
-def list_of(item: Rule) -> Rule:
-    def accepts(value: Any) -> bool:
-        return isinstance(value, Collection) and not isinstance(value, str) and all(map(item.accepts, value))
-
-    return Rule(f"a list, each item of which is {item.expected}", accepts, list, repeatable=True)
-
-
-def _number(expected: str, kind: type, parse: type, in_range: Callable[[Any], bool]) -> Rule:
-    return Rule(
-        expected, lambda value: isinstance(value, kind) and not isinstance(value, bool) and in_range(value), parse
-    )
-
-
-def _is_shard(value: Any) -> bool:
-    return (
-        isinstance(value, tuple | list) and len(value) == 2 and all(map(COUNT.accepts, value)) and value[0] <= value[1]
-    )
-
-
-TEXT = Rule("a text", lambda value: isinstance(value, str))
-PATH = Rule("a path", lambda value: isinstance(value, str | os.PathLike))
-SWITCH = Rule("true or false", lambda value: value in (True, False), bool)
-INTEGER = _number("a whole number", numbers.Integral, int, lambda value: True)
-COUNT = _number("a whole number of 1 or more", numbers.Integral, int, lambda value: value >= 1)
-POSITIVE = _number("a number above 0", numbers.Real, float, lambda value: value > 0)
-NOT_NEGATIVE = _number("a finite number of 0 or more", numbers.Real, float, lambda value: 0 <= value < math.inf)
-OVERRIDES = Rule(
-    "pairs of the form KEY=VALUE",
-    lambda value: isinstance(value, Mapping) and all(isinstance(key, str) and key for key in value),
-    lambda pairs: {key.strip(): value for key, value in (pair.split("=", 1) for pair in pairs)},
-    repeatable=True,
-)
-SHARD = Rule("I/N with 1 <= I <= N, such as 1/4", _is_shard, lambda text: tuple(map(int, text.split("/"))))
+from shapeguard.settings.rules import Rule
 
 
 class Flag(NamedTuple):

@@ -9,22 +9,9 @@ from typing import Annotated, Self
 
 from shapeguard.core.case import MODES, Case, Mode
 from shapeguard.core.kinds import KINDS, Kind, Tolerance
-from shapeguard.settings.flags import (
-    COUNT,
-    INTEGER,
-    NOT_NEGATIVE,
-    OVERRIDES,
-    PATH,
-    POSITIVE,
-    SHARD,
-    SWITCH,
-    TEXT,
-    Declared,
-    Flag,
-    Rule,
-    list_of,
-    one_of,
-)
+from shapeguard.settings import rules
+from shapeguard.settings.flags import Declared, Flag
+from shapeguard.settings.rules import COUNT, NOT_NEGATIVE, OVERRIDES, PATH, POSITIVE, SHARD, SWITCH, TEXT, list_of
 
 DEFAULT_EXAMPLES = 300
 _MODES = "train, eval or search; repeatable. Default: those that the config has."
@@ -34,7 +21,7 @@ _MODES = "train, eval or search; repeatable. Default: those that the config has.
 class ConfigOptions(Declared):
     """The options that the settings can give for single configs."""
 
-    modes: Annotated[Sequence[Mode], Flag("--mode MODE", list_of(one_of(MODES)), _MODES)] = ()
+    modes: Annotated[Sequence[Mode], Flag("--mode MODE", list_of(rules.one_of(MODES)), _MODES)] = ()
     overrides: Annotated[
         Mapping[str, object], Flag("--set KEY=VALUE", OVERRIDES, "Override a config's value, as ++KEY VALUE does.")
     ] = field(default_factory=dict)
@@ -75,15 +62,13 @@ class Options(ProjectOptions):
     """The options that all commands share. What is left out comes from the settings."""
 
     scheduler: Annotated[str | None, Flag("--scheduler ADDRESS", TEXT, "Build on this dask cluster.")] = None
-    shard: Annotated[tuple[int, int] | None, Flag("--shard I/N", SHARD, "Take the Ith of N parts of the corpus.")] = (
-        None
-    )
+    shard: Annotated[tuple[int, int] | None, Flag("--shard I/N", SHARD, "Take part I of N of the corpus.")] = None
     verbose: Annotated[bool, Flag("--verbose -v", SWITCH, "Shorten no list; show tracebacks and all output.")] = False
 
 
 _CONFIGS = "Config files, folders or builtin:PART. Default: the settings' corpus, else the built-in one."
 _REVISION = "A git revision, a date, pypi:VERSION, worktree or installed."
-_CONFIG = Rule("a path", lambda value: isinstance(value, str | os.PathLike | Case))
+_CONFIG = rules.Rule("a path", lambda value: isinstance(value, str | os.PathLike | Case))
 
 Configs = Annotated[Sequence[str | Path | Case], Flag("[CONFIG]...", list_of(_CONFIG), _CONFIGS)]
 Rev = Annotated[str | None, Flag("--rev REV", TEXT, f"{_REVISION} Default: worktree, else installed.")]
@@ -93,7 +78,7 @@ Golden = Annotated[Path | str | None, Flag("--golden DIR", PATH, "The folder of 
 Strict = Annotated[bool | None, Flag("--strict", SWITCH, "Count notices too.")]
 OnlyLayer = Annotated[str | None, Flag("--layer NAME", TEXT, "Count only changes in this layer.")]
 OnlyKind = Annotated[
-    Kind | None, Flag("--kind KIND", one_of(KINDS), f"Count only changes of this kind: {', '.join(KINDS)}.")
+    Kind | None, Flag("--kind KIND", rules.one_of(KINDS), f"Count only changes of this kind: {', '.join(KINDS)}.")
 ]
 
 
@@ -155,7 +140,7 @@ class UpgradeArguments(Declared):
     strict: Strict = None
 
 
-_ONE_OR_MORE = Rule("a path", lambda value: _CONFIG.accepts(value) or list_of(_CONFIG).accepts(value))
+_ONE_OR_MORE = rules.Rule("a path", lambda value: _CONFIG.accepts(value) or list_of(_CONFIG).accepts(value))
 
 
 @dataclass(frozen=True)
@@ -185,7 +170,7 @@ class FuzzArguments(Declared):
     good: Good
     bad: Bad
     _: KW_ONLY
-    seed: Annotated[int, Flag("--seed N", INTEGER, "The same seed gives the same networks.")] = 0
+    seed: Annotated[int, Flag("--seed N", rules.INTEGER, "The same seed gives the same networks.")] = 0
     examples: Annotated[
         int | None, Flag("--examples N", COUNT, f"Networks to try. Default: {DEFAULT_EXAMPLES}, without --time.")
     ] = None

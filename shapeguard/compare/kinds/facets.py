@@ -1,4 +1,4 @@
-"""Finds the changes that a layer's output shows by itself: in its shape, sparse dim, dtype, beam and batch."""
+"""Finds the changes that a layer shows by itself: whether it exists, its shape, sparse dim, dtype, beam and batch."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,9 @@ from shapeguard.probe.protocol.snapshot import NO_BEAM
 
 
 def find(snapshots: SnapshotPair) -> Iterator[Change]:
+    for name in snapshots.old.keys() ^ snapshots.new.keys():
+        shapes = (side[name].shape if name in side else None for side in (snapshots.old, snapshots.new))
+        yield Change.in_layer(snapshots.layer(name), "layer", *shapes)
     for pair in snapshots.aligned.values():
         old, new = pair.before, pair.after
         for kind in _shape_kinds(pair):

@@ -1,4 +1,4 @@
-"""What all stand-ins share. A stand-in replaces something that a config or an old revision needs and we lack."""
+"""Provides stand-ins: replacements for things that a config or an old revision needs and this machine lacks."""
 
 from __future__ import annotations
 

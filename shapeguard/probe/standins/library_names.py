@@ -17,18 +17,10 @@ _ArgSpec = collections.namedtuple("_ArgSpec", "args varargs keywords defaults")
 def install() -> None:
     import numpy
 
-    offer(
-        numpy,
-        {
-            **{kind.__name__: kind for kind in (bool, int, float, complex, object, str)},
-            **dict.fromkeys(("Inf", "Infinity", "infty"), numpy.inf),
-            **dict.fromkeys(("NaN", "NAN"), numpy.nan),
-            "float_": numpy.float64,
-            "string_": numpy.bytes_,
-            "unicode_": numpy.str_,
-            "product": numpy.prod,
-        },
-    )
+    names: dict[str, Any] = {kind.__name__: kind for kind in (bool, int, float, complex, object, str)}
+    names.update(Inf=numpy.inf, Infinity=numpy.inf, infty=numpy.inf, NaN=numpy.nan, NAN=numpy.nan)
+    names.update(float_=numpy.float64, string_=numpy.bytes_, unicode_=numpy.str_, product=numpy.prod)
+    offer(numpy, names)
     offer(collections, {name: getattr(collections.abc, name) for name in collections.abc.__all__})
     offer(inspect, {"getargspec": lambda function: _ArgSpec(*inspect.getfullargspec(function)[:4])})
 

@@ -26,18 +26,6 @@ from shapeguard.report import sentences
 from shapeguard.report.sentences import error_of
 
 Object = dict[str, Any]
-_CHANGE_FIELDS = (
-    "layer",
-    "kind",
-    "before",
-    "after",
-    "level",
-    "caused_by",
-    "layer_class",
-    "breaks_checkpoints",
-    "note",
-    "part",
-)
 
 
 def _dump(**document: Any) -> str:
@@ -77,13 +65,8 @@ def diff(result: Diff, verbose: bool) -> str:
 def bisect(result: Bisection, verbose: bool) -> str:
     reduced = None
     if reduction := result.reduction:
-        file = str(result.reduced_file) if reduction.text else None
-        reduced = {
-            "file": file,
-            "layers": reduction.layers,
-            "mode": reduction.case.mode,
-            "error": reduction.reason or None,
-        }
+        file, error = str(result.reduced_file) if reduction.text else None, reduction.reason or None
+        reduced = {"file": file, "layers": reduction.layers, "mode": reduction.case.mode, "error": error}
     return _dump(
         **_search(result.search),
         revisions_built=result.revisions_built,
@@ -130,7 +113,9 @@ def _case(case: Case) -> Object:
 
 
 def _change(config: str, mode: str, change: Change) -> Object:
-    return {"config": config, "mode": mode, **{name: getattr(change, name) for name in _CHANGE_FIELDS}}
+    what = "layer", "kind", "before", "after", "level"
+    details = "caused_by", "layer_class", "breaks_checkpoints", "note", "part"
+    return {"config": config, "mode": mode, **{name: getattr(change, name) for name in (*what, *details)}}
 
 
 def _changes_of(comparisons: list[Comparison]) -> list[Object]:

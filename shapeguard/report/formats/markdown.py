@@ -20,10 +20,8 @@ _BYTES = 900_000
 
 def diff(result: Diff, verbose: bool) -> str:
     overview = Overview(result)
-    blocks = [
-        f"## shapeguard: {overview.headline}",
-        *map(_escape, [sentences.tally(result), *sentences.caveats(result)]),
-    ]
+    blocks = [f"## shapeguard: {overview.headline}", _escape(sentences.tally(result))]
+    blocks += map(_escape, sentences.caveats(result))
     if result.accept:
         blocks += ["If this is intended:", _fence(result.accept[: _BYTES // 20], "sh")]
     ending = _not_checked([line[:1000] for line in overview.warnings()])

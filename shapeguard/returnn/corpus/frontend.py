@@ -45,6 +45,7 @@ def forward_step(**arguments):
 _PLAIN = "self.layer(x)"
 _ALONG_TIME = "self.layer(x, in_spatial_dim=time)"
 _OVER_TIME = "self.layer(x, axis=time)"
+_STEPWISE = "self.layer(x, spatial_dim=time, state=self.layer.default_initial_state(batch_dims=[batch_dim]))"
 _IMAGE = "rf.expand_dim(x, out), in_spatial_dims=[time, features]"
 _HEADS = "proj_dim=out, key_dim_total=size(8), value_dim_total=size(4), num_heads=2"
 _CONFORMER = "from returnn.frontend.encoder.conformer import ConformerEncoder, ConformerConvSubsample"
@@ -67,16 +68,8 @@ _SAMPLES: dict[str, tuple[str, ...]] = {
     "normalisation@rms": ("rf.RMSNorm(features)", _PLAIN),
     "normalisation@batch": ("rf.BatchNorm(features, use_mask=True)", _PLAIN),
     "normalisation@unmasked": ("rf.BatchNorm(features, use_mask=False)", _PLAIN),
-    **{
-        f"lstm@{name}": (
-            make,
-            "self.layer(x, spatial_dim=time, state=self.layer.default_initial_state(batch_dims=[batch_dim]))",
-        )
-        for name, make in (
-            ("plain", "rf.LSTM(features, out)"),
-            ("zoneout", "rf.ZoneoutLSTM(features, out, zoneout_factor_cell=0.15, zoneout_factor_output=0.05)"),
-        )
-    },
+    "lstm@plain": ("rf.LSTM(features, out)", _STEPWISE),
+    "lstm@zoneout": ("rf.ZoneoutLSTM(features, out, zoneout_factor_cell=0.15, zoneout_factor_output=0.05)", _STEPWISE),
     "attention@self": (f"rf.SelfAttention(features, {_HEADS})", _OVER_TIME),
     "attention@causal": (f"rf.CausalSelfAttention(features, {_HEADS})", _OVER_TIME),
     "attention@relative": (f"rf.RelPosSelfAttention(features, {_HEADS})", _OVER_TIME),
@@ -98,7 +91,5 @@ _SAMPLES: dict[str, tuple[str, ...]] = {
 def texts() -> Iterator[tuple[str, str]]:
     for name, (make, call, *imports) in _SAMPLES.items():
         for situation, version in (("plain", ""), ("versioned", f"behavior_version = {NEWEST_BEHAVIOR_VERSION}")):
-            yield (
-                f"{name}.{situation}",
-                _CONFIG.format(make=make, call=call, imports="\n".join(imports), version=version),
-            )
+            text = _CONFIG.format(make=make, call=call, imports="\n".join(imports), version=version)
+            yield f"{name}.{situation}", text

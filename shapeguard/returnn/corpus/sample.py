@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from shapeguard.returnn.configtext import code
 from shapeguard.returnn.corpus.situations import Net
 
-Options = dict[str, Any]
+LayerOptions = dict[str, Any]
 Source = str | list[Any] | None
 
 _LAYOUTS = "plain versioned time_major feature_major two_dynamic"
@@ -21,8 +20,6 @@ FEW = "plain feature_major"
 ALONE = "plain versioned loop"
 """For a layer that has no input."""
 
-OLD_TIME, NEW_TIME, TWO, THREE, FOUR, EIGHT = map(code, ("OLD_TIME", "NEW_TIME", "TWO", "THREE", "FOUR", "EIGHT"))
-
 
 @dataclass(frozen=True)
 class Sample:
@@ -35,11 +32,11 @@ class Sample:
         return f"layers/{self.layer_class}@" + (f"{self.variant}.{situation}" if self.variant else situation)
 
 
-def layer(layer_class: str, source: Source = "x", /, **options: Any) -> Options:
+def layer(layer_class: str, source: Source = "x", /, **options: Any) -> LayerOptions:
     return {"class": layer_class, **({} if source is None else {"from": source}), **options}
 
 
-def linear(size: int, source: Source = "x") -> Options:
+def linear(size: int, source: Source = "x") -> LayerOptions:
     return layer("linear", source, activation=None, n_out=size)
 
 
@@ -50,13 +47,3 @@ def sample(
     layer_class, _, variant = name.partition(".")
     layers = {**(given or {}), "layer": layer(layer_class, source, **options, is_output_layer=True)}
     return Sample(layer_class, variant, [item for item in on.split() if item not in but.split()], layers)
-
-
-PROJECTED = {"y": linear(8)}
-LABELS = {"y": linear(8, "data:classes")}
-POOLED = {"y": layer("reduce", mode="max", axes="T")}
-BEST = {"best": layer("reduce", mode="argmax", axes="F")}
-LENGTHS = {"lengths": layer("length")}
-MASK = {"peak": layer("reduce", mode="max", axes="F"), "mask": layer("compare", "peak", kind="greater", value=0.0)}
-IMAGE = {"image": layer("split_dims", axis="F", dims=(4, 2))}
-TIMED = {"timed": layer("reinterpret_data", set_dim_tags={"T": OLD_TIME})}

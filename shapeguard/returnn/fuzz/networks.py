@@ -7,6 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import hypothesis
+from hypothesis import strategies
+
 from shapeguard.core.case import Mode
 from shapeguard.returnn.corpus.layers import SAMPLES
 from shapeguard.returnn.corpus.situations import NEWEST_BEHAVIOR_VERSION, SITUATIONS, Net, Situation
@@ -14,12 +17,8 @@ from shapeguard.returnn.fuzz.rules import RULES, SOURCE, Pick, Step, TensorForm
 
 CLASSES = sorted({*RULES, *(sample.layer_class for sample in SAMPLES)})
 """A class without a rule is drawn from its samples in the built-in corpus."""
-_AROUND = {
-    "loop": TensorForm(8, time=False),
-    "attention": TensorForm(8),
-    "beam": TensorForm(8),
-    "beam_loop": TensorForm(8, time=False),
-}
+_NESTED_HAS_TIME = {"loop": False, "attention": True, "beam": True, "beam_loop": False}
+"""The situations with a loop or a search, each with whether its input has a time axis."""
 
 
 _ROUND = 50
@@ -46,9 +45,6 @@ def rounds(
 
 def generate(seed: int, count: int, only: Sequence[str], favoured: Sequence[str], scratch: Path) -> list[Network]:
     """Return up to `count` networks. Each ends in a class of `only`, or else half of them in a `favoured` one."""
-    import hypothesis
-    from hypothesis import strategies
-
     hypothesis.configuration.set_hypothesis_home_dir(scratch)
     found: dict[Network, None] = {}
     # Hypothesis prefers what comes first in a list.
@@ -95,8 +91,8 @@ def _network(pick: Pick, pools: Sequence[Sequence[str]]) -> Network:
 def _situation(pick: Pick) -> tuple[Situation, TensorForm]:
     version = NEWEST_BEHAVIOR_VERSION if pick(range(8)) == 7 else None
     if pick(range(4)) == 3:
-        name = pick(sorted(_AROUND))
-        return replace(SITUATIONS[name], behavior_version=version), _AROUND[name]
+        name = pick(sorted(_NESTED_HAS_TIME))
+        return replace(SITUATIONS[name], behavior_version=version), TensorForm(8, time=_NESTED_HAS_TIME[name])
     size = pick((1, 4, 6, 8, 12))
     further: tuple[int | None, ...] = pick([(), (), (), (), (5,), (None,)])
     if not further and pick(range(8)) == 7:

@@ -196,7 +196,7 @@ def _window(pick: Pick, form: TensorForm) -> Step:
 @_rule(_dense)
 def _pad(pick: Pick, form: TensorForm) -> Step:
     axis, padding = pick(form.axes), (pick((0, 1, 2)), pick((1, 0)))
-    size = (form.feature or 0) + sum(padding) * (axis == "F")
+    size = (form.feature or 0) + (sum(padding) if axis == "F" else 0)
     return {"axes": axis, "padding": padding, **_some(pick, value=[1])}, replace(form, feature=size)
 
 

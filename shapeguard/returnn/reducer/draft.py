@@ -48,26 +48,22 @@ class Draft:
 
     def without(self, places: list[Place]) -> "Draft":
         """Return a copy without these places. The readers of a removed layer read its first source instead."""
-        layers = set(self.layers())
-        values = copy.deepcopy(self.values)
+        layers, smaller = set(self.layers()), copy.deepcopy(self)
         for place in sorted(places, key=len, reverse=True):
-            holder = _descend(values, place[:-1])
+            holder = smaller.at(place[:-1])
             gone = holder.pop(place[-1], None)
             if place in layers and isinstance(gone, dict):
                 source = gone.get("from", "data")
                 source = source[0] if isinstance(source, list | tuple) and source else source
                 if isinstance(source, str):
                     holder.update({name: renamed(item, {place[-1]: source}) for name, item in holder.items()})
-        return Draft(values, self.definitions, self.subject)
+        return smaller
 
     def at(self, place: Place) -> Any:
-        return _descend(self.values, place)
-
-
-def _descend(value: Any, place: Place) -> Any:
-    for key in place:
-        value = value.get(key, {})
-    return value
+        value = self.values
+        for key in place:
+            value = value.get(key, {})
+        return value
 
 
 def is_net(value: Any) -> bool:

@@ -21,9 +21,8 @@ def extracts(draft: Draft, layers: Mapping[str, Layer]) -> Iterator[Draft]:
             network = {item: options for item, options in net.items() if item in kept}
             network[name] = {**net[name], "is_output_layer": True}
             subject = (draft.subject or "").removeprefix(prefix)
-            yield from _with_inputs(
-                Draft({**draft.values, "network": network}, draft.definitions, subject), prefix, layers
-            )
+            part = Draft({**draft.values, "network": network}, draft.definitions, subject)
+            yield from _with_inputs(part, prefix, layers)
     yield draft
 
 
@@ -69,9 +68,8 @@ def _with_inputs(part: Draft, prefix: str, layers: Mapping[str, Layer]) -> Itera
     settings = {key: value for key, value in part.values.items() if key not in ("num_inputs", "num_outputs", "network")}
     for pin_feature_axis in (False, True):
         data, definitions = _extern_data(inputs, pin_feature_axis)
-        yield Draft(
-            {**settings, "extern_data": data, "network": network}, (*part.definitions, *definitions), part.subject
-        )
+        values = {**settings, "extern_data": data, "network": network}
+        yield Draft(values, (*part.definitions, *definitions), part.subject)
 
 
 def _read_names(options: dict[str, Any], bare: bool = True) -> set[str]:
@@ -80,9 +78,8 @@ def _read_names(options: dict[str, Any], bare: bool = True) -> set[str]:
     pending = [(value, key in INNER and is_net(value)) for key, value in options.items() if key != "class"]
     for value, inner in pending:
         if inner:
-            texts |= {
-                text[5:] for item in value.values() for text in _read_names(item, False) if text.startswith("base:")
-            }
+            read = (text for item in value.values() for text in _read_names(item, bare=False))
+            texts |= {text.removeprefix("base:") for text in read if text.startswith("base:")}
         elif isinstance(value, str):
             texts.add(value)
         elif isinstance(value, dict | list | tuple):
@@ -95,7 +92,7 @@ def _recorded(text: str, prefix: str, layers: Mapping[str, Layer], kept: set[str
     if text.removeprefix("prev:").partition("/")[0] in kept:
         return None
     while text.startswith("base:"):
-        text, prefix = text[5:], prefix[:-1].rpartition("/")[0] + "/" * (prefix.count("/") > 1)
+        text, prefix = text.removeprefix("base:"), prefix[: prefix.rfind("/", 0, -1) + 1]
     # Inside a rec layer or a subnetwork, these name its own sources.
     if own := re.fullmatch(r"data(:source|:(\d+))?", text):
         sources = layers[prefix[:-1]].sources if prefix[:-1] in layers else ()

@@ -127,12 +127,8 @@ def _is_helper(layer: Any) -> bool:
 
     if type(layer).__name__ == "DataNotAvailableLayer":
         return bool(layer.name.partition(":")[0] == "data")
-    return (
-        isinstance(layer, InternalLayer)
-        or type(layer).__name__ == "_TemplateLayer"
-        or layer.name == ":i"
-        or _is_data(layer)
-    )
+    is_internal = isinstance(layer, InternalLayer) or type(layer).__name__ == "_TemplateLayer"
+    return is_internal or layer.name == ":i" or _is_data(layer)
 
 
 def _dependencies(layer: Any) -> list[Any]:

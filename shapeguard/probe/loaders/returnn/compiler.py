@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 from typing import Any, Iterator
 
 from ... import failure, standins
@@ -62,9 +63,8 @@ def install_for_tensorflow(cache: str) -> None:
         try:
             return tf.load_op_library(library)
         except tf.errors.NotFoundError as error:
-            raise DoesNotCompile(
-                f"{compiler.base_name} does not load: {error.message.rpartition('.so: ')[2]}"
-            ) from None
+            reason = error.message.rpartition(".so: ")[2]
+            raise DoesNotCompile(f"{compiler.base_name} does not load: {reason}") from None
 
     OpCodeCompiler.__init__, OpCodeCompiler.load_tf_module = initialize, load
 
@@ -79,9 +79,7 @@ def install_for_frontend(cache: str) -> None:
 
     def provide(compiler: Any) -> None:
         # The code names the files that it includes, each with its digest.
-        stem = os.path.join(
-            cache, hashlib.sha256(repr((compiler.code, sys.version, os.uname().machine)).encode()).hexdigest()
-        )
+        stem = _stem(cache, compiler.code, sys.version, os.uname().machine)
         with _locked(stem):
             if not os.path.exists(stem + ".so"):
                 usual(compiler)
@@ -97,6 +95,10 @@ def install_for_frontend(cache: str) -> None:
         compiler.cache_dir = tempfile.mkdtemp()
 
     PyExtModCompiler.__init__, PyExtModCompiler._maybe_compile = in_scratch, provide
+
+
+def _stem(cache: str, *key: object) -> str:
+    return os.path.join(cache, hashlib.sha256(repr(key).encode()).hexdigest())
 
 
 @contextlib.contextmanager
@@ -117,10 +119,10 @@ def _library(compiler: Any, cache: str) -> str:
     program = shutil.which(os.environ.get("CXX") or "g++")
     if not program:
         raise failure.MachineError(f"the layers with the native op {compiler.base_name} were not run: install g++")
-    code = re.sub(
-        f'#include "({re.escape(standins.library_folders[0])}/.*)"', lambda match: _read(match[1]), compiler.code
-    )
-    if not re.search(r"\bStatus OK\(\)", _read(tf.sysconfig.get_include() + "/tensorflow/core/platform/status.h")):
+    include = f'#include "({re.escape(standins.library_folders[0])}/.*)"'
+    code = re.sub(include, lambda match: Path(match[1]).read_text("utf-8"), compiler.code)
+    status_header = Path(tf.sysconfig.get_include(), "tensorflow/core/platform/status.h")
+    if not re.search(r"\bStatus OK\(\)", status_header.read_text("utf-8")):
         code = code.replace("Status::OK()", "Status()")
     code = _NOTIFICATION + re.sub(r"(?m)^(\s*)Notification ", r"\1PlainNotification ", code)
     version = tf.__version__.partition("-")[0].split(".")
@@ -131,7 +133,7 @@ def _library(compiler: Any, cache: str) -> str:
     flags += [f"-D{name}={value}" for name, value in sorted(macros.items())]
     flags += [f"-I{path}" for path in compiler.options.get("include_paths", ())]
     libraries = tf.sysconfig.get_link_flags()
-    stem = os.path.join(cache, hashlib.sha256(repr((code, _BLAS, flags, tf.__version__)).encode()).hexdigest())
+    stem = _stem(cache, code, _BLAS, flags, tf.__version__)
     # Any compiler's library will do, but another compiler may not share an error.
     error = f"{stem}.{int(os.stat(program).st_mtime)}.{os.stat(program).st_size}.error"
     with _locked(stem):
@@ -139,27 +141,20 @@ def _library(compiler: Any, cache: str) -> str:
             _compile([program, *flags], code, libraries, stem + ".so", error)
     if os.path.exists(stem + ".so"):
         return stem + ".so"
-    raise DoesNotCompile(f"{compiler.base_name} does not compile: {_read(error)}")
+    raise DoesNotCompile(f"{compiler.base_name} does not compile: {Path(error).read_text('utf-8')}")
 
 
 def _compile(command: list[str], code: str, libraries: list[str], library: str, error: str) -> None:
     with tempfile.TemporaryDirectory(dir=os.path.dirname(library)) as folder:
         for name, text in (("op.cc", code), ("blas.cc", _BLAS)):
-            with open(os.path.join(folder, name), "w") as file:
-                file.write(text)
+            Path(folder, name).write_text(text)
         command = [*command, "op.cc", "blas.cc", "-o", "op.so", *libraries]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, env={**os.environ, "LC_ALL": "C"})
         errors = re.findall(r"^\S+:\d+:\d+: (?:fatal )?error: (.*)", done.stderr, re.MULTILINE)
         if done.returncode and (not errors or any(sign in done.stderr for sign in _SIGNS_OF_EXHAUSTION)):
             raise failure.MachineError(f"a native op was not run, as {command[0]} failed: {done.stderr.strip()[-200:]}")
         if done.returncode:
-            with open(os.path.join(folder, "op.error"), "w") as file:
-                file.write(errors[0][:160])
-        os.replace(
-            os.path.join(folder, "op.error" if done.returncode else "op.so"), error if done.returncode else library
-        )
-
-
-def _read(path: str) -> str:
-    with open(path, encoding="utf-8") as file:
-        return file.read()
+            Path(folder, "op.error").write_text(errors[0][:160])
+            Path(folder, "op.error").replace(error)
+        else:
+            Path(folder, "op.so").replace(library)

@@ -103,13 +103,10 @@ def sizes(data: Any) -> dict[int, tuple[Any, list[int | None]]]:
                     tag.complete_dyn_size()
             size = tag.dyn_size_ext
             if size is not None and size.placeholder is not None:
-                found[axis] = (
-                    size.placeholder,
-                    [
-                        data.batch_dim_axis if own == size.batch_dim_axis else keys.index(key) if key in keys else None
-                        for own, key in enumerate(dim_keys(size))
-                    ],
-                )
+                along = [keys.index(key) if key in keys else None for key in dim_keys(size)]
+                if size.batch_dim_axis is not None:
+                    along[size.batch_dim_axis] = data.batch_dim_axis
+                found[axis] = size.placeholder, along
     return found
 
 

@@ -35,9 +35,8 @@ def record(result: Recording, verbose: bool) -> str:
     ending += [*sentences.left_out_lines(builds.left_out, most), *sentences.stand_ins(written)]
     gaps = ((case, sentences.gaps_of(outcome)) for case, outcome in builds.outcomes.items())
     not_run = [f"{case.label}: {line}" for case, of_case in gaps for line in sentences.not_run(of_case)]
-    return join(
-        *cause_blocks(changed, result.strict, most), sentences.failure_lines(builds), cut(not_run, 4 * most), ending
-    )
+    blocks = cause_blocks(changed, result.strict, most)
+    return join(*blocks, sentences.failure_lines(builds), cut(not_run, 4 * most), ending)
 
 
 def diff(result: Diff, verbose: bool) -> str:
@@ -65,10 +64,8 @@ def fuzz(result: Fuzzing, verbose: bool) -> str:
     most, tried, blocks = most_items(verbose), result.comparisons, []
     for find in result.finds:
         first, *others = cause_blocks([(f"{find.file} ({find.mode})", find.changes)], result.strict, most)
-        blocks += [
-            [*first, f"    {counted(find.layers, 'layer')}; seen in {counted(find.networks, 'network')}"],
-            *others,
-        ]
+        first.append(f"    {counted(find.layers, 'layer')}; seen in {counted(find.networks, 'network')}")
+        blocks += [first, *others]
     sides = [side for item in tried for side in (item.before, item.after)]
     failures = [sentences.failure_line("a network", side) for side in sides if isinstance(side, Unfinished)]
     ends = f"From {result.good.label} to {result.bad.label}, with seed {result.seed}"

@@ -34,16 +34,8 @@ def layer_rows(build: Build) -> list[list[str]]:
         signature = " -> ".join("{" + ", ".join(side) + "}" for side in build.signatures.get(layer.name, ()))
         kind = ", ".join(str(part) for part in (layer.dtype, layer.sparse and layer.sparseness, layer.beam) if part)
         variables = ", ".join(str(item).removeprefix(layer.name + "/") for item in layer.variables)
-        row = [
-            layer.name,
-            layer.layer_class,
-            str(layer.shape),
-            dims,
-            signature,
-            kind,
-            listing(layer.sources, 3),
-            variables,
-        ]
+        sources = listing(layer.sources, 3)
+        row = [layer.name, layer.layer_class, str(layer.shape), dims, signature, kind, sources, variables]
         if values := layer.values:
             rows.append([*row, str(Lengths(values.lengths)) if values.lengths else "", str(Numbers(values))])
         else:

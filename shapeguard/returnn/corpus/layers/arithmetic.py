@@ -1,20 +1,12 @@
 """Layers that compute, and have no variables."""
 
+from shapeguard.returnn.corpus.given import BEST, EIGHT, FOUR, IMAGE, LABELS, LENGTHS, MASK, POOLED, PROJECTED
 from shapeguard.returnn.corpus.sample import (
-    BEST,
-    EIGHT,
     FEW,
-    FOUR,
     FRAMEWISE,
-    IMAGE,
-    LABELS,
-    LENGTHS,
-    MASK,
     ONE_TIME_AXIS,
-    POOLED,
-    PROJECTED,
     SEQUENCE,
-    Options,
+    LayerOptions,
     layer,
     linear,
     sample,
@@ -23,7 +15,7 @@ from shapeguard.returnn.corpus.sample import (
 _SCORES = {"scores": linear(6)}
 _MATRIX = {"y": layer("linear", out_dim=EIGHT), "matrix": layer("variable", None, shape=(EIGHT, FOUR))}
 _COPIED_SCORES = _SCORES | {"y": layer("copy", "scores")}
-_CTC: Options = {"align_target": "data:classes", "topology": "ctc", "input_type": "log_prob"}
+_CTC: LayerOptions = {"align_target": "data:classes", "topology": "ctc", "input_type": "log_prob"}
 _TOTAL = {"y": layer("reduce", mode="sum", axes=("B", "T", "F"))}
 _POSTERIORS = {"prob": layer("softmax", target="classes")}
 _PROB = {"prob": layer("softmax", n_out=5)}

@@ -1,25 +1,19 @@
 """Layers that move, cut, join or index axes."""
 
-from shapeguard.returnn.corpus.sample import (
+from shapeguard.returnn.corpus.given import (
     BEST,
-    FEW,
     FOUR,
-    FRAMEWISE,
     IMAGE,
     LENGTHS,
     MASK,
     NEW_TIME,
     OLD_TIME,
     PROJECTED,
-    SEQUENCE,
     THREE,
     TIMED,
     TWO,
-    Options,
-    layer,
-    linear,
-    sample,
 )
+from shapeguard.returnn.corpus.sample import FEW, FRAMEWISE, SEQUENCE, LayerOptions, layer, linear, sample
 
 _INDICES = {**BEST, "index": layer("cast", "best", dtype="int32")}
 _CHUNKS = {"chunks": layer("time_chunking", chunk_size=4, chunk_step=2)}
@@ -29,7 +23,7 @@ _WINDOWS = {**TIMED, "windows": layer("window", "timed", window_dim=THREE)}
 _TIME_MASK = {**TIMED, "peak": layer("reduce", "timed", mode="max", axes=("B", "F")), "mask": MASK["mask"]}
 _MERGED = {"merged": layer("merge_dims", axes=("B", "T"))}
 _SIZES = {**LENGTHS, "two": layer("eval", "lengths", eval="source(0) * 0 + 2"), "sizes": layer("stack", ["two", "two"])}
-_TIME_DIMS: Options = {"dims": [OLD_TIME], "out_dim": NEW_TIME}
+_TIME_DIMS: LayerOptions = {"dims": [OLD_TIME], "out_dim": NEW_TIME}
 
 SAMPLES = [
     sample("boolean_mask", SEQUENCE, "timed", mask="mask", **_TIME_DIMS, given=_TIME_MASK, but="two_dynamic"),

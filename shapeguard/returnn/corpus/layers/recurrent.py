@@ -1,6 +1,7 @@
 """Loops, attention and search."""
 
-from shapeguard.returnn.corpus.sample import FEW, LABELS, NEW_TIME, POOLED, SEQUENCE, Options, layer, linear, sample
+from shapeguard.returnn.corpus.given import LABELS, NEW_TIME, POOLED
+from shapeguard.returnn.corpus.sample import FEW, SEQUENCE, LayerOptions, layer, linear, sample
 
 _LSTM = {"lstm": layer("rec", unit="nativelstm2", n_out=4)}
 _SUM = {
@@ -25,8 +26,8 @@ _STEP_INDEX = {
     "output": layer("combine", ["step", "data:source", "prev:output"], kind="add", n_out=8),
 }
 _LAST = {"loop": layer("rec", unit={**_SUM, "total": {**_SUM["total"], "need_last": True}})}
-_HEADS: Options = {"num_heads": 2, "total_key_dim": 8, "n_out": 4}
-_OF_TOTAL: Options = {"rec_layer": "loop", "sub_layer_name": "total"}
+_HEADS: LayerOptions = {"num_heads": 2, "total_key_dim": 8, "n_out": 4}
+_OF_TOTAL: LayerOptions = {"rec_layer": "loop", "sub_layer_name": "total"}
 
 SAMPLES = [
     sample("choice", "loop", "y", target="classes", beam_size=2, given={"y": layer("softmax", n_out=5)}),

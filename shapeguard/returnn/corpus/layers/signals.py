@@ -1,7 +1,8 @@
 """Signal processing, and segmental models."""
 
 from shapeguard.returnn.configtext import code
-from shapeguard.returnn.corpus.sample import FRAMEWISE, PROJECTED, SEQUENCE, Options, layer, sample
+from shapeguard.returnn.corpus.given import PROJECTED
+from shapeguard.returnn.corpus.sample import FRAMEWISE, SEQUENCE, LayerOptions, layer, sample
 
 _USUAL = "plain versioned time_major"
 _SAMPLES = {"samples": layer("reduce", mode="max", axes="F")}
@@ -10,9 +11,9 @@ _CHANNELS = {"channels": layer("slice", axis="F", slice_end=2)}
 _FIXED = {"fixed": layer("eval", eval="tf.ensure_shape(source(0), (3, 17, 8))")}
 _STFT = {**_SAMPLES, "stft": layer("stft", "samples", frame_shift=2, frame_size=8)}
 _SPECTRUM = {**_FIXED, "spectrum": layer("cast", "fixed", dtype="complex64")}
-_TO_REAL: Options = {"n_out": 16, "out_type": {"dtype": "float32"}}
-_TWO_RESOLUTIONS: Options = {"frame_shift": 2, "frame_sizes": [8, 4], "fft_sizes": [8, 4], "nr_of_channels": 2}
-_ONE_RESOLUTION: Options = {"frame_shift": 2, "frame_size": 8, "fft_size": 8, "nr_of_channels": 2}
+_TO_REAL: LayerOptions = {"n_out": 16, "out_type": {"dtype": "float32"}}
+_TWO_RESOLUTIONS: LayerOptions = {"frame_shift": 2, "frame_sizes": [8, 4], "fft_sizes": [8, 4], "nr_of_channels": 2}
+_ONE_RESOLUTION: LayerOptions = {"frame_shift": 2, "frame_size": 8, "fft_size": 8, "nr_of_channels": 2}
 
 
 def _declared(*shape: int | None) -> dict[str, str]:

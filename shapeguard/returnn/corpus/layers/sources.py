@@ -1,6 +1,7 @@
 """Layers that make a tensor from nothing, or from another's shape alone."""
 
-from shapeguard.returnn.corpus.sample import ALONE, FEW, FOUR, LENGTHS, SEQUENCE, THREE, sample
+from shapeguard.returnn.corpus.given import FOUR, LENGTHS, THREE
+from shapeguard.returnn.corpus.sample import ALONE, FEW, SEQUENCE, sample
 
 SAMPLES = [
     sample("copy.step_index", "loop", ":i"),

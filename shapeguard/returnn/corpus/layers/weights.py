@@ -1,16 +1,13 @@
 """Layers with variables, and layers that hold other layers."""
 
+from shapeguard.returnn.corpus.given import FOUR, IMAGE, MASK, PROJECTED
 from shapeguard.returnn.corpus.sample import (
     ALONE,
     FEW,
-    FOUR,
     FRAMEWISE,
-    IMAGE,
-    MASK,
     ONE_TIME_AXIS,
-    PROJECTED,
     SEQUENCE,
-    Options,
+    LayerOptions,
     layer,
     linear,
     sample,
@@ -28,12 +25,12 @@ _SUBNETWORK = layer("subnetwork", subnetwork=_BLOCK)
 _PROJECTION = linear(4, "data")
 _LSTM = layer("rec", "data", unit="nativelstm2", n_out=4)
 _CONCATENATION = {"output": layer("copy", ["data:0", "data:1"])}
-_STRIDED: Options = {"filter_size": (3,), "strides": 2, "padding": "valid", "n_out": 4}
-_VALID_2D: Options = {"filter_size": (3, 2), "padding": "valid", "n_out": 6}
-_SAME_2D: Options = {"filter_size": (3, 3), "padding": "same", "n_out": 4}
+_STRIDED: LayerOptions = {"filter_size": (3,), "strides": 2, "padding": "valid", "n_out": 4}
+_VALID_2D: LayerOptions = {"filter_size": (3, 2), "padding": "valid", "n_out": 6}
+_SAME_2D: LayerOptions = {"filter_size": (3, 3), "padding": "same", "n_out": 4}
 
 
-def _in_training(then: Options, otherwise: Options) -> Options:
+def _in_training(then: LayerOptions, otherwise: LayerOptions) -> LayerOptions:
     flag = {"training": layer("train_flag", None)}
     return {"condition": "training", "true_layer": then, "false_layer": otherwise, "given": flag}
 

@@ -79,7 +79,7 @@ class Variant:
     def axis_keys(self) -> list[str]:
         data = self.layer.output
         roles = {data.time_dim_axis: "T", data.feature_dim_axis: "F"}
-        return [dim + roles.get(axis, "") * (self.dims.count(dim) > 1) for axis, dim in enumerate(self.dims)]
+        return [dim + roles.get(axis, "") if self.dims.count(dim) > 1 else dim for axis, dim in enumerate(self.dims)]
 
     @property
     def result(self) -> str:
@@ -140,7 +140,7 @@ class LayerRebuilder:
                 said = re.sub(r"variant\d+", self.layer.name.replace("\\", ""), failure.summary(error))
                 raise Rejected(f"{given} fails: {said}") from None
             finally:
-                # Only those of variants that are run get values.
+                # The variables of a variant get values only if it is run.
                 del known[count:]
         if layer.output.placeholder is None:
             raise NotTried("on other inputs it gives no tensor")

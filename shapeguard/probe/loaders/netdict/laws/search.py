@@ -44,11 +44,8 @@ def batch(layer: Any) -> Trial:
         return Trial("holds")
     if layer.layer_class in (*_CHANGE_THE_BATCH, *_CHANGE_THE_BEAM) or layer.search_choices or holds_layers(layer):
         raise NotTried("it is its job to change the batch")
-    return violated(
-        "its batch is not the common one of its dependencies",
-        f"dependencies: {'*'.join(wanted)}",
-        f"layer: {'*'.join(found or ['no batch info'])}",
-    )
+    results = f"dependencies: {'*'.join(wanted)}", f"layer: {'*'.join(found or ['no batch info'])}"
+    return violated("its batch is not the common one of its dependencies", *results)
 
 
 def _dependencies(layer: Any) -> list[Any]:
