@@ -293,7 +293,7 @@ def test_a_fault_of_our_seeding_or_observing_is_not_cached_or_recorded_as_the_co
     for name, (made, run) in {**OUR_FAULTS, "real": ("pass", "x = x[..., :5]")}.items():
         (work / f"{name}.config").write_text(PRELUDE + FAILS_IN.format(made=made, run=run))
     for built in (2 * len(OUR_FAULTS) + 2, len(OUR_FAULTS)):
-        result = sg.json("record", ".", "--rev", PINNED)
+        result = sg.json("record", *(path.name for path in work.glob("*.config")), "--rev", PINNED)
         cases = {case["config"].removesuffix(".config"): case for case in result.json["cases"]}
         assert result.code == 3 and result.err.startswith(f"building {built} cases")
         assert {name for name, case in cases.items() if not case["finished"]} == OUR_FAULTS.keys()
