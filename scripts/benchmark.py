@@ -35,7 +35,7 @@ Measure = tuple[float, float]
 
 
 def measure(command: str, folder: Path, expected: str = "") -> Measure:
-    # The shell stays, so that all that is measured are its children.
+    # Keep the shell as the parent, so that every measured process is its child.
     command += "; exit $?"
     environ = {**os.environ, "SHAPEGUARD_CACHE": str(folder / "cache"), "PYTHONDONTWRITEBYTECODE": ""}
     with (folder / "output").open("w") as output:

@@ -42,8 +42,8 @@ def laid_out(situation: Situation, layers: Net, axes: list[str], roles: tuple[st
     return dataclasses.replace(situation, data=data).config(layers)
 
 
-def behind(layers: Net, name: str, options: dict[str, Any], own: bool) -> Net:
-    """The layer reads its source, or else each of its other inputs, through one more layer."""
+def with_layer_in_front(layers: Net, name: str, options: dict[str, Any], own: bool) -> Net:
+    """Make the layer read its source, or else each of its other inputs, through one more layer."""
     layer, more = dict(layers[name]), {}
     for key, value in layers[name].items():
         if isinstance(value, str) and (key == "from" if own else key not in ("class", "from") and value in layers):
@@ -52,7 +52,7 @@ def behind(layers: Net, name: str, options: dict[str, Any], own: bool) -> Net:
 
 
 def trials(law: str, sample: Sample, place: str, name: str) -> Iterator[str]:
-    """Configs, of which one should show the violation."""
+    """Yield configs, of which one should show the violation."""
     situation, layers = SITUATIONS[place], sample.layers
     axes = {"two_dynamic": ["B", "T", "?", "F"], "feature_major": ["B", "F", "T"], "sparse": ["B", "T"]}.get(
         place, ["B", "T", "F"]
@@ -60,14 +60,16 @@ def trials(law: str, sample: Sample, place: str, name: str) -> Iterator[str]:
     roles = ("batch", "time", "feature")
     if law == "axis_order":
         for first, second in (("B", "F"), ("B", "T"), ("T", "dim:4")):
-            yield situation.config(behind(layers, name, {"class": "swap_axes", "axis1": first, "axis2": second}, True))
+            yield situation.config(
+                with_layer_in_front(layers, name, {"class": "swap_axes", "axis1": first, "axis2": second}, True)
+            )
         for order in (axes[::-1], ["B", axes[-1], *axes[1:-1]]):
             yield from (laid_out(situation, layers, order, named) for named in (roles, roles[:2]))
     elif law == "unrelated_dims":
         at = len(axes) - (axes[-1] == "F")
         for further in ("further", "?"):
             yield laid_out(situation, layers, [*axes[:at], further, *axes[at:]], roles)
-        wider = behind(layers, name, {"class": "expand_dims", "axis": "spatial", "dim": FURTHER}, False)
+        wider = with_layer_in_front(layers, name, {"class": "expand_dims", "axis": "spatial", "dim": FURTHER}, False)
         yield laid_out(situation, wider, [*axes[:at], "further", *axes[at:]], roles)
     elif law == "out_type":
         for option in ({"n_out": WRONG_SIZE}, {"out_type": {"dim": WRONG_SIZE}}):
@@ -82,7 +84,7 @@ def trials(law: str, sample: Sample, place: str, name: str) -> Iterator[str]:
 
 
 def facets(build: Build, name: str) -> tuple[list[str], list[str | None]]:
-    """A layer's dims, and those that have the roles."""
+    """Return a layer's dims, and which of them are its time and feature dims."""
     layers = {layer.name: layer for layer in build.snapshot.layers}
     layer, data = layers[name], layers["data:data"]
     time = data.axes[data.time_axis or 0]

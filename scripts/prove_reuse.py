@@ -1,4 +1,4 @@
-"""Hold the snapshots that a scan reuses against full builds of every commit, and time both with a cold cache.
+"""Compare the snapshots that a scan reuses with full builds of every commit, and time both with a cold cache.
 
     python scripts/prove_reuse.py CLONE LAST COUNT CONFIG...
 

@@ -32,7 +32,7 @@ def causes(changes: list[Object]) -> str:
 
 
 def score(clone: Path, case: Object, subject: list[str]) -> tuple[bool, str]:
-    """With no `subject`, the built-in corpus is used."""
+    """Run the case on `subject`, or without one on the built-in corpus."""
     if case["kind"] in (None, "order", "values", "lengths") and (subject or case["kind"] in ("values", "lengths")):
         subject = [*subject, "--values"]
     builtin = not subject or subject == ["--values"]

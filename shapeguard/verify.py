@@ -7,7 +7,7 @@ _ANY: Any = object()
 
 
 class OutShapeError(AssertionError):
-    """An output has other dims, or other roles, than its inputs and its signature call for."""
+    """An output's dims, or its feature or time dim, do not match its inputs and its signature."""
 
     def __init__(self, message: str, missing: Sequence[Any] = (), unexpected: Sequence[Any] = ()) -> None:
         super().__init__(message)

@@ -13,7 +13,7 @@ from shapeguard.probe.protocol.messages import Build
 from shapeguard.revisions.history import History
 from shapeguard.runner.runner import Runner
 
-# A config that tosses a coin passes with a chance of 1 in 4**repeats, so a quick one is built more often.
+# A config that picks one of two networks at random is missed once in 4**repeats, so a quick one is built more often.
 _MOST_REPEATS = 5
 _FEWEST_REPEATS = 2
 _SECONDS = 2.0

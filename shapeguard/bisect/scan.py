@@ -12,7 +12,7 @@ def scan(
     evidence: Evidence, commits: dict[Node, list[Node]], cases: Sequence[Case], selection: Selection
 ) -> list[TracedChanges]:
     """Return the changes at each of the `commits`, which are given oldest first, each with its parents."""
-    # Whether a case builds is known at more commits than what it builds to, so each has a timeline of its own.
+    # A commit at which a case fails has a build status but no layers, so the two are tracked separately.
     return [
         item
         for case in cases

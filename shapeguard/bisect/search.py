@@ -113,8 +113,8 @@ def _bisect(
     after = bad if inside.get(bad) == goods else history.bisect(goods, bad, logged)
     if found := _boundary_before(after, inside, judge, good, tuple(verdicts)):
         return found
-    # git takes the ancestors of a good commit for good, and one is not: a merge has brought back what another branch
-    # undid. On a single path there is no such gap.
+    # git assumes that the ancestors of a good commit are good. Here one is bad, because a merge has brought back what
+    # another branch undid. That cannot happen on a single path, so bisect one.
     path = history.path(goods[0], bad)
     line = dict(zip(history.line([history.revision(node) for node in path]), path, strict=True))
     first, *_, last = line
@@ -157,7 +157,7 @@ def _judge(evidence: Evidence, case: Case, key: ChangeKey, good: Node, bad: Node
         snapshot = evidence.snapshot(node, case)
         if snapshot is None or (snapshot.failure and not is_related(snapshot.failure, failure)):
             return "skip"
-        # A related failure with another message counts as building for now. The next round shows if the two adjoin.
+        # A related failure with a different message counts as building. The next round finds where that one starts.
         same = snapshot.failure == failure
         return "bad" if same == breaks else "good"
 

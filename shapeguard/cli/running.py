@@ -52,7 +52,7 @@ def report_failure(error: BaseException, words: list[str]) -> Exit:
     """Say why the command line `words` failed, on stderr and in the reports of `diff`, and return the exit code."""
     code, message = Exit.UNFINISHED, f"could not finish: {error}. Check the path, its permissions and the free space."
     if isinstance(error, SystemExit):
-        code, message = Exit.USAGE, "The command line is wrong. The log says how."
+        code, message = Exit.USAGE, "The command line is invalid. stderr has the details."
     elif isinstance(error, ShapeguardError):
         code, message = error.exit_code, str(error)
     elif not isinstance(error, OSError):
@@ -70,7 +70,7 @@ def report_failure(error: BaseException, words: list[str]) -> Exit:
     if output.report:
         with contextlib.suppress(UsageError, OSError):
             folder.write_failure(Path(output.report), message, code)
-    if output.format in report.READ_WITHOUT_STDERR:
+    if output.format in report.PRINT_FAILURES:
         print(report.render_failure(output.format, message, code))
     if "--git-bisect" in words:
         return Exit.SKIP if isinstance(error, UntestableError) else Exit.ABORT

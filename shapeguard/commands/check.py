@@ -1,4 +1,4 @@
-"""`check`: tries the laws on every layer."""
+"""`check`: tests every layer for laws, which are properties such as not depending on the order of its axes."""
 
 from shapeguard.commands.session import Session
 from shapeguard.commands.show import build_corpus

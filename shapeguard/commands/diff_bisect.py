@@ -58,7 +58,7 @@ def _bisect(session: Session, start: str | None, diff: Diff, comparisons: dict[C
             unexplained[case] = f"could not be bisected: it could not be built at {good.label}"
         elif any(selection.counts(change) and change.key not in shown for change in item.changes):
             unexplained[case] = (
-                f"differs from its golden also at {good.label}, where that was recorded: "
+                f"differs from its golden even at {good.label}, where it was recorded: "
                 "the config, the settings or the environment have changed"
             )
     if not any(end.status == "changed" for end in ends):

@@ -37,7 +37,7 @@ def run(session: Session, arguments: RecordArguments) -> Recording:
         if isinstance(outcome, Build):
             before = old.get(slot := goldens.slot(case))
             comparisons.append(compare_case(case, Build(before) if before else None, outcome, selection))
-            # The last digits of values differ between machines, and are no reason to touch a file.
+            # The last digits of values differ between machines, and alone do not justify rewriting a file.
             stays = before and not comparisons[-1].changes and _equal_but_for_numbers(before, outcome.snapshot)
             snapshots[slot] = before if stays else outcome.snapshot
     origin = Origin(revision.spec, session.resolver.stated_commit(revision), revision.versions)

@@ -18,7 +18,7 @@ def run(session: Session, arguments: UpgradeArguments) -> Upgrade:
     for case, start in builds.outcomes.items():
         if is_built(start):
             if not start.behavior_versions:
-                raise UsageError(f"{revision.label} does not list its behaviour versions. Give a later revision.")
+                raise UsageError(f"{revision.label} does not list its behavior versions. Give a later revision.")
             own[case], newest = start.behavior_versions
             required, versions = case.as_required(), range(own[case] + 1, newest + 1)
             later[case] = {number: required.with_overrides({"behavior_version": number}) for number in versions}

@@ -40,7 +40,7 @@ class Aligned:
         return pairs
 
     def role_moved(self, old: int | None, new: int | None) -> bool:
-        """Return whether a role went to another dim. Staying with a dim that changed its size is no move."""
+        """Return whether a role went to another dim. It has not if its dim only changed in size."""
         if old is None or new is None:
             return old != new
         return self.kept[old] != new if old in self.kept else new in self.kept.values()

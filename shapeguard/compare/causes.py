@@ -21,7 +21,7 @@ _PROJECTIONS = {"linear", "softmax", "rec", "rnn_cell", "conv", "transposed_conv
 
 
 @dataclass(frozen=True)
-class Finding:
+class LayerChange:
     """A change with its layer."""
 
     change: Change
@@ -48,7 +48,7 @@ def mark_effects(changes: list[Change], pair: SnapshotPair) -> list[Change]:
     findings = []
     for change in changes:
         name = change.layer or ""
-        findings.append(Finding(change, pair.layer(name), sorted(set(pair.sources(name))), pair.aligned.get(name)))
+        findings.append(LayerChange(change, pair.layer(name), sorted(set(pair.sources(name))), pair.aligned.get(name)))
     by_layer: dict[str, list[int]] = defaultdict(list)
     for index, finding in enumerate(findings):
         by_layer[finding.layer.name].append(index)
@@ -85,7 +85,7 @@ def mark_effects(changes: list[Change], pair: SnapshotPair) -> list[Change]:
     ]
 
 
-def _explainers(finding: Finding, findings: list[Finding], by_layer: dict[str, list[int]]) -> list[int]:
+def _explainers(finding: LayerChange, findings: list[LayerChange], by_layer: dict[str, list[int]]) -> list[int]:
     name = finding.layer.name
     found = [
         index for source in finding.sources for index in by_layer.get(source, ()) if _explains(findings[index], finding)
@@ -97,7 +97,7 @@ def _explainers(finding: Finding, findings: list[Finding], by_layer: dict[str, l
     return found
 
 
-def _explains(source: Finding, finding: Finding) -> bool:
+def _explains(source: LayerChange, finding: LayerChange) -> bool:
     upstream, kind = source.change.kind, finding.change.kind
     if upstream == "params" or kind == "layer":
         return False
@@ -133,12 +133,12 @@ def _explains_variable(upstream: Kind, one: Variable | None, other: Variable | N
     return upstream == "dtype" if one.dtype != other.dtype else upstream in _LAYOUT | {"sparse", "layer"}
 
 
-def _turns_sparse(finding: Finding) -> bool:
+def _turns_sparse(finding: LayerChange) -> bool:
     change = finding.change
     return change.kind == "sparse" and change.old.is_sparse != change.new.is_sparse
 
 
-def _chooses_size(finding: Finding, source: Finding) -> bool:
+def _chooses_size(finding: LayerChange, source: LayerChange) -> bool:
     """Return whether a layer with variables has a new feature size that it cannot have taken from the source."""
     pair = finding.pair
     if not pair or not source.pair or finding.change.kind != "dims" or not finding.layer.variables:

@@ -1,4 +1,4 @@
-"""Handles a module's further results and the arguments that it passes on. Their changes belong to the module."""
+"""Attributes changes in a module's extra outputs, and in the inputs that it passes to submodules, to that module."""
 
 import dataclasses
 
@@ -10,7 +10,7 @@ from shapeguard.probe.protocol.snapshot import Snapshot
 
 
 def without_one_sided_inputs(before: Snapshot, after: Snapshot) -> tuple[Snapshot, Snapshot]:
-    """Drop the arguments that only one side has, as their number is no change. Their readers get their sources."""
+    """Drop the arguments that only one side has, which is not a change. Layers that read one get its sources."""
     shared = {layer.name for layer in before.layers} & {layer.name for layer in after.layers}
 
     def stripped(snapshot: Snapshot) -> Snapshot:

@@ -18,7 +18,7 @@ _DEFAULT_TOLERANCE = Tolerance()
 
 
 def compare(before: Snapshot, after: Snapshot, tolerance: Tolerance = _DEFAULT_TOLERANCE) -> list[Change]:
-    """Return every change, in the order of the layers. Two failures are no change, whatever they say."""
+    """Return every change, in the order of the layers. A case that fails on both sides has none."""
     if before == after or (before.failure and after.failure):
         return []
     if failure := before.failure or after.failure:

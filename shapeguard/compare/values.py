@@ -39,7 +39,7 @@ def gaps(before: Snapshot, after: Snapshot, tolerance: Tolerance) -> list[Gap]:
 
 
 def _reseeded(pairs: Sequence[tuple[Layer, Layer]], tolerance: Tolerance) -> dict[str, str]:
-    """Return the layers that got other variables or draws, and all that they feed, each with the reason."""
+    """Return the layers whose variables or draws differ, and all downstream ones, each with the reason."""
     readers: dict[str, list[str]] = defaultdict(list)
     roots: dict[str, str] = {}
     varying: set[str] = set()
@@ -50,10 +50,10 @@ def _reseeded(pairs: Sequence[tuple[Layer, Layer]], tolerance: Tolerance) -> dic
             continue
         old, new = one.values.seeded, other.values.seeded
         if [name for name in old if name in new] != [name for name in new if name in old]:
-            roots[other.name] = f"{other.name} makes its variables in another order, so they got other values"
+            roots[other.name] = f"{other.name} creates its variables in a different order, which seeds them differently"
         if one.values.varies and other.values.varies:
             if varying.isdisjoint(other.sources) and _differ(one, other, tolerance):
-                roots[other.name] = f"{other.name} draws random numbers in Python, and got other ones"
+                roots[other.name] = f"{other.name} draws random numbers in Python, and the draws differ"
             varying.add(other.name)
     return {name: roots[root] for name, root in reached_from(roots, readers).items()}
 
@@ -86,7 +86,7 @@ def value_changes(pair: SnapshotPair, structural: Sequence[Change], tolerance: T
             if source in origins or (source in differing and _precedes(differing[source], difference, earlier)):
                 readers[source].append(name)
                 explained.add(name)
-    # Layers that no true root reaches explain each other all the way round a loop, so they come last.
+    # In a loop, changes can explain each other in a cycle with no outside cause. Those are taken as roots last.
     reached = reached_from([*origins, *(name for name in differing if name not in explained), *differing], readers)
     changes = []
     for name, difference in differing.items():

@@ -23,7 +23,7 @@ class Config:
     path: Path
     """The absolute path of the file."""
     optional: bool = False
-    """Whether it was found in a folder, and so is passed over if it is no network."""
+    """Whether it was found in a folder, and so is passed over if it defines no network."""
     loaders: tuple[str, ...] = ("netdict",)
     """The loaders that its text suggests, likeliest first. The probe corrects a wrong guess."""
     main_mode: Mode = "train"
@@ -32,7 +32,7 @@ class Config:
     import_paths: tuple[Path, ...] = ()
     epoch: int | None = None
     golden: str | None = None
-    """The name of its golden, for a config that is no file of the user's."""
+    """The name of its golden, for a config that shapeguard has generated."""
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ class LoaderInfo(NamedTuple):
     framework: str
     default_modes: Mapping[Mode, str]
     """Each with a word whose presence in a file suggests that the file has this mode."""
-    sign: str
+    code_pattern: str
     """A regex that suggests this loader if it matches a file's code."""
-    python_file: str
+    file_pattern: str
     """A regex that a Python file in a folder has to match in order to be loaded."""
 
 
@@ -34,7 +34,7 @@ LOADERS = {
         r"|\A(?=(?s:.*)^from \S+ import \*)(?s:.*)^network\b",
     ),
 }
-"""The first loader whose sign matches is tried first."""
+"""The first loader whose code pattern matches is tried first."""
 
 
 def install_command(executable: str, framework: str) -> str:

@@ -18,7 +18,7 @@ class LeftOut:
     """What a command found and did not build or compare."""
 
     no_network: list[str] = field(default_factory=list)
-    """Files in folders that are no network."""
+    """Files in folders that define no network."""
     no_framework: list[str] = field(default_factory=list)
     install_command: str = ""
     """Built-in configs whose framework is absent, and the command that installs it."""

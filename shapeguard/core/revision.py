@@ -1,4 +1,4 @@
-"""A revision: one version of what lies under a model."""
+"""A revision: one version of the packages that a model is built with, such as RETURNN, and their environment."""
 
 import re
 from collections.abc import Hashable

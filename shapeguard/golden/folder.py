@@ -52,7 +52,7 @@ class _Manifest(Struct, forbid_unknown_fields=True):
 class Goldens:
     def __init__(self, folder: Path) -> None:
         if folder.exists() and not folder.is_dir():
-            raise UsageError(f"{folder} is no folder. Give --golden the folder for the goldens.")
+            raise UsageError(f"{folder} is not a folder. Give --golden the folder for the goldens.")
         self.folder = folder
         self._absolute = absolute(folder)
         self._manifest = folder / MANIFEST
@@ -104,7 +104,7 @@ class Goldens:
         return {Slot(name, case): item for name in set(names) for case, item in self._load(name).items()}
 
     def salvage(self, names: Iterable[str]) -> dict[Slot, Snapshot]:
-        """Read goldens that are about to be replaced. A damaged one is no error here, and holds nothing."""
+        """Read goldens that are about to be replaced. A damaged one counts as empty here."""
         found: dict[Slot, Snapshot] = {}
         for name in set(names):
             with contextlib.suppress(UsageError):

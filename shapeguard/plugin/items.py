@@ -54,7 +54,7 @@ class CaseItem(pytest.Item):
         """Build the case. pytest counts an exception from here as an error, and not as a failure."""
         found = self.parent.result(self)
         if found is None:
-            pytest.skip("the file is no network")
+            pytest.skip("the file defines no network")
         if found.is_unfinished:
             self.parent.checker.fail_with_reason(found)
         self._found = found

@@ -23,7 +23,7 @@ class ProbeError(Exception):
 
 
 class NoSuchCase(ProbeError):
-    """An optional case does not exist: the file is no network, or it lacks the mode."""
+    """An optional case does not exist: the file defines no network, or it lacks the mode."""
 
 
 class MachineError(ProbeError):

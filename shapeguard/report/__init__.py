@@ -13,8 +13,8 @@ FORMATS = {
 }
 """For each module in `formats`, the commands that it has a function for."""
 
-READ_WITHOUT_STDERR = ("junit", "github", "html")
-"""The formats in which a failed `diff` prints its error too."""
+PRINT_FAILURES = ("junit", "github", "html")
+"""The formats that are read without stderr, so that a failed `diff` prints its error in them too."""
 
 
 def render(form: str, command: str, result: object, verbose: bool = False) -> str:

@@ -1,1 +1,1 @@
-"""What is particular to RETURNN: the built-in corpus, the fuzzer, the reducer, the laws and writing configs."""
+"""The host's tools for RETURNN configs: the built-in corpus, the fuzzer, the reducer, and the verdicts of `check`."""

@@ -14,7 +14,7 @@ from shapeguard.settings.project import Project
 
 
 def with_values_compared(trial: Trial, tolerance: Tolerance) -> Trial:
-    """Turn a trial that holds for the shapes into a violation if its variants gave other values than the first."""
+    """Turn a trial that holds for the shapes into a violation if a variant's values differ from the first's."""
     if not trial.variants:
         return trial
     first, *others = trial.variants

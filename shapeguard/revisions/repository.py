@@ -19,13 +19,13 @@ class Repository:
     def __init__(self, folder: Path, package: str = RETURNN) -> None:
         self._places = package, f"src/{package}"
         if not folder.is_dir():
-            raise UsageError(f"--repo {folder} is no folder. Give the path of a clone of {package}.")
+            raise UsageError(f"--repo {folder} is not a folder. Give the path of a clone of {package}.")
         self.git = Git(folder)
         try:
             common = os.fsdecode(self.git.raw("rev-parse", "--git-common-dir").rstrip(b"\n"))
         except GitError as error:
             raise UsageError(
-                f"{folder} is no git repository ({error.detail}). Give --repo a clone of {package}, "
+                f"{folder} is not a git repository ({error.detail}). Give --repo a clone of {package}, "
                 "or name releases as pypi:VERSION."
             ) from None
         self.git_folder = (folder / common).resolve()
@@ -61,7 +61,7 @@ class Repository:
         try:
             datetime.date.fromisoformat(day)
         except ValueError:
-            raise UsageError(f"{day} is no date. Write it as YEAR-MONTH-DAY.") from None
+            raise UsageError(f"{day} is not a date. Write it as YEAR-MONTH-DAY.") from None
         sha = self.git.maybe("rev-list", "-1", "--first-parent", f"--before={day} 23:59:59 +0000", "HEAD")
         if not sha:
             step = UNSHALLOW if self.is_shallow else "Give a later date."

@@ -88,7 +88,7 @@ class Resolver:
                 raise UsageError(f"--first-parent needs {good.label} to be an ancestor of {bad.label}. Leave it out.")
             nodes = history.line([history.revision(node) for node in history.path(start, end)])
             start, end = nodes[0], nodes[-1]
-        # An end that is no commit may differ from its commit, so it follows that commit as a step of its own.
+        # A release or a working tree may differ from its commit, so it follows that commit as a step of its own.
         if good.kind != "commit":
             (start,) = history.line([good], parent=start)
         if bad.kind != "commit":

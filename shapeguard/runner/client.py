@@ -27,7 +27,7 @@ _IDLE_REVISIONS = 4
 
 
 @dataclass(frozen=True)
-class Order:
+class BuildOrder:
     """One case at one revision."""
 
     environment: Environment
@@ -99,7 +99,7 @@ class LocalBuilder:
         for channel in (*self._idle.values(), *(server.control for server in self._servers.values())):
             channel.close()
 
-    def run(self, orders: Sequence[Order]) -> Iterator[tuple[int, Outcome]]:
+    def run(self, orders: Sequence[BuildOrder]) -> Iterator[tuple[int, Outcome]]:
         pending = {index: order.job.loader for index, order in enumerate(orders)}
         # Each round hands the cases whose loader was guessed wrongly on to the next.
         for _ in LOADERS:

@@ -11,7 +11,7 @@ from shapeguard.probe.protocol.environment import Environment
 from shapeguard.probe.protocol.messages import Limits, Outcome, Unfinished
 from shapeguard.revisions.environment import describe_environment
 from shapeguard.runner.cache import probe_digest
-from shapeguard.runner.client import LocalBuilder, Order
+from shapeguard.runner.client import BuildOrder, LocalBuilder
 from shapeguard.system.processes import ProcessGroup
 
 _this_thread = threading.local()
@@ -43,7 +43,7 @@ class ClusterBuilder:
     def close(self) -> None:
         self._client.close()
 
-    def run(self, orders: Sequence[Order]) -> Iterator[tuple[int, Outcome]]:
+    def run(self, orders: Sequence[BuildOrder]) -> Iterator[tuple[int, Outcome]]:
         """Submit a task for each order. dask moves those of a worker that dies, and waits while there is no worker."""
         from distributed import as_completed
 
@@ -67,14 +67,14 @@ class _Worker:
         self.builder = LocalBuilder(self.processes, setup.cache, setup.limits, verbose=False)
         self._checked: set[Environment] = set()
 
-    def check(self, order: Order) -> None:
+    def check(self, order: BuildOrder) -> None:
         """Raise unless the order's environment and files are the same here as on the host."""
         if (wanted := order.environment) not in self._checked:
             own = describe_environment(wanted.executable, self.processes)
             has_same_packages = own._replace(path=wanted.path, modules=wanted.modules) == wanted
             if not has_same_packages or probe_digest() != self.setup.probe_digest:
                 step = "Start it in the same environment."
-                raise UnfinishedError(f"a worker has other packages, or another shapeguard. {step}")
+                raise UnfinishedError(f"a worker's packages or its shapeguard differ from ours. {step}")
             self._checked.add(wanted)
         for path in (*(folder for _, folder in order.folders), order.job.config):
             if not Path(path).exists():
@@ -83,7 +83,7 @@ class _Worker:
                 )
 
 
-def _build(setup: _Setup, order: Order) -> Outcome:
+def _build(setup: _Setup, order: BuildOrder) -> Outcome:
     worker: _Worker | None = getattr(_this_thread, "worker", None)
     if worker is None or worker.setup != setup:
         if worker:

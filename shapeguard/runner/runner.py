@@ -14,7 +14,7 @@ from shapeguard.probe.protocol.messages import Build, Job, Outcome, Task, Unfini
 from shapeguard.revisions.environment import probe_variables
 from shapeguard.revisions.kinds import Workspace
 from shapeguard.runner.cache import Cache
-from shapeguard.runner.client import Order
+from shapeguard.runner.client import BuildOrder
 from shapeguard.runner.reuse import Reuse
 
 Wanted = Sequence[tuple[Revision, Iterable[Case]]]
@@ -39,7 +39,7 @@ class Builder(Protocol):
     def width(self) -> int:
         """How many cases it builds at a time."""
 
-    def run(self, orders: Sequence[Order]) -> Iterator[tuple[int, Outcome]]:
+    def run(self, orders: Sequence[BuildOrder]) -> Iterator[tuple[int, Outcome]]:
         """Yield one outcome for each order, after the order's index, as they arrive."""
 
     def close(self) -> None: ...
@@ -156,7 +156,7 @@ class Runner:
         for revision, case in missing:
             folders = tuple((item.name, str(self._workspace.trees.folder(item))) for item in revision.packages)
             traced = traces and revision.kind == "commit" and not case.attempt
-            orders.append(Order(revision.environment, folders, _job(revision, case, task, traced)))
+            orders.append(BuildOrder(revision.environment, folders, _job(revision, case, task, traced)))
         for index, outcome in self._builder().run(orders):
             revision, case = missing[index]
             if isinstance(outcome, Build):

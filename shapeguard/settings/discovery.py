@@ -96,7 +96,7 @@ def _configured(config: Config, settings: ConfigSettings, project: Project) -> C
     def folder(setting: str) -> Path:
         path = absolute(project.path(setting))
         if not path.is_dir():
-            raise UsageError(f"the settings in {project.folder} name {setting}, which is no folder. Correct them.")
+            raise UsageError(f"the settings in {project.folder} name {setting}, which is not a folder. Correct them.")
         return path
 
     workdir = folder(settings.workdir) if settings.workdir else None

@@ -13,7 +13,7 @@ from shapeguard.core.loaders import LOADERS
 CONFIG_PATTERNS = {
     ".config": r"\A\s*(#!|\{)|^(network|hidden_size|include|num_outputs|extern_data|backend)\b",
     ".json": r'(?s)"network"\s*:.*"(extern_data|num_outputs)"|"(extern_data|num_outputs)".*"network"',
-    ".py": "|".join([r"\A#!.*\b(c?rnn|returnn)\.py\b", *(loader.python_file for loader in LOADERS.values())]),
+    ".py": "|".join([r"\A#!.*\b(c?rnn|returnn)\.py\b", *(loader.file_pattern for loader in LOADERS.values())]),
 }
 """For each suffix, what a file in a folder has to match in order to be loaded. Loading a file runs it."""
 COMMENT_OR_STRING = (
@@ -36,7 +36,7 @@ def loaders_and_modes(text: str, overrides: Mapping[str, object]) -> tuple[tuple
     """Return the likely loaders and the default modes of the first of them, each likeliest first."""
     # Comments and prose can mention any name, so of the strings only single words are kept.
     code = re.sub(rf"""(?P<word>"\w+"|'\w+')|{COMMENT_OR_STRING}""", r"\g<word>", text, flags=re.DOTALL)
-    loaders = tuple(name for name, loader in LOADERS.items() if re.search(loader.sign, code, re.MULTILINE))[:1]
+    loaders = tuple(name for name, loader in LOADERS.items() if re.search(loader.code_pattern, code, re.MULTILINE))[:1]
     if not loaders:
         # A file that imports all its settings is most often the frontend's.
         is_frontend = re.search(r"^from \S+ import \*", code, re.MULTILINE) or overrides.get("backend") == "torch"

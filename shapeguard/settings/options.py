@@ -26,7 +26,7 @@ class ConfigOptions(Declared):
         Mapping[str, object], Flag("--set KEY=VALUE", OVERRIDES, "Override a config's value, as ++KEY VALUE does.")
     ] = field(default_factory=dict)
     epoch: Annotated[int | None, Flag("--epoch N", COUNT, "This epoch's network, not the final one.")] = None
-    values: Annotated[bool | None, Flag("--values", SWITCH, "Run the networks, for their numbers and lengths.")] = None
+    values: Annotated[bool | None, Flag("--values", SWITCH, "Run the networks; compare values and lengths.")] = None
 
     def updated(self, other: "ConfigOptions") -> Self:
         """Return these options with those that `other` sets in their place."""
@@ -53,8 +53,8 @@ class ProjectOptions(ResultOptions):
     """All options that the settings can give."""
 
     jobs: Annotated[int | None, Flag("--jobs -j N", COUNT, "Cases at a time. Default: the number of cores.")] = None
-    timeout: Annotated[float | None, Flag("--timeout S", POSITIVE, "Seconds for one case.", 600)] = None
-    memory: Annotated[float | None, Flag("--memory GIB", POSITIVE, "Memory for one case.", 16)] = None
+    timeout: Annotated[float | None, Flag("--timeout S", POSITIVE, "Time limit for one case.", 600)] = None
+    memory: Annotated[float | None, Flag("--memory GIB", POSITIVE, "Memory limit for one case.", 16)] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +75,7 @@ Rev = Annotated[str | None, Flag("--rev REV", TEXT, f"{_REVISION} Default: workt
 Good = Annotated[str, Flag("GOOD", TEXT, f"The older end. {_REVISION}")]
 Bad = Annotated[str, Flag("BAD", TEXT, "The newer end.")]
 Golden = Annotated[Path | str | None, Flag("--golden DIR", PATH, "The folder of goldens. Default: golden.")]
-Strict = Annotated[bool | None, Flag("--strict", SWITCH, "Count notices too.")]
+Strict = Annotated[bool | None, Flag("--strict", SWITCH, "Also count axis order and the identity of static dims.")]
 OnlyLayer = Annotated[str | None, Flag("--layer NAME", TEXT, "Count only changes in this layer.")]
 OnlyKind = Annotated[
     Kind | None, Flag("--kind KIND", rules.one_of(KINDS), f"Count only changes of this kind: {', '.join(KINDS)}.")
@@ -156,7 +156,7 @@ class ShowArguments(Declared):
 
 @dataclass(frozen=True)
 class CheckArguments(Declared):
-    """Test every layer against the laws, at one revision."""
+    """Test every layer for laws, such as not depending on the order of its axes."""
 
     configs: Configs = ()
     _: KW_ONLY
@@ -175,7 +175,9 @@ class FuzzArguments(Declared):
         int | None, Flag("--examples N", COUNT, f"Networks to try. Default: {DEFAULT_EXAMPLES}, without --time.")
     ] = None
     time: Annotated[float | None, Flag("--time S", POSITIVE, "Seconds to search.")] = None
-    layer_class: Annotated[Sequence[str], Flag("--layer-class CLASS", list_of(TEXT), "Aim at this; repeatable.")] = ()
+    layer_class: Annotated[
+        Sequence[str], Flag("--layer-class CLASS", list_of(TEXT), "The last layer; repeatable.")
+    ] = ()
     out: Annotated[Path | str, Flag("--out DIR", PATH, "The folder for the configs. Default: fuzz.")] = "fuzz"
     strict: Strict = None
 

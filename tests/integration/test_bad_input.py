@@ -43,9 +43,9 @@ def test_bad_usage_gets_the_cause_and_the_next_step(sg, history, arguments, word
     assert_refused(sg(*arguments, "--repo", history.path), *words)
 
 
-def test_a_folder_that_is_no_repository(sg, work):
-    assert_refused(sg("bisect", "a", "b", SPLIT), "no git repository", "--repo")
-    assert_refused(sg("bisect", "a", "b", SPLIT, "--repo", work), "no git repository")
+def test_a_folder_that_is_not_a_repository(sg, work):
+    assert_refused(sg("bisect", "a", "b", SPLIT), "not a git repository", "--repo")
+    assert_refused(sg("bisect", "a", "b", SPLIT, "--repo", work), "not a git repository")
     assert_refused(sg("show", SPLIT), "not installed", "pypi:latest")
 
 

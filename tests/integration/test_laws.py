@@ -115,7 +115,7 @@ def test_layers_in_a_loop_are_tried_and_what_cannot_be_is_counted(checked):
     assert {checked["output/count", "axis_order"], checked["output/output", "beam"]} == {"not_tried"}
 
 
-def test_naming_the_dims_keeps_the_laws(sg):
+def test_layers_with_explicit_dims_satisfy_the_laws(sg):
     result = sg.json("check", CONFIGS / "laws.config", "--rev", PINNED)
     found = outcomes(result)
     assert found["conv2d_implicit", "axis_order"] == found["conv1d_implicit", "unrelated_dims"] == "violations"

@@ -67,7 +67,7 @@ def test_the_reference_case_reads_as_designed(sg, history):
     assert all(line.startswith("building ") for line in result.err.splitlines())
 
 
-def test_one_cause_in_many_configs_is_told_once(sg, work):
+def test_one_cause_in_many_configs_is_reported_once(sg, work):
     for index in range(9):
         shutil.copy(SPLIT, work / f"copy{index}.config")
     out = sg("diff", ".", "--base", f"pypi:{BEFORE}", "--rev", f"pypi:{AFTER}").out

@@ -128,7 +128,7 @@ def test_the_cause_is_the_first_layer_that_differs_on_equal_inputs(compared, nam
 
 
 @pytest.mark.parametrize("name", ["padding", "random", "python_draw", "idle"])
-def test_padding_and_chance_raise_no_alarm(compared, name):
+def test_padding_and_random_ops_cause_no_false_change(compared, name):
     assert (compared[name]["status"], compared[name]["changes"]) == ("same", [])
     unrun = {item["layer"] for item in compared[name]["not_run"]}
     expected = {"idle": {"output/true_layer", "output/true_layer/output"}}
@@ -209,7 +209,7 @@ def steps(sg, config, *flags):
     return result.code, {step["to"]: step for step in case["steps"]}
 
 
-def test_upgrade_tells_each_step(sg, work):
+def test_upgrade_reports_each_version(sg, work):
     network = {
         "conv": {"class": "conv", "from": "data", "filter_size": (3,), "padding": "same", "n_out": 4},
         "norm": {"class": "batch_norm", "from": "conv", "masked_time": True},

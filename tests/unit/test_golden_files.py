@@ -66,7 +66,7 @@ def test_a_field_that_is_missing_unknown_or_of_another_type_is_refused(old, new)
         text.parse(Path("a.golden"), content.replace(old, new))
 
 
-def test_goldens_of_a_released_format_open_whole():
+def test_goldens_of_a_released_format_load_without_loss():
     """These files stay as they are when the format moves on."""
     goldens = Goldens(CONFIGS.parent / "format1")
     snapshots = goldens.read(goldens.names())

@@ -30,7 +30,7 @@ def test_a_signature_counts_a_dim_as_often_as_a_tensor_has_it():
 
 
 @pytest.mark.parametrize("error", [KeyError("x"), SystemExit(0), FileNotFoundError(errno.ENOENT, "absent")])
-def test_an_exception_in_the_configs_code_is_the_configs(error):
+def test_an_exception_in_the_configs_code_is_a_failure_of_the_config(error):
     with pytest.raises(failure.ConfigFailure) as caught, failure.config_code(lambda frame: frame.f_locals.get("name")):
         name = "output"
         raise error

@@ -24,7 +24,7 @@ F, REWORDED, OTHER = failed("ValueError: a"), failed("TypeError: b"), failed("Ke
         pytest.param([F, F, OK, *[REWORDED] * 5, OK], [(2,)], id="a fix"),
     ],
 )
-def test_hard_lines(tmp_path, snapshots, expected):
+def test_difficult_linear_histories(tmp_path, snapshots, expected):
     assert sorted(candidates for _, candidates in World(tmp_path, snapshots).search()) == expected
 
 

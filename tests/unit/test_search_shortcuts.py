@@ -20,7 +20,7 @@ from shapeguard.runner.outline import may_matter
         ("@a\n\ndef idle():\n    pass\n", "@b\n\ndef idle():\n    pass\n"),
     ],
 )
-def test_what_shows_without_a_call_matters(old, new):
+def test_an_edit_outside_the_executed_function_bodies_can_force_a_build(old, new):
     assert may_matter(old.encode(), new.encode(), [])
 
 

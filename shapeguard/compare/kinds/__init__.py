@@ -1,1 +1,1 @@
-"""Finds structural changes. Every module here is used, and has `find(pair: SnapshotPair) -> Iterator[Change]`."""
+"""Finds structural changes. Each module here is imported automatically, and has `find(pair) -> Iterator[Change]`."""

@@ -1,1 +1,1 @@
-"""The numbers that a case runs on, and the fingerprints of those that it gives."""
+"""Makes seeded inputs and variables, and computes fingerprints of the layers' outputs."""

@@ -85,7 +85,7 @@ class VariableSpec:
     layer: str
     shape: Sequence[int]
     sizes: tuple[int, ...]
-    """The sizes by which it is told from the layer's other variables."""
+    """The sizes that distinguish it from the layer's other variables."""
     is_scale: bool
     deviation: float | None
     """The standard deviation of a matrix. None gives values near 0 for a bias, or near 1 for a scale or a variance."""

@@ -39,11 +39,11 @@ class Job:
     epoch: int | None = None
     values: bool = False
     optional_config: bool = False
-    """Whether to pass the case over if the file is no network."""
+    """Whether to pass the case over if the file defines no network."""
     optional_mode: bool = False
     """Whether to pass the case over if the config lacks the mode."""
     main_mode: str = "train"
-    """The mode that is never passed over for a config that fails before it shows which modes it has."""
+    """The mode in which a failure is reported, if the config fails before its modes are known."""
     traced: bool = False
     """Whether to record the build's footprint."""
 

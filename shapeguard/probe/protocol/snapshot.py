@@ -152,7 +152,7 @@ class Layer:
     positional: bool = False
     """Whether the tensor has no dim tags, so that only the order of its axes gives them their meaning."""
     part_of: str | None = None
-    """The parent layer, if this is one of its further results or an argument that it passes to another module."""
+    """The parent layer, if this is one of its extra outputs or an argument that it passes to another module."""
     is_input: bool = False
     values: Values | None = None
     not_run: NotRun | None = None
@@ -178,7 +178,7 @@ class Failure:
     """The exception's type and the start of its message."""
     layer: str | None = None
     passed_over: bool = False
-    """Whether the case was optional and does not exist: the file is no network, or it lacks the mode."""
+    """Whether the case was optional and does not exist: the file defines no network, or it lacks the mode."""
     exception: str | None = field(default=None, compare=False)
     """The name of the exception's class."""
 

@@ -28,7 +28,7 @@ from . import bytecode, case, forks
 
 def main(cache: str, framework: str, loader_name: str, *folders: str) -> None:
     """Serve until the host closes stdin. The `folders` are byte-compiled while the framework is imported."""
-    # Configs get no end of the protocol as a standard stream.
+    # Move the host's socket off stdin, so that a config cannot read from it.
     host = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     _raise_limits()

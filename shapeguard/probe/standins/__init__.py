@@ -1,4 +1,4 @@
-"""Provides stand-ins: replacements for things that a config or an old revision needs and this machine lacks."""
+"""Shared tools for stand-ins: stubs that loaders and frameworks install for what a config needs and we lack."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ def select(part: str, cache: Path) -> Iterator[tuple[Config, Mode | None]]:
     chosen = {name: item for name, item in texts().items() if is_in_builtin_part(name, part)}
     if not chosen:
         raise UsageError(
-            f"{part} is no part of the built-in corpus. Try builtin:models, builtin:frontend or builtin:layers/CLASS."
+            f"{part} is not in the built-in corpus. Try builtin:models, builtin:frontend or builtin:layers/CLASS."
         )
     for name, (text, mode) in chosen.items():
         path = generated_config(text, cache / "corpus", "builtin.config").path

@@ -61,7 +61,7 @@ class Reducer:
         return draft if smaller == draft else self._shrink(smaller)
 
     def _drop(self, draft: Draft, places: list[Place]) -> Draft:
-        """Remove places of which each can go alone: all at once if that works, or else by halves."""
+        """Remove layers or options that can each be removed singly: all at once if that works, or else by halves."""
         if places and self._passing([smaller := draft.without(places)]):
             return smaller
         middle = len(places) // 2
@@ -77,7 +77,7 @@ class Reducer:
         return list(cases)
 
     def _shows(self, draft: Draft, before: Outcome, after: Outcome, exact: bool) -> bool:
-        """Return whether a draft shows the change. Across more than the culprit, only the kind has to match."""
+        """Return whether a draft shows the change. Over a range wider than the culprit, only the kind counts."""
         if not isinstance(before, Build) or not isinstance(after, Build):
             return False
         wanted, changes = self.change, compare(before.snapshot, after.snapshot, self.tolerance)
@@ -94,7 +94,7 @@ class Reducer:
 
 
 def _essence(value: object) -> object:
-    """Return the part of a change's value that a draft keeps. A draft has other names, and runs on other numbers."""
+    """Return the part of a change's value that a draft keeps. Names and numbers differ in a draft."""
     match value:
         case BuildState(failure):
             return failure and failure.exception

@@ -42,7 +42,7 @@ class Workspace:
     def require_repository(self, purpose: str) -> Repository:
         if not self.repository:
             raise UsageError(
-                f"cannot resolve {purpose}: {Path.cwd()} is no git repository of {display_name(self.package)}. "
+                f"cannot resolve {purpose}: {Path.cwd()} is not a git repository of {display_name(self.package)}. "
                 "Give a clone with --repo DIR, or name releases as pypi:VERSION."
             )
         return self.repository

@@ -31,7 +31,7 @@ class Releases(RevisionKind):
         try:
             return self._release(self._versions[-1] if name == "pypi:latest" else Version(name.removeprefix("pypi:")))
         except InvalidVersion:
-            raise UsageError(f"{name} is no version. Write pypi:1.20210922.145802 or pypi:latest.") from None
+            raise UsageError(f"{name} is not a version. Write pypi:1.20210922.145802 or pypi:latest.") from None
 
     def between(self, good: Revision, bad: Revision) -> list[Revision] | None:
         if not good.release or not bad.release:

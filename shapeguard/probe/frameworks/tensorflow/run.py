@@ -44,7 +44,7 @@ class Run:
         tensors = [self._replaced.get(id(tensor), tensor) for tensor in tensors]
         context = graph.context_of(tensors[0])
         if not all(graph.reaches(tensors[0], tensor) for tensor in tensors):
-            self._not_run[key] = NotRun("hidden", "it lies in a function, or has its lengths in another loop")
+            self._not_run[key] = NotRun("hidden", "it is inside a tf.function, or its lengths are in another loop")
             return None
         self._order[key] = tensors
         if context is None:
@@ -52,7 +52,7 @@ class Run:
             return None
         readings = graph.tap(tensors, context)
         if readings is None:
-            self._not_run[key] = NotRun("hidden", "its branch computes nothing else")
+            self._not_run[key] = NotRun("hidden", "its cond branch has no result to attach a read to")
         else:
             self._taps[key] = readings, _ends(context)
         return context.GetWhileContext()

@@ -65,7 +65,7 @@ class Adapter:
         raise TypeError("plain tensors have no dim tags")
 
     def contents(self, value: Any) -> Any:
-        """Return a container's items as a dict, list or tuple. Any other result means that it is no container."""
+        """Return a container's items as a dict, list or tuple. Any other result means it is not a container."""
         if dataclasses.is_dataclass(value):
             return {item.name: getattr(value, item.name, None) for item in dataclasses.fields(value)}
         return value

@@ -1,4 +1,4 @@
-"""Loads a RETURNN config that has `get_model`, whose modules are the frontend's or plain PyTorch's."""
+"""Loads a RETURNN config whose `get_model` returns a module of `returnn.frontend` (the frontend) or of PyTorch."""
 
 from __future__ import annotations
 

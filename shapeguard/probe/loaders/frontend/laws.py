@@ -56,7 +56,7 @@ class _RepeatedCall:
         self.values, self._adapter, self._call = values, adapter, call
         self.inputs = [tensor for tensor, _ in call.inputs.values()]
         if not call.arguments or not self.inputs or not all(isinstance(item, Tensor) for item in self.inputs):
-            raise NotTried("it is no call of a module on tensors with dim tags")
+            raise NotTried("it is not a call of a module on tensors with dim tags")
         self._dims = [dim for tensor in self.inputs for dim in tensor.dims]
         control = self.run(lambda tensor: tensor)
         if isinstance(control, str) or not control.outputs:

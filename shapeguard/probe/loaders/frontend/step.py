@@ -37,7 +37,7 @@ class EngineStep:
         device = {"device": "cpu"} if takes_all else eras.accepted(get_model, device="cpu")
         model = get_model(epoch=self._epoch, step=_STEP, **device)
         if not isinstance(model, (torch.nn.Module, rf.Module)):
-            raise failure.ProbeError(f"get_model returned {type(model).__name__}, and no module")
+            raise failure.ProbeError(f"get_model returned {type(model).__name__} instead of a module")
         return model
 
     def make_batch(self, frames: Sequence[int], train_flag: bool) -> dict[str, Any]:

@@ -50,7 +50,7 @@ class Loader(ReturnnLoader):
                 raise failure.NoSuchCase("defines no network")
             net_dict = loaded.net_dict(job.epoch)
             if self.lacks_optional_mode():
-                raise failure.NoSuchCase(f"the network has no use for the mode {job.mode}")
+                raise failure.NoSuchCase(f"the mode {job.mode} does not apply to this network")
         exported = export.network(loaded.config, net_dict) if job.task == "export" else None
         loaded.watch_reads()
         with failure.config_code(eras.layer_under_construction):

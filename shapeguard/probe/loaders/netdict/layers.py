@@ -74,7 +74,7 @@ def owners(walk: Walk, *, unsaved: bool = False) -> list[tuple[str, Any]]:
         left_out = {id(variable) for variable, saved in layer.saveable_param_replace.items() if saved is None}
         for variable in layer.params.values():
             if unsaved or id(variable) not in left_out:
-                # The keys of `params` are bookkeeping, and drift.
+                # The keys of `params` change between revisions, while the saved names stay.
                 found.setdefault(variable.name.rpartition(":")[0], (name, variable))
     return [found[saved_as] for saved_as in sorted(found)]
 

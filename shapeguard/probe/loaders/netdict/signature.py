@@ -21,7 +21,7 @@ def layers_in(values: list[Any]) -> Iterator[Any]:
 
 
 def inputs_of(options: dict[str, Any]) -> list[Any]:
-    """Return the layers among a layer's options, sources first. Its targets and its own previous step are no inputs."""
+    """Return the layers among a layer's options, sources first. Targets and its own previous step are left out."""
     sources = options.get("sources") or ()
     found = {id(layer): layer for layer in layers_in([sources, *(options[key] for key in options if is_option(key))])}
     return sorted(found.values(), key=lambda layer: all(layer is not source for source in sources))

@@ -47,7 +47,7 @@ class Walk:
         return set(self.sources[name]) - self._previous.get(name, set())
 
     def _add_net(self, net: Any, prefix: str, real: Collection[str] | None = None) -> None:
-        """Add a net's layers, or only the `real` ones: a loop's three nets hold views of each other's (000833165)."""
+        """Add a net's layers, or only the `real` ones. Since commit 000833165 a loop's nets hold each other's too."""
         if net is None or id(net) in self._prefixes:
             return
         self._prefixes[id(net)] = prefix

@@ -1,4 +1,4 @@
-"""What the two loaders of RETURNN configs share: reading the config, stand-ins for its cluster, and RETURNN's eras."""
+"""The base of the `netdict` and `frontend` loaders. It reads a RETURNN config at any revision, without its data."""
 
 from __future__ import annotations
 

@@ -134,7 +134,7 @@ def _library(compiler: Any, cache: str) -> str:
     flags += [f"-I{path}" for path in compiler.options.get("include_paths", ())]
     libraries = tf.sysconfig.get_link_flags()
     stem = _stem(cache, code, _BLAS, flags, tf.__version__)
-    # Any compiler's library will do, but another compiler may not share an error.
+    # A library is reused whichever compiler made it, but a cached error only with the same compiler.
     error = f"{stem}.{int(os.stat(program).st_mtime)}.{os.stat(program).st_size}.error"
     with _locked(stem):
         if not os.path.exists(stem + ".so") and not os.path.exists(error):

@@ -72,7 +72,7 @@ class LoadedConfig:
         else:
             net_dict = network_json_from_config(config)
         if not isinstance(net_dict, dict):
-            raise ProbeError(f"get_network returned {type(net_dict).__name__}, and no dict")
+            raise ProbeError(f"get_network returned {type(net_dict).__name__} instead of a dict")
         config.update(net_dict.get("#config", {}))
         self.can_search = _has_choice(net_dict)
         return net_dict

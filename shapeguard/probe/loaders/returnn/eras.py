@@ -1,4 +1,4 @@
-"""Hides what differs between RETURNN's eras. It looks at the objects, and never at a date or version."""
+"""Hides the differences between RETURNN's old and new APIs. It looks at the objects, and never at a date or version."""
 
 from __future__ import annotations
 

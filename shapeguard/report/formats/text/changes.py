@@ -24,11 +24,11 @@ def record(result: Recording, verbose: bool) -> str:
     lists = {
         "New": new,
         "Changed": [label for label, _ in changed],
-        "Recorded without the values that they had": [case.label for case in result.without_values],
+        "Values were dropped from these goldens": [case.label for case in result.without_values],
         "Removed, as their config is gone": result.pruned,
         "Goldens whose config is gone, which --prune removes": result.orphans,
     }
-    ending = [total + (f"; {failures} as not building (-v gives tracebacks)." if failures else ".")]
+    ending = [total + (f"; {failures} failed to build (-v gives tracebacks)." if failures else ".")]
     ending += [f"{what}: {listing(names, most)}." for what, names in lists.items() if names]
     if written and not new and not changed:
         ending.append("No layer has changed.")
@@ -74,7 +74,7 @@ def fuzz(result: Fuzzing, verbose: bool) -> str:
     if partial := sum(item.status == "partial" for item in tried):
         ending.append(f"{counted(partial, 'network')} had layers that were not run.")
     if result.favoured:
-        ending.append(f"Favoured, as their code differs: {listing(result.favoured, 2 * most)}.")
+        ending.append(f"Tried more often, as their code differs: {listing(result.favoured, 2 * most)}.")
     if not result.finds:
         ending += sentences.values_note(item.case for item in tried)
     return join(*blocks, cut(failures, most), ending)

@@ -74,7 +74,7 @@ SAMPLES = [
     sample("synthetic_gradient", FRAMEWISE, gradient="y", given=PROJECTED),
     sample("tikhonov_regularization", FRAMEWISE),
     sample("weighted_sum", SEQUENCE, axes="F"),
-    # These pass their input on, and act on the side.
+    # These pass their input on, and have only side effects.
     sample("hdf_dump", FEW + " versioned sparse", filename="dump.hdf"),
     sample("image_summary", "two_dynamic"),
     sample("print", FRAMEWISE + " sparse"),

@@ -1,4 +1,4 @@
-"""Tries the laws on each layer of a built network. docs/laws.md states them."""
+"""Tests each built layer for laws, such as not depending on the order of its axes. docs/laws.md lists them."""
 
 from __future__ import annotations
 

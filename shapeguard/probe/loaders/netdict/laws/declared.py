@@ -22,7 +22,7 @@ def output(layer: Any, holder: Any) -> Trial:
     if in_loop and (template := TensorType.of(holder.cell.layer_data_templates[layer.name].output)) != built:
         return violated("the loop's template of it is not the real layer", f"template: {template}", f"built: {built}")
     if holds_layers(layer):
-        raise NotTried("it declares what its inner layers do, which are tried themselves")
+        raise NotTried("its output comes from inner layers, which are tried separately")
     options = {key: value for key, value in layer.kwargs.items() if key != "output"}
     try:
         with in_context_of(layer), layer.network.register_network_scope():
@@ -37,7 +37,7 @@ def output(layer: Any, holder: Any) -> Trial:
     # A loop gives its time dim the role afterwards, in the layers that it has moved out and in their inputs.
     moved_out = cell is not None and not in_loop
     if declared.without_layout() != built.without_layout() if moved_out else declared != built:
-        return violated("it builds another output than it declares", *results)
+        return violated("its output differs from the one it declares", *results)
     known = {key for item in inputs for key in eras.dim_keys(item) if not moved_out} - {None}
     for axis, (one, other) in enumerate(zip(eras.dim_keys(data), eras.dim_keys(layer.output))):
         if built.shape.sizes[axis] is None and one in known and one != other:
@@ -58,7 +58,7 @@ def at_run_time(data: Any, found: list[tuple[Any, dict[int, Any]]] | NotRun | No
         fits = array.ndim == len(sizes) and all(size in (None, real) for size, real in zip(sizes, array.shape))
         real = f"run: {list(array.shape)} {dtype}"
         if not fits or dtype != data.dtype:
-            message = f"on a batch of {seeded.BATCH} it gives another tensor than it declares"
+            message = f"on a batch of {seeded.BATCH} its tensor differs from the one it declares"
             return violated(message, f"declared: {TensorType.of(data)}", real)
         for axis, sequence in lengths.items():
             if sequence.size and not 0 <= sequence.min() <= sequence.max() <= array.shape[axis]:

@@ -100,7 +100,7 @@ class LayerRebuilder:
     def _control(self) -> Variant | str:
         layer = self.layer
         if holds_layers(layer):
-            return "it holds layers, which are tried themselves"
+            return "it holds layers, which are tried separately"
         if layer.rec_vars_outputs or layer.search_choices:
             return "it keeps a state from step to step, or makes a search's choices"
         if any(item.output.placeholder is None for item in (layer, *self.inputs)):
@@ -109,7 +109,7 @@ class LayerRebuilder:
             control = self.build()
         except Rejected as error:
             return f"it cannot be built a second time: {error}"
-        return control if control.type == TensorType.of(layer.output) else "it builds to something else a second time"
+        return control if control.type == TensorType.of(layer.output) else "rebuilding it gives a different output"
 
     def control(self) -> Variant:
         """Return the layer rebuilt without any alteration, which the other variants are compared with."""
