@@ -1,7 +1,7 @@
 """Runs one command and prints its result. Errors become messages and exit codes here, and nowhere else."""
 
-import argparse
 import contextlib
+import itertools
 import sys
 import traceback
 from pathlib import Path
@@ -20,7 +20,7 @@ from shapeguard.settings.options import COMMANDS, Options
 
 def run(command: str, texts: dict[str, Any]) -> Exit:
     form, report_folder = str(texts["form"]), texts.get("report")
-    if report_folder:
+    if report_folder is not None:
         folder.write_failure(Path(report_folder), "The run was interrupted, or has not ended yet.", Exit.UNFINISHED)
     options, arguments = Options(**flags.parse(Options, texts)), flags.parse(COMMANDS[command], texts)
     if (command, form) == ("bisect", "markdown"):
@@ -28,7 +28,7 @@ def run(command: str, texts: dict[str, Any]) -> Exit:
     with progress_display(plain=options.verbose) as progress, Guard(options, progress) as guard:
         result = getattr(guard, command)(**arguments)
     print(report.render(form, command, result, options.verbose))
-    if report_folder:
+    if report_folder is not None:
         folder.write(Path(report_folder), result)
     if isinstance(result, Bisection) and result.unwritten_log:
         _note(f"{result.unwritten_log} is not written, as no culprit is a commit.")
@@ -60,21 +60,22 @@ def report_failure(error: BaseException, words: list[str]) -> Exit:
         message = "this is a fault in shapeguard. Please report it with the traceback."
     if not isinstance(error, SystemExit):
         _note(f"error: {message}")
-    if words[:1] != ["diff"]:
-        return code
-    # These flags are read again, leniently, as the command line may be one that typer has refused.
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    for flag in ("--report", "--format"):
-        parser.add_argument(flag, nargs="?")
-    output, _ = parser.parse_known_args(words)
-    if output.report:
+    # These flags are read again, as the command line may be one that typer has refused.
+    report_folder, form = (_diff_flag(flag, words) for flag in ("--report", "--format"))
+    if report_folder is not None:
         with contextlib.suppress(UsageError, OSError):
-            folder.write_failure(Path(output.report), message, code)
-    if output.format in report.PRINT_FAILURES:
-        print(report.render_failure(output.format, message, code))
+            folder.write_failure(Path(report_folder), message, code)
+    if form and form in report.PRINT_FAILURES:
+        print(report.render_failure(form, message, code))
     if "--git-bisect" in words:
         return Exit.SKIP if isinstance(error, UntestableError) else Exit.ABORT
     return code
+
+
+def _diff_flag(flag: str, words: list[str]) -> str | None:
+    split = [part for word in words for part in (word.split("=", 1) if word.startswith(flag + "=") else [word])]
+    values = [value for name, value in itertools.pairwise(split) if name == flag]
+    return values[-1] if values and words[0] == "diff" else None
 
 
 def _note(message: str) -> None:

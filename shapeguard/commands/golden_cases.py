@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from shapeguard.commands.session import Session
-from shapeguard.core.case import MODES, Case, is_in_builtin_part
+from shapeguard.core.case import MODES, Case, grouped_by_config, is_in_builtin_part
 from shapeguard.core.comparison import Comparison
 from shapeguard.core.revision import Revision
 from shapeguard.golden.folder import Goldens, Slot
@@ -39,7 +39,7 @@ def with_recorded_modes(cases: list[Case], goldens: Goldens, recorded: Collectio
         for mode in (MODES if case.optional else ())
         if (case.config, mode) not in listed and Slot(goldens.slot(case).name, mode) in recorded
     }
-    return [*cases, *added.values()]
+    return grouped_by_config([*cases, *added.values()])
 
 
 def in_other_modes(cases: Iterable[Case], goldens: Goldens, recorded: Collection[Slot]) -> set[Case]:

@@ -3,15 +3,15 @@
 import contextlib
 import functools
 import os
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from shapeguard.core.case import MODES, Case, Config
+from shapeguard.core.case import Case, grouped_by_config
 from shapeguard.core.change import Selection
 from shapeguard.core.comparison import is_passed_over
 from shapeguard.core.kinds import Kind, Tolerance
+from shapeguard.core.loaders import LOADERS
 from shapeguard.core.revision import RETURNN, Revision
 from shapeguard.golden.folder import Goldens
 from shapeguard.probe.protocol.messages import Build, Limits, Outcome, Task, Unfinished
@@ -40,7 +40,7 @@ class Session:
         self.drafts = self.cache / "drafts"
         self.options = options = self.project.complete(given)
         """The `given` options, completed from the settings and the defaults."""
-        self.limits = Limits(options.jobs or _cores(), float(options.timeout or 0), float(options.memory or 0))
+        self.limits = Limits(int(options.jobs or _cores()), float(options.timeout or 0), float(options.memory or 0))
         self._cache_limit, package = eviction.limit(), options.package or RETURNN
         with contextlib.ExitStack() as resources:
             processes = resources.enter_context(contextlib.closing(ProcessGroup()))
@@ -91,18 +91,16 @@ class Session:
 
 
 def with_missed_modes(cases: list[Case], outcomes: Iterable[tuple[Case, Outcome]]) -> list[Case]:
-    """Add the default modes that a config's builds report and that its text did not suggest."""
-    by_config: dict[Config, dict[str, Case]] = defaultdict(dict)
-    for case in cases:
-        by_config[case.config][case.mode] = case
-    missed = [
-        by_config[case.config].setdefault(mode, replace(case, mode=mode))
+    """Add the default modes of the loader that built a config, where its text had suggested another loader."""
+    listed = {(case.config, case.mode) for case in cases}
+    missed = {
+        (case.config, mode): replace(case, mode=mode)
         for case, outcome in outcomes
-        if case.optional and isinstance(outcome, Build)
-        for mode in MODES
-        if mode in outcome.default_modes and mode not in by_config[case.config]
-    ]
-    return [*cases, *missed]
+        if case.optional and isinstance(outcome, Build) and outcome.loader
+        for mode in LOADERS[outcome.loader].default_modes
+        if (case.config, mode) not in listed
+    }
+    return grouped_by_config([*cases, *missed.values()])
 
 
 def existing(outcomes: Outcomes) -> Outcomes:

@@ -57,3 +57,8 @@ class Case:
     def with_overrides(self, overrides: Mapping[str, object]) -> "Case":
         texts = {key: value if isinstance(value, str) else repr(value) for key, value in overrides.items()}
         return replace(self, overrides=tuple({**dict(self.overrides), **texts}.items())) if texts else self
+
+
+def grouped_by_config(cases: list[Case]) -> list[Case]:
+    rank = {config: index for index, config in enumerate(dict.fromkeys(case.config for case in cases))}
+    return sorted(cases, key=lambda case: rank[case.config])

@@ -26,10 +26,10 @@ class UsageError(ShapeguardError):
 
 
 class SwappedError(UsageError):
-    def __init__(self, good: str, bad: str) -> None:
-        super().__init__(
-            f"the ends are swapped: {bad} is older than {good}. Give the older revision first, also to find a fix."
-        )
+    @classmethod
+    def of(cls, good: str, bad: str) -> "SwappedError":
+        step = "Give the older revision first, also to find a fix."
+        return cls(f"the ends are swapped: {bad} is older than {good}. {step}")
 
 
 class UnfinishedError(ShapeguardError):
@@ -39,6 +39,6 @@ class UnfinishedError(ShapeguardError):
 class UntestableError(UnfinishedError):
     """A revision that the command needs cannot be imported."""
 
-    def __init__(self, message: str, revision_spec: str) -> None:
+    def __init__(self, message: str, revision_spec: str = "") -> None:
         super().__init__(message)
         self.revision_spec = revision_spec

@@ -80,7 +80,7 @@ class Resolver:
             step = UNSHALLOW if repository.is_shallow else "Give two revisions of one history."
             raise UsageError(f"{good.label} and {bad.label} have no common ancestor. {step}")
         if bases == [end] and start != end:
-            raise SwappedError(good.label, bad.label)
+            raise SwappedError.of(good.label, bad.label)
         if repository.is_shallow and not all(history.range([start], end).values()):
             raise UsageError(f"commits between {good.label} and {bad.label} are missing. {UNSHALLOW}")
         if first_parent:

@@ -181,5 +181,6 @@ def _job(revision: Revision, case: Case, task: Task, traced: bool = False) -> Jo
         optional_config=config.optional,
         optional_mode=case.optional,
         main_mode=config.main_mode,
+        is_loader_certain=len(config.loaders) == 1,
         traced=traced,
     )

@@ -111,7 +111,8 @@ def _files(name: str, corpus: Corpus) -> Iterator[tuple[Config, str]]:
     if path.is_file():
         if path.stat().st_size > SIZE_LIMIT:
             raise UsageError(f"{name} is larger than {SIZE_LIMIT >> 20} MiB, the limit for a config. Check the path.")
-        yield Config(name, path), guess.read_text(path)
+        # A file that cannot be read costs only its own case, whose build then says why.
+        yield Config(name, path), guess.read_text(path) if os.access(path, os.R_OK) else ""
         return
     if not path.is_dir():
         raise UsageError(f"{name}: no such config file or folder. Check the path.")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from shapeguard.core.errors import UsageError
-from shapeguard.settings.rules import Rule
+from shapeguard.settings.rules import SWITCH, Rule
 
 
 class Flag(NamedTuple):
@@ -54,12 +54,12 @@ class Declared:
             flag.check(getattr(self, name))
 
     def words(self, names: Iterable[str]) -> Iterator[str]:
-        """Yield the command-line words for those of the named options that are set and differ from their default."""
+        """Yield the command-line words for those of the named options that are set."""
         for flag, value in ((self.flags()[name], getattr(self, name)) for name in names):
-            if value is True:
-                yield flag.names[0]
+            if flag.rule is SWITCH:
+                yield from flag.names[:1] if value else ()
             elif isinstance(value, Mapping):
                 yield from (f"{flag.names[0]}={key}={item}" for key, item in value.items())
-            elif value is not None and value is not False and value != flag.default:
+            elif value is not None:
                 for text in map(str, value if flag.rule.repeatable else [value]):
                     yield from [flag.names[0], text] if flag.names else [f"./{text}" if text.startswith("-") else text]

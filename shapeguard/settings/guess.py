@@ -1,13 +1,13 @@
 """Guesses from a file's text, without running it, whether it is a config, and which loader and modes it has.
 
-A wrong loader costs only time: the probe hands the case to the right one, which reports the config's real modes.
+The probe hands a case whose loader was guessed wrongly to the right one, and that loader's modes are then tried too.
 """
 
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from shapeguard.core.case import Mode
+from shapeguard.core.case import MODES, Mode
 from shapeguard.core.loaders import LOADERS
 
 CONFIG_PATTERNS = {
@@ -33,13 +33,15 @@ def looks_like_config(suffix: str, text: str) -> bool:
 
 
 def loaders_and_modes(text: str, overrides: Mapping[str, object]) -> tuple[tuple[str, ...], list[Mode]]:
-    """Return the likely loaders and the default modes of the first of them, each likeliest first."""
+    """Return the loaders that may apply and their default modes, each likeliest first."""
     # Comments and prose can mention any name, so of the strings only single words are kept.
     code = re.sub(rf"""(?P<word>"\w+"|'\w+')|{COMMENT_OR_STRING}""", r"\g<word>", text, flags=re.DOTALL)
-    loaders = tuple(name for name, loader in LOADERS.items() if re.search(loader.code_pattern, code, re.MULTILINE))[:1]
-    if not loaders:
-        # A file that imports all its settings is most often the frontend's.
-        is_frontend = re.search(r"^from \S+ import \*", code, re.MULTILINE) or overrides.get("backend") == "torch"
-        loaders = ("frontend", "netdict") if is_frontend else ("netdict", "frontend")
-    modes = LOADERS[loaders[0]].default_modes
-    return loaders, sorted(modes, key=lambda mode: modes[mode] not in code)
+    found = next((name for name, loader in LOADERS.items() if re.search(loader.code_pattern, code, re.MULTILINE)), None)
+    asks_for_torch = overrides.get("backend") == "torch"
+    if found and not (found == "netdict" and asks_for_torch):
+        modes = LOADERS[found].default_modes
+        return (found,), sorted(modes, key=lambda mode: modes[mode] not in code)
+    # A file that imports all its settings is most often the frontend's, unless even its comments speak of a network.
+    imports_all = re.search(r"^from \S+ import \*", code, re.MULTILINE)
+    is_frontend = asks_for_torch or (imports_all and not re.search(LOADERS["netdict"].code_pattern, text))
+    return ("frontend", "netdict") if is_frontend else ("netdict", "frontend"), list(MODES)

@@ -30,9 +30,8 @@ class ConfigOptions(Declared):
 
     def updated(self, other: "ConfigOptions") -> Self:
         """Return these options with those that `other` sets in their place."""
-        given = {
-            name: value for name, value in vars(other).items() if value not in (None, (), []) and name in vars(self)
-        }
+        given = {name: value for name, value in vars(other).items() if value is not None and name in vars(self)}
+        given["modes"] = other.modes or self.modes
         return replace(self, **{**given, "overrides": {**self.overrides, **(other.overrides or {})}})
 
 

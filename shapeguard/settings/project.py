@@ -66,12 +66,16 @@ class Project(NamedTuple):
 
     def complete(self, given: Options) -> Options:
         """Fill the options that were not given from the settings, and then from their defaults."""
+        defaults: dict[str, Any] = {name: flag.default for name, flag in Options.flags().items() if flag.default}
+        return Options(**defaults).updated(self.stated(given))
+
+    def stated(self, given: Options) -> Options:
+        """Return the options that the user has given, as flags or in the settings."""
         repo, python = self.settings.repo, self.settings.python
         # An interpreter's name without a slash is looked up on the PATH.
         python = self.path(python) if python and os.sep in str(python) else python
         settings = replace(self.settings, repo=self.path(repo) if repo else None, python=python)
-        defaults: dict[str, Any] = {name: flag.default for name, flag in Options.flags().items() if flag.default}
-        return Options(**defaults).updated(settings).updated(given)
+        return Options().updated(settings).updated(given)
 
     def for_config(self, config: Path) -> ConfigSettings:
         """Return the general settings, updated by each pattern that matches the config or a folder above it."""

@@ -41,7 +41,7 @@ def _is_shard(value: Any) -> bool:
 
 
 TEXT = Rule("a text", lambda value: isinstance(value, str))
-PATH = Rule("a path", lambda value: isinstance(value, str | os.PathLike))
+PATH = Rule("a path", lambda value: isinstance(value, str | os.PathLike), lambda text: text or ".")
 SWITCH = Rule("true or false", lambda value: value in (True, False), bool)
 INTEGER = _number("a whole number", numbers.Integral, int, lambda value: True)
 COUNT = _number("a whole number of 1 or more", numbers.Integral, int, lambda value: value >= 1)

@@ -70,14 +70,21 @@ def test_a_config_gets_its_real_modes_whatever_its_text_suggests(sg, work):
     (work / "comment.config").write_text(searching + "x = 1  # not ported to get_model yet\n")
     (work / "dead_code.config").write_text(searching + "if False:\n    get_model = None\n")
     (work / "hidden.config").write_text(f"#!rnn.py\nhidden_size = 3\nexec(open({str(model)!r}).read())\n")
-    expected = {(f"{name}.config", mode) for name in ("comment", "dead_code") for mode in ("train", "search")}
-    expected.add(("hidden.config", "eval"))
+    # These two have their search only in that mode, and the second loads only with the stand-ins for TensorFlow.
+    by_task = searching + f"if config.value('task', '') != 'search':\n    network = dict(output={LINEAR})\n"
+    (work / "by_task.config").write_text(by_task + "if False:\n    get_model = None\n")
+    base = by_task.replace("config.value", "returnn.config.get_global_config().value").replace("#!", "#")
+    (work / "lib").mkdir()
+    (work / "lib/.base.txt").write_text(f"import returnn.config, tensorflow as tf\ntf.AUTO_REUSE\n{base}")
+    (work / "imports.config").write_text("#!rnn.py\nfrom os.path import *\nexec(open('lib/.base.txt').read())\n")
+    names = "by_task", "comment", "dead_code", "imports"
+    expected = [(f"{name}.config", mode) for name in names for mode in ("train", "search")]
+    expected = sorted([*expected, ("hidden.config", "eval")])
     for command in (["show"], ["diff", "--base", PINNED], ["record"], ["diff"]):
         result = sg.json(*command, ".", "--rev", PINNED)
-        assert (result.code, sorted((case["config"], case["mode"]) for case in result.json["cases"])) == (
-            0,
-            sorted(expected),
-        )
+        cases = [(case["config"], case["mode"]) for case in result.json["cases"]]
+        assert (result.code, sorted(cases)) == (0, expected)
+        assert [config for config, _ in cases] == [config for config, _ in expected]
 
 
 def test_pretraining_gives_the_final_network_or_that_of_an_epoch(sg, work):

@@ -300,3 +300,28 @@ def test_a_fault_of_our_seeding_or_observing_is_not_cached_or_recorded_as_the_co
     assert cases["real"]["error"].startswith("layer norm: RuntimeError: Given normalized_shape=[6]")
     assert "only while shapeguard seeds and observes it" in cases["observing"]["error"]
     assert [path.name for path in (work / "golden").glob("*.golden")] == ["real.config.golden"]
+
+
+def test_a_failure_of_the_config_is_a_result_also_on_a_later_batch_or_in_its_extern_data(sg, work):
+    stale = FAILS_IN.format(made="self.first = []", run="self.first.append(x); x = x + self.first[0]")
+    plain = PRELUDE + FAILS_IN.format(made="pass", run="pass")
+    texts = {
+        "RuntimeError: The size of tensor a (41) must match": PRELUDE + stale,
+        "has no attribute 'flaot32'": plain.replace("float32", "flaot32"),
+        "extern data 'data' has a negative size": plain.replace("Dim(6,", "Dim(-1,"),
+    }
+    for error, text in texts.items():
+        (work / "model.config").write_text(text)
+        (case,) = sg.json("show", "model.config", "--rev", PINNED).json["cases"]
+        assert case["finished"] and error in case["error"]
+
+
+def test_variables_are_trainable_as_the_model_was_made_whatever_its_step_does(sg, work):
+    text = FAILS_IN.format(made="self.norm.bias.requires_grad_(False)", run="self.requires_grad_(True)")
+    (work / "model.config").write_text(PRELUDE + text)
+    (case,) = sg.json("show", "model.config", "--rev", PINNED).json["cases"]
+    variables = [variable for layer in case["snapshot"] for variable in layer.get("variables", ())]
+    assert {item["name"]: item.get("trainable", True) for item in variables} == {
+        "norm.bias": False,
+        "norm.weight": True,
+    }

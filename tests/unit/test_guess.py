@@ -5,6 +5,7 @@ import pytest
 from shapeguard.settings.guess import loaders_and_modes
 
 NET_DICT = "use_tensorflow = True\nnetwork = {}\n"
+ALL_MODES = ["train", "eval", "search"]
 FRONTEND = "def get_model(): pass\n"
 
 
@@ -28,9 +29,11 @@ def test_comments_and_prose_do_not_make_a_net_dict_a_frontend_config(mention):
         (FRONTEND + "def forward_step(): pass", {}, (("frontend",), ["eval", "train"])),
         (FRONTEND + "# train_step is to come\nforward_step = f", {}, (("frontend",), ["eval", "train"])),
         ("x = '#'; backend = 'torch'", {}, (("frontend",), ["train", "eval"])),
-        ("from base import *  # has the network", {}, (("frontend", "netdict"), ["train", "eval"])),
-        ("include base.config", {}, (("netdict", "frontend"), ["train", "search"])),
-        ("include base.config", {"backend": "torch"}, (("frontend", "netdict"), ["train", "eval"])),
+        ("from base import *", {}, (("frontend", "netdict"), ALL_MODES)),
+        ("from base import *  # has the network", {}, (("netdict", "frontend"), ALL_MODES)),
+        ("include base.config", {}, (("netdict", "frontend"), ALL_MODES)),
+        ("include base.config", {"backend": "torch"}, (("frontend", "netdict"), ALL_MODES)),
+        ("hidden_size = 3", {"backend": "torch"}, (("frontend", "netdict"), ALL_MODES)),
         ('{"network": {}}', {}, (("netdict",), ["train", "search"])),
     ],
 )

@@ -2,13 +2,16 @@
 
 import inspect
 import json
+import pickle
 import shlex
 
+import numpy
 import pytest
 import typer
 
 from shapeguard.api import Guard, Options, UsageError
 from shapeguard.cli import app, flags, main
+from shapeguard.core.errors import SwappedError, UntestableError
 from shapeguard.settings.options import COMMANDS, DiffArguments, FuzzArguments, RecordArguments, command_line
 from shapeguard.settings.project import Project
 
@@ -109,15 +112,35 @@ def test_a_printed_command_parses_back_to_the_same_options():
     texts = typer.main.get_command(app).commands[name].make_context(name, words).params
     assert RecordArguments(**flags.parse(RecordArguments, texts)) == arguments
     assert Options(**flags.parse(Options, texts)) == Options(**kept)
-    assert command_line(RecordArguments(["-c"]), Options(rtol=1e-4)) == "shapeguard record ./-c"
+
+
+def test_a_printed_command_keeps_a_flag_that_overrides_the_settings_with_the_default(tmp_path):
+    options = settings(tmp_path, "rtol = 0.5").stated(Options(rtol=1e-4))
+    assert command_line(RecordArguments(["-c"]), options) == "shapeguard record ./-c --rtol 0.0001"
+
+
+def test_numpy_scalars_are_taken_as_numbers(tmp_path):
+    options = settings(tmp_path, "").stated(Options(rtol=numpy.float64(0.5), values=numpy.True_))
+    assert command_line(RecordArguments(), options) == "shapeguard record --values --rtol 0.5"
+
+
+@pytest.mark.parametrize("words", [["--repo", "x", "diff"], ["check"], ["diff", "--kind", "dtypes"]])
+def test_a_wrong_command_line_stops_git_bisect_run(command, words):
+    assert command(*words, "--git-bisect")[0] == 128
+
+
+@pytest.mark.parametrize("error", [SwappedError.of("a", "b"), UntestableError("no import", "v1")])
+def test_errors_can_pass_between_processes(error):
+    copy = pickle.loads(pickle.dumps(error))
+    assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
 
 
 @pytest.mark.parametrize(
     "wrong", [["--kind", "dtypes"], ["--jobs=0"], ["--no-such-flag"], ["--format", "pdf"], ["--rev"]]
 )
 def test_the_report_of_a_refused_command_has_the_exit_code_of_the_process(command, tmp_path, wrong):
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out/result.json").write_text('{"exit_code": 0}')
-    code, _ = command("diff", "--report", "out", "--python", "no-such-python", *wrong)
-    assert code == json.loads((tmp_path / "out/result.json").read_text())["exit_code"] == 2
-    assert "Could not finish" in (tmp_path / "out/summary.md").read_text()
+    (tmp_path / "-out").mkdir()
+    (tmp_path / "-out/result.json").write_text('{"exit_code": 0}')
+    code, _ = command("diff", "--report", "-out", "--python", "no-such-python", *wrong)
+    assert code == json.loads((tmp_path / "-out/result.json").read_text())["exit_code"] == 2
+    assert "Could not finish" in (tmp_path / "-out/summary.md").read_text()

@@ -13,7 +13,7 @@ from shapeguard.probe.protocol.messages import Build, BuildRequest, Job, Limits,
 
 @given(snapshots())
 def test_a_reply_arrives_as_it_was_sent(snapshot):
-    reply = Reply(3, Build(snapshot, {"a": Signature(["T"], [])}, default_modes=("train",)))
+    reply = Reply(3, Build(snapshot, {"a": Signature(["T"], [])}, loader="netdict"))
     assert msgspec.json.decode(encode(reply), type=Reply) == reply
 
 

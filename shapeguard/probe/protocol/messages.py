@@ -44,6 +44,8 @@ class Job:
     """Whether to pass the case over if the config lacks the mode."""
     main_mode: str = "train"
     """The mode in which a failure is reported, if the config fails before its modes are known."""
+    is_loader_certain: bool = True
+    """Whether the config's text shows its loader."""
     traced: bool = False
     """Whether to record the build's footprint."""
 
@@ -151,8 +153,8 @@ class Build:
     hint: str | None = None
     traceback: str | None = None
     """For a failure: the config's line, the next step for the user, and the traceback."""
-    default_modes: tuple[str, ...] = ()
-    """The default modes that the config turned out to have."""
+    loader: str | None = None
+    """The loader that the config turned out to belong to."""
     stand_ins: tuple[str, ...] = ()
     seconds: float = 0.0
     inputs: dict[str, str] = field(default_factory=dict)

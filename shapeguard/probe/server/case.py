@@ -43,7 +43,7 @@ def build(job: Job, loader_class: type[BaseLoader], folders: list[str], cache: s
     watcher.stop()
     return dataclasses.replace(
         result,
-        default_modes=loader.default_modes(),
+        loader=job.loader,
         stand_ins=tuple(sorted(standins.used)),
         seconds=time.process_time() - started,
         inputs={os.fsencode(key).decode(errors="replace"): state for key, state in watcher.states.items()},

@@ -38,7 +38,7 @@ class Releases(RevisionKind):
             return None
         low, high = Version(good.release), Version(bad.release)
         if low > high:
-            raise SwappedError(good.label, bad.label)
+            raise SwappedError.of(good.label, bad.label)
         return [self._release(version) for version in self._versions if low < version < high] if low < high else []
 
     def _release(self, version: Version) -> Revision:

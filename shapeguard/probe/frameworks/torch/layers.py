@@ -51,7 +51,7 @@ class LayerReader:
         root = Layer(ROOT, root_class.__name__, (), (), dtype="none", place=_place(root_class))
         for path, _, (name, raw, *_) in sorted(self._model.variables, key=lambda item: item[2].name):
             owner = layers.get(_owner(path, first_layers), root)
-            variable = Variable(name, tuple(raw.shape), dtype_name(raw), bool(raw.requires_grad))
+            variable = Variable(name, tuple(raw.shape), dtype_name(raw), name in self._model.trainable)
             layers[owner.name] = replace(owner, variables=(*owner.variables, variable))
         return list(layers.values())
 

@@ -31,6 +31,8 @@ class Model:
         ]
         self.variables = list({id(item[2].raw): item for item in reversed(found)}.values())[::-1]
         """The path of a module, that module, and its variable under the full name. A shared one is listed once."""
+        self.trainable = {variable.name for _, _, variable in self.variables if variable.raw.requires_grad}
+        """As the model was made. A step may freeze or unfreeze variables."""
         self.order_dependent: dict[str, list[str]] = {}
 
     def set_training(self, flag: bool) -> None:

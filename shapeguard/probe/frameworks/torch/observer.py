@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from types import FrameType
-from typing import Any, Callable, Protocol, Sequence
+from typing import Any, Callable, List, Protocol, Sequence, Tuple
 
 import torch
 
@@ -17,6 +17,9 @@ from .calls import LayerNames, Recorder, TensorRecord, arguments_of
 from .model import ROOT, Model
 from .tensors import Adapter
 
+_Passes = List[Tuple[Sequence[int], bool]]
+"""The sequence lengths and the train flag of each pass."""
+
 
 class Step(Protocol):
     """A model and the step that runs it, as a loader provides them."""
@@ -28,7 +31,7 @@ class Step(Protocol):
         """Return a new model. An exception from here is the config's."""
 
     def make_batch(self, frames: Sequence[int], train_flag: bool) -> dict[str, Any]:
-        """Prepare a pass on sequences of these lengths, and return its input tensors. An exception is ours."""
+        """Prepare a pass on sequences of these lengths, and return its input tensors. It calls `config_code` itself."""
 
     def run(self, model: Any) -> dict[str, Any]:
         """Run on the last batch, and return results as `output:NAME` or `loss:NAME`. An exception is the config's."""
@@ -43,7 +46,7 @@ def observe(
         root = step.make_model()
     model = Model(root, adapter)
     model.seed()
-    record_pass = functools.partial(_record_pass, step, model, LayerNames())
+    record_pass = functools.partial(_record_pass, step, model, LayerNames(), [])
     passes = [record_pass(seeded.FRAMES, step.trains, values)]
     reader = layers.LayerReader(model, passes[0])
     trials = try_laws(passes[0])
@@ -58,12 +61,13 @@ def observe(
 
 
 def _record_pass(
-    step: Step, model: Model, names: LayerNames, frames: Sequence[int], train_flag: bool, values: bool
+    step: Step, model: Model, names: LayerNames, so_far: _Passes, frames: Sequence[int], train_flag: bool, values: bool
 ) -> Recorder:
     def layer_of(frame: FrameType) -> str | None:
         path = model.paths.get(id(arguments_of(frame)[0][0]))
         return ROOT if path == "" else path
 
+    so_far.append((frames, train_flag))
     recorder = Recorder(model, names, step.name, values=values)
     for key, tensor in step.make_batch(frames, train_flag).items():
         recorder.add(f"data:{key}", TensorRecord("extern_data"), tensor)
@@ -71,7 +75,7 @@ def _record_pass(
         with failure.config_code(layer_of):
             results = _run(step, model, train_flag, recorder.watch)
     except failure.ConfigFailure as failed:
-        if _runs_unobserved(step, model.adapter, frames, train_flag):
+        if _runs_unobserved(step, model.adapter, so_far):
             reason = f"the model fails only while shapeguard seeds and observes it: {failure.summary(failed.error)}"
             raise failure.ProbeError(reason) from failed.error
         raise
@@ -85,14 +89,15 @@ def _record_pass(
     return recorder
 
 
-def _runs_unobserved(step: Step, adapter: Adapter, frames: Sequence[int], train_flag: bool) -> bool:
-    """Return whether a new model gets through the step when nothing is seeded or recorded."""
+def _runs_unobserved(step: Step, adapter: Adapter, passes: _Passes) -> bool:
+    """Return whether a new model gets through the same passes when nothing is seeded or recorded."""
     _reset_generators()
     try:
         with failure.config_code():
             model = Model(step.make_model(), adapter)
-            step.make_batch(frames, train_flag)
-            _run(step, model, train_flag, lambda function: function())
+            for frames, train_flag in passes:
+                step.make_batch(frames, train_flag)
+                _run(step, model, train_flag, lambda function: function())
     except failure.ConfigFailure:
         return False
     return True

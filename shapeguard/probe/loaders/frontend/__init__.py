@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import importlib.util
+import sys
 
 from ... import failure
 from ...protocol.messages import Build
@@ -29,6 +30,15 @@ class Loader(ReturnnLoader):
 
     def default_modes(self) -> tuple[str, ...]:
         return tuple(mode for mode, step in _STEPS.items() if self.loaded.config.has(step))
+
+    def build(self) -> Build:
+        try:
+            return super().build()
+        except failure.ConfigFailure:
+            # A config for TensorFlow may need the stand-ins of its own server in order to load.
+            if not self.job.is_loader_certain and not self.loaded.is_loaded and "tensorflow" in sys.modules:
+                raise failure.WrongLoader("netdict") from None
+            raise
 
     def build_loaded(self) -> Build:
         with failure.config_code():

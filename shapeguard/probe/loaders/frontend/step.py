@@ -43,11 +43,16 @@ class EngineStep:
     def make_batch(self, frames: Sequence[int], train_flag: bool) -> dict[str, Any]:
         with failure.config_code():
             outputs = self._templates("model_outputs")
-        for template in (*self._extern.data.values(), *outputs.data.values()):
-            for dim in template.dims:
-                eras.reset_sizes(dim)
-        self._inputs = _inputs(self._extern, frames)
+            for template in (*self._extern.data.values(), *outputs.data.values()):
+                for dim in template.dims:
+                    eras.reset_sizes(dim)
+            self._inputs, lengths = _sized_inputs(self._extern, frames)
+        arrays = {key: _seeded_array(key, self._inputs[key], lengths[key]) for key in lengths}
         with failure.config_code():
+            for key, array in arrays.items():
+                data, dtype = self._inputs[key], self._inputs[key].dtype
+                is_text = dtype == "string"
+                data.raw_tensor = array.astype(str) if is_text else torch.tensor(array, dtype=getattr(torch, dtype))
             start = rf.init_train_step_run_ctx if self.trains else rf.init_forward_step_run_ctx
             options = {"step": _STEP, "epoch": self._epoch, "expected_outputs": outputs if outputs.data else None}
             start(**eras.accepted(start, train_flag=train_flag, **options))
@@ -67,7 +72,13 @@ class EngineStep:
         return templates
 
 
-def _inputs(templates: Any, frames: Sequence[int]) -> Any:
+def _seeded_array(key: str, data: Any, lengths: dict[int, Any]) -> Any:
+    shape = [dim.dimension or int(dim.dyn_size_ext.raw_tensor.max()) for dim in data.dims]
+    return seeded.data(f"data:{key}", shape, data.dtype, data.dim if data.sparse else None, lengths)
+
+
+def _sized_inputs(templates: Any, frames: Sequence[int]) -> tuple[Any, dict[str, dict[int, Any]]]:
+    """Return the extern data without values but with their dims' sizes, and the sequence lengths of each."""
     from returnn.tensor import TensorDict, batch_dim
 
     def set_sizes(dim: Any, sizes: Any, along: list[Any]) -> None:
@@ -81,26 +92,24 @@ def _inputs(templates: Any, frames: Sequence[int]) -> Any:
         return seeded.is_audio(data.dtype, [dim.dimension for dim in data.dims if dim.dimension is not None])
 
     inputs, batch = TensorDict(), batch_dim
+    lengths: dict[str, dict[int, Any]] = {key: {} for key in templates.data}
     for key in sorted(templates.data, key=lambda key: (not is_audio(key), key)):
         data = inputs.data[key] = templates.data[key].copy_template()
         batch = next((dim for dim in data.dims if dim.is_batch_dim()), batch)
         for dim in (batch, batch_dim):
             set_sizes(dim, len(frames), [])
         dynamic = [axis for axis, dim in enumerate(data.dims) if dim.dimension is None and not dim.is_batch_dim()]
-        lengths = {}
+        if any((dim.dimension or 0) < 0 for dim in (*data.dims, data.sparse_dim) if dim is not None):
+            raise failure.ProbeError(f"extern data {key!r} has a negative size")
         for axis, wanted in zip(dynamic, seeded.sequence_lengths(frames, len(dynamic), is_audio(key))):
             dim = data.dims[axis]
             if dim.dyn_size_ext is None or dim.dyn_size_ext.raw_tensor is None:
                 set_sizes(dim, wanted, [batch])
             if batch in data.dims and dim.dyn_size_ext.dims:
                 sizes = dim.dyn_size_ext.raw_tensor.numpy()
-                lengths[axis] = fingerprint.along(sizes, data.dims.index(batch), len(data.dims))
-        shape = [dim.dimension or int(dim.dyn_size_ext.raw_tensor.max()) for dim in data.dims]
-        array = seeded.data(f"data:{key}", shape, data.dtype, data.dim if data.sparse else None, lengths)
-        is_text = data.dtype == "string"
-        data.raw_tensor = array.astype(str) if is_text else torch.tensor(array, dtype=getattr(torch, data.dtype))
+                lengths[key][axis] = fingerprint.along(sizes, data.dims.index(batch), len(data.dims))
     if "seq_tag" not in inputs.data:
         tags = inputs.data["seq_tag"] = Tensor("seq_tag", dims=[batch], dtype="string")
         # Until mid 2023 the public setter rejects strings.
         tags._raw_tensor = numpy.array([f"seq-{index}" for index in range(len(frames))])
-    return inputs
+    return inputs, lengths

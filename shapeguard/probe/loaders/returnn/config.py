@@ -26,7 +26,7 @@ class LoadedConfig:
         """What was asked of the config since `watch_reads`."""
         self._path = path
         self._overrides = [("task", mode), *overrides]
-        self._loaded = self._has_sizes = False
+        self.is_loaded = self._has_sizes = False
         self._unset: list[str] = []
 
     def load(self) -> None:
@@ -41,7 +41,7 @@ class LoadedConfig:
                 self._read()
             except (Exception, SystemExit):
                 raise error from None
-        self._loaded = True
+        self.is_loaded = True
         eras.set_behavior_version(self.config)
 
     def has_network(self) -> bool:
@@ -49,7 +49,7 @@ class LoadedConfig:
 
     def is_for_theano(self) -> bool:
         config = self.config
-        return self._loaded and not (
+        return self.is_loaded and not (
             config.bool("use_tensorflow", False) or config.has("backend") or config.has("get_model")
         )
 
@@ -81,7 +81,7 @@ class LoadedConfig:
         self._on_read(lambda key, default: self.keys_read.add(key))
 
     def hint(self, error: BaseException) -> str | None:
-        if isinstance(error, UnicodeDecodeError) and not self._loaded:
+        if isinstance(error, UnicodeDecodeError) and not self.is_loaded:
             return "save the file as UTF-8"
         if not self._path.endswith(".py") and any("=" in key + value[0] for key, value in self.config.dict.items()):
             return "RETURNN reads a config as Python only if it starts with #! or its name ends in .py"
