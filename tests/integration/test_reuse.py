@@ -74,7 +74,7 @@ MATTER = {
     "a constant": ("model.py", "SIZE = 2", "SIZE = 3"),
     "a decorator": ("model.py", "    def size(self, m", "    @doubled\n    def size(self, m"),
     "an override": ("model.py", "(Base):\n", "(Base):\n    def extra(self):\n        return 1\n\n"),
-    "a file that is no Python": ("size.txt", "1", "2"),
+    "a file that is not Python": ("size.txt", "1", "2"),
     "a body that runs": ("model.py", "return 0", "return 1"),
     "a nested function": ("model.py", "nested():\n            return 1", "nested():\n            return 2"),
     "code in a string": ("model.py", "size():\n    return 1", "size():\n    return 2"),
