@@ -2,14 +2,17 @@
 
 import dataclasses
 import json
+from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
-from nets import layer, net
+from nets import commit, layer, net
 from results import NASTY, SHOWN, archive, chain, comparison, nasty, result
 
 from shapeguard.core.comparison import SearchResult
-from shapeguard.core.results import Bisection
+from shapeguard.core.results import Bisection, Builds, LeftOut, Recording
+from shapeguard.probe.protocol.messages import Unfinished
+from shapeguard.probe.protocol.snapshot import Failure, Snapshot
 from shapeguard.report import render
 
 
@@ -48,3 +51,24 @@ def test_a_summary_of_500_configs_fits_and_says_what_it_left_out():
     assert len(summary.encode()) < 1 << 20 and "Left out" in summary
     annotations = [line for line in render("github", "diff", archive()).splitlines() if line.startswith("::error")]
     assert len(annotations) == 10 and annotations[-1].startswith("::error title=491 more::")
+
+
+BUILT, FAILING = net(layer("a")), Snapshot(failure=Failure("ValueError: no such layer"))
+ONE_CHECKED = "No layer has changed in the 1 case that could be checked in full."
+
+
+@pytest.mark.parametrize(
+    ("sides", "expected"),
+    [
+        ([BUILT, BUILT], ["No layer has changed."]),
+        ([BUILT, Unfinished("timed out")], [ONE_CHECKED]),
+        ([BUILT, FAILING], [ONE_CHECKED]),
+        ([FAILING, Unfinished("timed out")], []),
+    ],
+)
+def test_record_calls_only_checked_cases_unchanged(sides, expected):
+    items = [comparison(f"{index}.config", side, side) for index, side in enumerate(sides)]
+    builds = Builds(commit("a" * 40, "Any"), {item.case: item.after for item in items}, LeftOut())
+    written = [item for item in items if item.status != "unfinished"]
+    output = render("text", "record", Recording(builds, Path("golden"), written, [], [], [], strict=False))
+    assert [line for line in output.splitlines() if "No layer" in line] == expected

@@ -21,6 +21,7 @@ def record(result: Recording, verbose: bool) -> str:
     failures = sum(not is_built(item) for item in written)
     new = [item.label for item in result.comparisons if item.status == "new"]
     changed = [(item.label, item.changes) for item in result.comparisons if item.changes]
+    same = sum(item.status == "same" for item in result.comparisons)
     lists = {
         "New": new,
         "Changed": [label for label, _ in changed],
@@ -30,8 +31,9 @@ def record(result: Recording, verbose: bool) -> str:
     }
     ending = [total + (f"; {failures} failed to build (-v gives tracebacks)." if failures else ".")]
     ending += [f"{what}: {listing(names, most)}." for what, names in lists.items() if names]
-    if written and not new and not changed:
-        ending.append("No layer has changed.")
+    if same and not new and not changed:
+        scope = f" in the {counted(same, 'case')} that could be checked in full" if same < len(builds.outcomes) else ""
+        ending.append(f"No layer has changed{scope}.")
     ending += [*sentences.left_out_lines(builds.left_out, most), *sentences.stand_ins(written)]
     gaps = ((case, sentences.gaps_of(outcome)) for case, outcome in builds.outcomes.items())
     not_run = [f"{case.label}: {line}" for case, of_case in gaps for line in sentences.not_run(of_case)]
