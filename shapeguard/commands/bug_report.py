@@ -51,7 +51,7 @@ def _command(session: Session, result: Bisection, culprit: Culprit) -> str:
     if reduction and reduction.text and reduction.culprit == culprit.after and result.reduced_file:
         case, config, overrides, epoch = reduction.case, result.reduced_file.name, {}, None
     stated = session.project.stated(session.given)
-    options = replace(stated, modes=[case.mode], overrides=overrides, epoch=epoch, values=case.values)
+    options = replace(stated, modes=[case.mode], overrides=overrides, epoch=epoch, step=case.step, values=case.values)
     base, rev, strict = culprit.before.spec, culprit.after.spec, result.ends.selection.strict
     return command_line(DiffArguments([config], base=base, rev=rev, strict=strict), options)
 

@@ -12,9 +12,11 @@ from shapeguard.core.case import Case
 from shapeguard.core.change import Selection
 from shapeguard.core.comparison import Comparison, is_passed_over, layers_of
 from shapeguard.core.errors import Exit, UnfinishedError, UntestableError, UsageError
+from shapeguard.core.kinds import RUN_KINDS
 from shapeguard.core.results import Diff
 from shapeguard.core.revision import Revision
 from shapeguard.probe.protocol.messages import Build, Unfinished
+from shapeguard.probe.protocol.snapshot import FORMAT
 from shapeguard.settings.discovery import Corpus
 from shapeguard.settings.options import DiffArguments, RecordArguments, command_line
 
@@ -73,7 +75,12 @@ def _against_goldens(session: Session, arguments: DiffArguments, revision: Revis
         step = "Write them with `shapeguard record`, or compare with --base REV."
         raise UsageError(f"{goldens.folder} holds no goldens. {step}")
     origins, recorded = goldens.origins(), goldens.read(goldens.slot(case).name for case in corpus.cases)
-    outcomes = session.build(revision, golden_cases.with_recorded_modes(corpus.cases, goldens, recorded))
+    newer = golden_cases.added_since(corpus.cases, goldens, recorded)
+    corpus.cases = [case for case in corpus.cases if case not in newer]
+    cases = golden_cases.with_recorded_modes(corpus.cases, goldens, recorded)
+    outcomes = session.build(
+        revision, [golden_cases.as_recorded(case, recorded.get(goldens.slot(case))) for case in cases]
+    )
     other_modes = golden_cases.in_other_modes(existing(outcomes), goldens, recorded)
     cases = [
         case.as_required() if is_passed_over(outcome) else case
@@ -89,8 +96,24 @@ def _against_goldens(session: Session, arguments: DiffArguments, revision: Revis
     comparisons += golden_cases.missing(corpus, goldens, everywhere=not arguments.configs)
     _refuse_empty_selection(comparisons, corpus, selection)
     left_out = replace(corpus.left_out_beside(cases), other_modes=sorted(other_modes, key=lambda case: case.label))
-    diff = Diff(goldens.folder, revision, comparisons, left_out, selection, case_origins)
-    return replace(diff, accept=_accept_command(session, arguments, diff)) if diff.exit_code == Exit.FOUND else diff
+    diff = Diff(
+        goldens.folder, revision, comparisons, replace(left_out, newer_builtins=len(newer)), selection, case_origins
+    )
+    command = _accept_command(session, arguments, diff)
+    diff = replace(diff, comparisons=[_noting_old_format(item, command) for item in comparisons])
+    return replace(diff, accept=command) if diff.exit_code == Exit.FOUND else diff
+
+
+def _noting_old_format(item: Comparison, record_command: str) -> Comparison:
+    if not item.case or item.case.format == FORMAT:
+        return item
+    lacking = "losses, gradients, state, updates, initial values, draws, further batches and aliases in checkpoints"
+    notes = [f"A golden of format 1 lacks {lacking}. To add them: {record_command}"]
+    faults = item.after.format_1_faults if isinstance(item.after, Build) else ()
+    notes += [
+        f"The shapeguard that recorded the golden {fault}, which is not the revision's fault." for fault in faults
+    ]
+    return replace(item, not_exercised=[*item.not_exercised, *notes])
 
 
 def _accept_command(session: Session, arguments: DiffArguments, diff: Diff) -> str:
@@ -107,7 +130,7 @@ def _refuse_empty_selection(comparisons: list[Comparison], corpus: Corpus, selec
     """Raise where nothing could have been found, so that an empty folder or a misspelt layer is not "no change"."""
     if not comparisons and not corpus.is_preselected:
         raise corpus.no_network_error()
-    if selection.kind in ("values", "lengths") and not any(item.case and item.case.values for item in comparisons):
+    if selection.kind in RUN_KINDS and not any(item.case and item.case.values for item in comparisons):
         raise UsageError(f"--kind {selection.kind} needs the networks to be run. Add --values.")
     names = {layer.name for item in comparisons for side in (item.before, item.after) for layer in layers_of(side)}
     if selection.layer and names and selection.layer not in names:

@@ -62,7 +62,10 @@ class _Fuzzer:
     def compare(self, networks: Iterable[tuple[str, Mode]]) -> list[Comparison]:
         values, overrides = self.session.options.values, self.session.given.overrides
         configs = ((generated_config(text, self.session.drafts), mode) for text, mode in networks)
-        cases = [Case(config, mode, values=values).with_overrides(overrides) for config, mode in configs]
+        cases = [
+            Case(config, mode, values=values, step=self.session.options.step).with_overrides(overrides)
+            for config, mode in configs
+        ]
         before, after = self.session.runner.require([(self.good, cases), (self.bad, cases)])
         return [compare_case(case, before[case], after[case], self.selection) for case in cases]
 

@@ -1,15 +1,17 @@
 """Matches a corpus with its goldens: which modes to build, and which goldens have lost their config."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from shapeguard.commands.session import Session
-from shapeguard.core.case import MODES, Case, grouped_by_config, is_in_builtin_part
+from shapeguard.core.case import BUILTIN, MODES, Case, grouped_by_config, is_in_builtin_part
 from shapeguard.core.comparison import Comparison
+from shapeguard.core.errors import UsageError
 from shapeguard.core.revision import Revision
 from shapeguard.golden.folder import Goldens, Slot
+from shapeguard.probe.protocol.snapshot import FORMAT, Snapshot
 from shapeguard.settings.discovery import Corpus
 from shapeguard.settings.options import Configs
 from shapeguard.system.files import absolute
@@ -40,6 +42,21 @@ def with_recorded_modes(cases: list[Case], goldens: Goldens, recorded: Collectio
         if (case.config, mode) not in listed and Slot(goldens.slot(case).name, mode) in recorded
     }
     return grouped_by_config([*cases, *added.values()])
+
+
+def as_recorded(case: Case, golden: Snapshot | None) -> Case:
+    """Return the case as it has to be run to be compared with its golden: in the same format, at the same step."""
+    if golden and case.step not in (None, golden.step):
+        recorded = "without --step" if golden.step is None else f"with --step {golden.step}"
+        raise UsageError(f"the golden of {case.label} was recorded {recorded}. Leave out --step, or record it again.")
+    return replace(case, format=golden.format, step=golden.step) if golden else case
+
+
+def added_since(cases: Iterable[Case], goldens: Goldens, recorded: Mapping[Slot, Snapshot]) -> set[Case]:
+    """Return the built-in cases that have no golden because the release that recorded the others did not have them."""
+    builtin = [(case, recorded.get(goldens.slot(case))) for case in cases if case.config.name.startswith(BUILTIN)]
+    oldest = min((golden.format for _, golden in builtin if golden), default=FORMAT)
+    return {case for case, golden in builtin if not golden and case.config.since_format > oldest}
 
 
 def in_other_modes(cases: Iterable[Case], goldens: Goldens, recorded: Collection[Slot]) -> set[Case]:

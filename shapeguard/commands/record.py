@@ -21,22 +21,33 @@ def run(session: Session, arguments: RecordArguments) -> Recording:
     corpus = golden_cases.corpus(session, arguments.configs, goldens, revision)
     old = goldens.salvage(goldens.slot(case).name for case in corpus.cases)
     had_values = {slot for slot in old if any(layer.values or layer.not_run for layer in old[slot].layers)}
-    # A golden keeps its modes and its values, unless the user rules them out.
-    cases = [
-        replace(case, values=True) if case.values is None and goldens.slot(case) in had_values else case
-        for case in golden_cases.with_recorded_modes(corpus.cases, goldens, old)
-    ]
+    # A golden keeps its modes, its values and its step, unless the user gives others.
+    cases = []
+    for case in golden_cases.with_recorded_modes(corpus.cases, goldens, old):
+        before = old.get(slot := goldens.slot(case))
+        step = before.step if before and case.step is None else case.step
+        cases.append(
+            replace(case, values=True if case.values is None and slot in had_values else case.values, step=step)
+        )
     outcomes = session.build(revision, cases)
     built = existing(outcomes)
     orphans = golden_cases.orphans(corpus, goldens, everywhere=not arguments.configs)
     if not built and not corpus.is_preselected and not (arguments.prune and orphans):
         raise corpus.no_network_error()
     snapshots: dict[Slot, Snapshot | None] = {goldens.slot(case): None for case in outcomes if case not in built}
+    # To tell what has changed, a case is also built as its golden was, if that was in another way.
+    as_before = {
+        case: replace(case.as_required(), format=before.format, step=before.step)
+        for case in built
+        if (before := old.get(goldens.slot(case))) and (before.format, before.step) != (case.format, case.step)
+    }
+    rebuilt = session.build(revision, list(as_before.values()))
     comparisons = []
     for case, outcome in built.items():
         if isinstance(outcome, Build):
             before = old.get(slot := goldens.slot(case))
-            comparisons.append(compare_case(case, Build(before) if before else None, outcome, selection))
+            comparable = rebuilt[as_before[case]] if case in as_before else outcome
+            comparisons.append(compare_case(case, Build(before) if before else None, comparable, selection))
             # The last digits of values differ between machines, and alone do not justify rewriting a file.
             stays = before and not comparisons[-1].changes and _equal_but_for_numbers(before, outcome.snapshot)
             snapshots[slot] = before if stays else outcome.snapshot
@@ -51,6 +62,10 @@ def run(session: Session, arguments: RecordArguments) -> Recording:
 
 def _equal_but_for_numbers(one: Snapshot, other: Snapshot) -> bool:
     def rest(snapshot: Snapshot) -> object:
-        return [(replace(layer, values=None), layer.values and layer.values.seeded) for layer in snapshot.layers]
+        layers = [(replace(layer, values=None), layer.values and layer.values.seeded) for layer in snapshot.layers]
+        run = snapshot.run and replace(snapshot.run, measurements=())
+        measurements = snapshot.run.measurements if snapshot.run else ()
+        subjects = [(item.layer, item.kind, item.subject, item.batch, item.not_run) for item in measurements]
+        return replace(snapshot, layers=(), run=run), layers, subjects
 
-    return one == other or (one.failure == other.failure and rest(one) == rest(other))
+    return one == other or rest(one) == rest(other)

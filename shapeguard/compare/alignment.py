@@ -1,10 +1,14 @@
 """Pairs the layers of two snapshots by name, and works out which axis before is which axis after."""
 
-from collections.abc import Callable, Container
+from collections import defaultdict
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from shapeguard.probe.protocol.snapshot import Layer, Snapshot
+from shapeguard.compare.measurements import MeasurementPairs, Sides
+from shapeguard.compare.tolerance import PRECISION, most_different_sum
+from shapeguard.core.change import Change, Measured
+from shapeguard.probe.protocol.snapshot import MAIN_BATCH, Layer, Snapshot
 
 DimPair = tuple[str, str]
 """A dim's label before, and the label of the dim that has its place after."""
@@ -52,6 +56,7 @@ class SnapshotPair:
     def __init__(self, before: Snapshot, after: Snapshot) -> None:
         self.old, self.new = ({layer.name: layer for layer in side.layers} for side in (before, after))
         self.position = {name: index for index, name in enumerate({**self.new, **self.old})}
+        self.measured = MeasurementPairs(before.run, after.run)
         self.aligned: dict[str, Aligned] = {}
         known: set[DimPair] = set()
         for name, layer in self.new.items():
@@ -67,6 +72,45 @@ class SnapshotPair:
 
     def sources(self, name: str) -> list[str]:
         return [source for layer in self.sides(name) for source in layer.sources]
+
+    def rank(self, name: str | None) -> int:
+        """Return a layer's position. The step itself comes after all."""
+        return self.position.get(name or "", len(self.position))
+
+    @cached_property
+    def readers(self) -> dict[str, list[str]]:
+        readers = defaultdict(list)
+        for name in self.position:
+            for source in dict.fromkeys(self.sources(name)):
+                readers[source].append(name)
+        return dict(readers)
+
+    def has_half_precision(self, batch: str) -> bool:
+        """Return whether the layers had their dtypes on this batch. Further batches run without autocast."""
+        return batch.startswith(MAIN_BATCH) or not self.measured.autocast
+
+    def precision(self, batch: str) -> float:
+        """Return the least relative tolerance for what depends on all layers."""
+        return self._coarsest if self.has_half_precision(batch) else 0
+
+    @cached_property
+    def _coarsest(self) -> float:
+        return max((PRECISION.get(layer.dtype, 0) for layer in self.new.values()), default=0)
+
+    def rounds_differently(self) -> bool:
+        """Return whether a layer's values differ at all on the main batch, if only in their last digits."""
+        return any(item.before.values != item.after.values for item in self.aligned.values())
+
+    def measured_change(self, sides: Sides, origin: str | None, numbers: Sequence[str] = (), layer: str = "") -> Change:
+        """Return the change of a measurement, in its own layer unless another is given."""
+        item, (one, other) = sides.either, (side and side.values for side in sides)
+        shown = most_different_sum(one, other) if one and other else None
+        old, new = (Measured(item.subject, side, tuple(numbers), shown) for side in sides)
+        name, kind = layer or item.layer, "gradient" if item.kind == "backward" else item.kind
+        details = {"caused_by": None if origin == name else origin, "note": self.measured.note(item.batch)}
+        if name in self.position:
+            return Change.in_layer(self.layer(name), kind, old, new, **details)
+        return Change(name, kind, old, new, **details)  # type: ignore[arg-type]
 
 
 def _align(before: Layer, after: Layer, known: Container[DimPair]) -> Aligned:

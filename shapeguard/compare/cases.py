@@ -1,7 +1,7 @@
 """Compares the outcomes of one case on two sides, and gives the case its status."""
 
+from shapeguard.compare.gaps import gaps, left_out_batches
 from shapeguard.compare.snapshots import compare
-from shapeguard.compare.values import gaps
 from shapeguard.core.case import Case
 from shapeguard.core.change import Change, Selection
 from shapeguard.core.comparison import Comparison, Gap, Status
@@ -14,14 +14,20 @@ def compare_case(
     """Return the comparison. `before` is None for a case without a golden."""
     changes: list[Change] = []
     not_compared: list[Gap] = []
+    not_exercised: list[str] = []
     status: Status
     if isinstance(before, Unfinished) or isinstance(after, Unfinished):
         status = "unfinished"
     elif before is None:
         status = "new"
+    elif before.snapshot.failure and after.format_1_faults:
+        # The golden's failure may be that release's own.
+        status = "unbuildable"
     else:
         changes = selection.narrow(compare(before.snapshot, after.snapshot, selection.tolerance))
+        not_exercised = list(dict.fromkeys([*after.not_exercised, *before.not_exercised]))
         if case.values:
+            not_exercised += left_out_batches(before.snapshot, after.snapshot)
             not_compared = gaps(before.snapshot, after.snapshot, selection.tolerance)
         if any(map(selection.counts, changes)):
             status = "changed"
@@ -29,4 +35,4 @@ def compare_case(
             status = "unbuildable"
         else:
             status = "same" if all(gap.harmless for gap in not_compared) else "partial"
-    return Comparison(case.config.name, case.mode, status, changes, before, after, case, not_compared)
+    return Comparison(case.config.name, case.mode, status, changes, before, after, case, not_compared, not_exercised)

@@ -22,25 +22,28 @@ def without_one_sided_inputs(before: Snapshot, after: Snapshot) -> tuple[Snapsho
                 dropped[layer.name] = sources
             else:
                 kept.append(layer if sources == layer.sources else dataclasses.replace(layer, sources=sources))
-        return Snapshot(tuple(kept))
+        return dataclasses.replace(snapshot, layers=tuple(kept))
 
     return stripped(before), stripped(after)
 
 
 def attribute_to_parent_layer(changes: list[Change], pair: SnapshotPair) -> list[Change]:
     def parent_of(name: str | None) -> str | None:
-        return name and (pair.layer(name).part_of or name)
+        return next((layer.part_of for layer in pair.sides(name or "") if layer.part_of), name)
 
     attributed = []
     for change in changes:
-        layer, name, origin = pair.layer(change.layer or ""), parent_of(change.layer), parent_of(change.caused_by)
+        name, origin = parent_of(change.layer), parent_of(change.caused_by)
+        # The step itself is no layer.
+        layer = pair.layer(change.layer) if change.layer in pair.position else None
         # An effect in an argument shows already in its source and in the layer that takes it.
-        if layer.is_input and change.caused_by:
+        if layer and layer.is_input and change.caused_by:
             continue
-        if layer.part_of:
+        if layer and layer.part_of:
             where = f"in what it hands to {layer.name.rpartition('(')[0]}" if layer.is_input else f"in {layer.name}"
             parent = pair.layer(layer.part_of) if layer.part_of in pair.position else None
             code = {"layer_class": parent and parent.layer_class, "place": parent and parent.place}
-            change = msgspec.structs.replace(change, layer=name, part=layer.name, note=change.note or where, **code)
+            note = "; ".join(filter(None, (where, change.note)))
+            change = msgspec.structs.replace(change, layer=name, part=layer.name, note=note, **code)
         attributed.append(msgspec.structs.replace(change, caused_by=None if origin == name else origin))
     return attributed

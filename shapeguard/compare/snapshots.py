@@ -1,4 +1,4 @@
-"""The comparator: it finds the structural changes, marks their effects, and adds the changes in values."""
+"""The comparator: it finds the structural changes, marks their effects, and adds those that a run shows."""
 
 import importlib
 import pkgutil
@@ -6,7 +6,8 @@ import pkgutil
 from shapeguard.compare import kinds, parts
 from shapeguard.compare.alignment import SnapshotPair
 from shapeguard.compare.causes import mark_effects
-from shapeguard.compare.values import value_changes
+from shapeguard.compare.training import training_changes
+from shapeguard.compare.values import reseeded, value_changes
 from shapeguard.core.change import BuildState, Change
 from shapeguard.core.kinds import KINDS, Tolerance
 from shapeguard.probe.protocol.snapshot import Snapshot
@@ -29,6 +30,9 @@ def compare(before: Snapshot, after: Snapshot, tolerance: Tolerance = _DEFAULT_T
     changes = [change for find in _FINDERS for change in find(pair)]
     changes.sort(key=lambda change: (pair.position[change.layer or ""], KINDS.index(change.kind)))
     changes = mark_effects(changes, pair)
-    changes += value_changes(pair, changes, tolerance)
-    changes.sort(key=lambda change: pair.position[change.layer or ""])
+    if pair.measured.shares_main_batch:
+        incomparable = reseeded([(item.before, item.after) for item in pair.aligned.values()], tolerance)
+        changes += value_changes(pair, changes, incomparable, tolerance)
+        changes += training_changes(pair, changes, incomparable, tolerance)
+    changes.sort(key=lambda change: pair.rank(change.layer))
     return parts.attribute_to_parent_layer(changes, pair)

@@ -1,44 +1,23 @@
 """Finds changes in numbers and sequence lengths. A cause is a layer that differs while all that it reads agrees."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from shapeguard.compare.alignment import SnapshotPair
-from shapeguard.core.change import Change, Lengths, Numbers, RunState
-from shapeguard.core.comparison import Gap
+from shapeguard.compare.tolerance import PRECISION, agree, looseness, most_different_sum
+from shapeguard.core.change import Change, Lengths, Numbers, Padding, RunState
 from shapeguard.core.graph import reached_from
 from shapeguard.core.kinds import Kind, Tolerance
-from shapeguard.probe.protocol.snapshot import Layer, Snapshot, Values
+from shapeguard.probe.protocol.snapshot import MAIN_BATCH, Layer, Values
 
 _INCOMPARABLE: set[Kind] = {"layer", "dims", "sparse", "dtype", "beam", "batch"}
-# Types that round more coarsely than the tolerance.
-_PRECISION = {"float16": 2e-3, "bfloat16": 2e-2}
 _ALWAYS = -1.0
 
 
-def gaps(before: Snapshot, after: Snapshot, tolerance: Tolerance) -> list[Gap]:
-    """Return the layers whose values were asked for and cannot be compared."""
-    old = {layer.name: layer for layer in before.layers}
-    pairs = [(old[layer.name], layer) for layer in after.layers if layer.name in old]
-    reseeded = _reseeded(pairs, tolerance)
-    found = []
-    for one, other in pairs:
-        reasons = [side.not_run for side in (other, one) if side.not_run]
-        if not one.values and not one.not_run:
-            found.append(Gap(one.name, "the golden has no values; `record --values` adds them", one_sided=True))
-        elif reasons:
-            serious = [item for item in reasons if not item.is_harmless]
-            found.append(Gap(one.name, str((serious or reasons)[0]), harmless=not serious, one_sided=len(serious) == 1))
-        elif one.name in reseeded:
-            found.append(Gap(one.name, reseeded[one.name], one_sided=True))
-    return found
-
-
-def _reseeded(pairs: Sequence[tuple[Layer, Layer]], tolerance: Tolerance) -> dict[str, str]:
+def reseeded(pairs: Sequence[tuple[Layer, Layer]], tolerance: Tolerance) -> dict[str, str]:
     """Return the layers whose variables or draws differ, and all downstream ones, each with the reason."""
     readers: dict[str, list[str]] = defaultdict(list)
     roots: dict[str, str] = {}
@@ -52,7 +31,7 @@ def _reseeded(pairs: Sequence[tuple[Layer, Layer]], tolerance: Tolerance) -> dic
         if [name for name in old if name in new] != [name for name in new if name in old]:
             roots[other.name] = f"{other.name} creates its variables in a different order, which seeds them differently"
         if one.values.varies and other.values.varies:
-            if varying.isdisjoint(other.sources) and _differ(one, other, tolerance):
+            if varying.isdisjoint(other.sources) and _differ(other, one.values, other.values, tolerance):
                 roots[other.name] = f"{other.name} draws random numbers in Python, and the draws differ"
             varying.add(other.name)
     return {name: roots[root] for name, root in reached_from(roots, readers).items()}
@@ -65,16 +44,18 @@ class _Difference:
     """In a loop, the first step that differs."""
 
 
-def value_changes(pair: SnapshotPair, structural: Sequence[Change], tolerance: Tolerance) -> list[Change]:
-    pairs = [(item.before, item.after) for item in pair.aligned.values()]
+def value_changes(
+    pair: SnapshotPair, structural: Sequence[Change], incomparable: Collection[str], tolerance: Tolerance
+) -> list[Change]:
     own: dict[str, list[Change]] = defaultdict(list)
     for change in structural:
         if change.level == "change":
             own[change.layer or ""].append(change)
     skipped = {name for name in own if any(item.kind in _INCOMPARABLE for item in own[name])}
-    skipped.update(_reseeded(pairs, tolerance))
-    compared = ((one.name, _differ(one, other, tolerance)) for one, other in pairs if one.name not in skipped)
-    differing = {name: difference for name, difference in compared if difference}
+    found = _differences(pair, tolerance)
+    differing = {
+        name: found[name] for name in pair.aligned if name in found and name not in skipped and name not in incomparable
+    }
     if not differing:
         return []
     # A new structure explains new numbers in its readers. New variables do so only through the layer's own numbers.
@@ -94,7 +75,7 @@ def value_changes(pair: SnapshotPair, structural: Sequence[Change], tolerance: T
         origin = origins.get(root) or next((item.origin for item in own.get(root, ())), root)
         inner = (other for other in pair.position if other.startswith(name + "/"))
         hidden = [other for other in inner if _is_unread(pair, other)] if origin == name else []
-        note = f"it may arise in {', '.join(hidden[:3])}, which could not be read" if hidden else None
+        note = f"it may arise in {', '.join(hidden[:3])}, which could not be read" if hidden else difference.change.note
         changes.append(replace(difference.change, caused_by=None if origin == name else origin, note=note))
     return changes
 
@@ -128,27 +109,46 @@ def _is_unread(pair: SnapshotPair, name: str) -> bool:
     return any(side.not_run for side in pair.sides(name))
 
 
-def _differ(one: Layer, other: Layer, tolerance: Tolerance) -> _Difference | None:
-    old, new = one.values, other.values
-    if not old or not new:
+def _differences(pair: SnapshotPair, tolerance: Tolerance) -> dict[str, _Difference]:
+    """Return each layer's difference, from the first batch that shows one."""
+    found: dict[str, _Difference] = {}
+    batches: dict[str, dict[str, tuple[Values, Values]]] = defaultdict(dict)
+    for name, item in pair.aligned.items():
+        one, other = item.before, item.after
         failure = next((side.not_run for side in (one, other) if side.not_run and side.not_run.why == "fails"), None)
-        if failure is None or not (old or new):
-            return None
-        states = (RunState(None if side else failure) for side in (old, new))
-        return _Difference(Change.in_layer(other, "values", *states))
-    limit = tolerance.atol + max(tolerance.rtol, _PRECISION.get(one.dtype, 0)) * max(old.scale, new.scale)
+        if one.values and other.values:
+            batches[MAIN_BATCH][name] = one.values, other.values
+        elif failure and (one.values or other.values):
+            states = (RunState(None if side.values else failure) for side in (one, other))
+            found[name] = _Difference(Change.in_layer(other, "values", *states))
+    for old, new in pair.measured.of("values"):
+        if old and new and old.values and new.values and new.layer in pair.aligned:
+            batches[new.batch][new.layer] = old.values, new.values
+    for batch, layers in batches.items():
+        # Where half precision has rounded differently, all that reads the result is as imprecise.
+        noise: dict[str, float] = {}
+        for name, (before, after) in layers.items():
+            layer = pair.new[name]
+            own = PRECISION.get(layer.dtype, 0) if pair.has_half_precision(batch) else 0
+            precision = max([own, *(noise.get(source, 0) for source in layer.sources)])
+            noise[name] = precision if before != after else 0
+            limits = Tolerance(max(tolerance.rtol * looseness(batch), precision), tolerance.atol)
+            if name not in found and (difference := _differ(layer, before, after, limits)):
+                found[name] = _Difference(replace(difference.change, note=pair.measured.note(batch)), difference.step)
+    return found
+
+
+def _differ(layer: Layer, old: Values, new: Values, tolerance: Tolerance) -> _Difference | None:
+    limit = tolerance.atol + tolerance.rtol * max(old.scale, new.scale)
     step = _first_step(old, new, limit)
     if old.lengths != new.lengths:
-        return _Difference(Change.in_layer(other, "lengths", Lengths(old.lengths), Lengths(new.lengths)), step)
-    if _agree(old, new, limit):
+        return _Difference(Change.in_layer(layer, "lengths", Lengths(old.lengths), Lengths(new.lengths)), step)
+    if old.padding != new.padding:
+        return _Difference(Change.in_layer(layer, "dims", Padding(old), Padding(new)), step)
+    if agree(old, new, limit):
         return None
-    shown = max(range(len(old.sums)), key=lambda index: abs(old.sums[index] - new.sums[index]))
-    return _Difference(Change.in_layer(other, "values", Numbers(old, shown), Numbers(new, shown)), step)
-
-
-def _agree(old: Values, new: Values, limit: float) -> bool:
-    distance = math.dist(old.sums, new.sums) / math.sqrt(len(old.sums))
-    return (old.count, old.nan, old.inf) == (new.count, new.nan, new.inf) and distance <= limit
+    shown = most_different_sum(old, new)
+    return _Difference(Change.in_layer(layer, "values", Numbers(old, shown), Numbers(new, shown)), step)
 
 
 def _first_step(old: Values, new: Values, limit: float) -> float:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
 
+from shapeguard.probe.protocol.snapshot import FORMAT
+
 Mode = Literal["train", "eval", "search"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 BUILTIN = "builtin:"
@@ -33,6 +35,8 @@ class Config:
     epoch: int | None = None
     golden: str | None = None
     """The name of its golden, for a config that shapeguard has generated."""
+    since_format: int = 1
+    """For a built-in config, the format of goldens that was current when it was added."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,10 @@ class Case:
     """Whether the mode is a default one, so that the case is passed over if the config lacks it."""
     values: bool | None = None
     """Whether to run the network too. None means unset, and is treated as False."""
+    step: int | None = None
+    """The global training step. None stands for one past any warm-up."""
+    format: int = FORMAT
+    """A case that is compared with a golden is run in the way of that golden's format."""
     attempt: int = 0
     """Each attempt has a cache entry of its own, so a new number forces a new build."""
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Self
 from msgspec import Struct
 
 from shapeguard.core.kinds import Kind, Tolerance
-from shapeguard.probe.protocol.snapshot import CodePlace, Failure, Layer, NotRun, Values
+from shapeguard.probe.protocol.snapshot import CodePlace, Failure, Layer, Measurement, NotRun, Values
 
 Level = Literal["change", "notice"]
 
@@ -47,6 +47,46 @@ class Numbers(NamedTuple):
         if self.shown_sum is not None:
             parts.append(f"fingerprint {values.sums[self.shown_sum]:.6g}")
         return ", ".join(parts)
+
+
+class Padding(NamedTuple):
+    """The sizes of a tensor's dynamic axes, given as their longest sequence and the positions past it."""
+
+    values: Values
+
+    def __str__(self) -> str:
+        padding = self.values.padding or (0,) * len(self.values.lengths)
+        sizes = (
+            f"{max(axis) + excess} positions for at most {max(axis)}"
+            for axis, excess in zip(self.values.lengths, padding, strict=False)
+        )
+        return "; ".join(sizes)
+
+
+class Measured(NamedTuple):
+    """One side of a change in a loss, a gradient, an update, a draw, state or initial values."""
+
+    subject: str
+    measurement: Measurement | None
+    shown_numbers: tuple[str, ...] = ()
+    """The names of the single numbers that differ."""
+    shown_sum: int | None = None
+
+    def __str__(self) -> str:
+        item = self.measurement
+        if item is None:
+            text = "none"
+        elif item.numbers and (self.shown_numbers or not item.values):
+            shown = ((key, item.numbers[key]) for key in self.shown_numbers or item.numbers if key in item.numbers)
+            numbers = [(key, "not finite" if number is None else f"{number:.7g}") for key, number in shown]
+            text = ", ".join(
+                f"{number} {key}" if item.kind == "random" else f"{key} {number}" for key, number in numbers
+            )
+        else:
+            text = str(
+                Numbers(item.values, self.shown_sum) if item.values else item.distribution or item.not_run or "saved"
+            )
+        return f"{self.subject}: {text}" if self.subject else text
 
 
 class LayerAxis(NamedTuple):

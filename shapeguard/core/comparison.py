@@ -46,6 +46,8 @@ class Comparison:
     case: Case | None = None
     """None for a golden whose config is gone."""
     gaps: list[Gap] = field(default_factory=list)
+    not_exercised: list[str] = field(default_factory=list)
+    """What the run left out without leaving a layer unchecked, in a sentence each."""
 
     @property
     def label(self) -> str:

@@ -17,8 +17,16 @@ Kind = Literal[
     "params",
     "lengths",
     "values",
+    "random",
+    "state",
+    "loss",
+    "gradient",
+    "update",
+    "init",
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+RUN_KINDS = KINDS[KINDS.index("lengths") :]
+"""Those that only `--values` can show."""
 
 
 class Tolerance(NamedTuple):

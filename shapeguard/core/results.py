@@ -24,6 +24,8 @@ class LeftOut:
     """Built-in configs whose framework is absent, and the command that installs it."""
     other_modes: list[Case] = field(default_factory=list)
     """Cases whose golden has only other modes."""
+    newer_builtins: int = 0
+    """How many built-in cases are newer than the goldens of the others."""
 
 
 @dataclass(frozen=True)

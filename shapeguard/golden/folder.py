@@ -16,11 +16,10 @@ from shapeguard.core.case import BUILTIN, Case
 from shapeguard.core.errors import UsageError
 from shapeguard.core.revision import Origin
 from shapeguard.golden import text
-from shapeguard.probe.protocol.snapshot import Snapshot
+from shapeguard.probe.protocol.snapshot import FORMAT, Snapshot
 from shapeguard.settings.discovery import MANIFEST
 from shapeguard.system.files import absolute, publish
 
-FORMAT = 1
 _SUFFIX = ".golden"
 _BUILTIN = "_builtin/"
 

@@ -1,15 +1,25 @@
-"""Encodes one config's golden: a line that lists its cases, then for each case a heading and a line for each layer."""
+"""Encodes one config's golden: a line that lists its cases, then a heading, layers and measurements for each."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from shapeguard.core.errors import UsageError
-from shapeguard.probe.protocol.snapshot import FINGERPRINT_SUMS, Failure, Layer, Snapshot, as_stored
+from shapeguard.probe.protocol.snapshot import (
+    FINGERPRINT_SUMS,
+    FORMAT,
+    MEASUREMENT_SUMS,
+    Failure,
+    Layer,
+    Measurement,
+    Snapshot,
+    StepRun,
+    as_stored,
+)
 
 T = TypeVar("T")
 
@@ -24,6 +34,11 @@ class _Heading:
     case: str
     layers: int
     failure: Failure | None = None
+    format: int = 1
+    step: int | None = None
+    measurements: int = 0
+    run: StepRun | None = None
+    """Without its measurements, which have a line each."""
 
 
 class DamagedError(UsageError):
@@ -34,7 +49,10 @@ class DamagedError(UsageError):
 def dump(snapshots: dict[str, Snapshot]) -> bytes:
     records: list[object] = [_Contents(sorted(snapshots))]
     for case, snapshot in sorted(snapshots.items()):
-        records += [_Heading(case, len(snapshot.layers), snapshot.failure), *snapshot.layers]
+        layers, measurements = snapshot.layers, snapshot.run.measurements if snapshot.run else ()
+        run = snapshot.run and replace(snapshot.run, measurements=())
+        heading = _Heading(case, len(layers), snapshot.failure, snapshot.format, snapshot.step, len(measurements), run)
+        records += [heading, *layers, *measurements]
     return b"".join(msgspec.json.format(msgspec.json.encode(as_stored(item)), indent=0) + b"\n" for item in records)
 
 
@@ -46,9 +64,11 @@ def parse(path: Path, content: str) -> dict[str, Snapshot]:
     for case in _next(path, lines, _Contents).cases:
         heading = _next(path, lines, _Heading)
         layers = tuple(_next(path, lines, Layer) for _ in range(heading.layers))
-        if heading.case != case or not (heading.failure or layers) or not _is_sound(layers):
+        measurements = tuple(_next(path, lines, Measurement) for _ in range(heading.measurements))
+        run = heading.run and replace(heading.run, measurements=measurements)
+        snapshots[case] = Snapshot(layers, heading.failure, heading.format, heading.step, run)
+        if heading.case != case or (measurements and not run) or not _is_sound(snapshots[case]):
             raise DamagedError(path, f"is damaged: its case {case} contradicts itself")
-        snapshots[case] = Snapshot(layers, heading.failure)
     for number, _ in lines:
         raise DamagedError(path, f"is damaged: line {number} is past its end")
     return snapshots
@@ -86,16 +106,23 @@ def _refuse_unknown_fields(stored: dict[str, Any], record: Any) -> None:
         known = record.__dataclass_fields__.get(name)
         if not known or not known.compare:
             raise TypeError(f"unknown field `{name}`")
-        if isinstance(value, dict):
+        if is_dataclass(getattr(record, name)):
             _refuse_unknown_fields(value, getattr(record, name))
         elif isinstance(value, list) and value and isinstance(value[0], dict):
             for item, inner in zip(value, getattr(record, name), strict=True):
                 _refuse_unknown_fields(item, inner)
 
 
-def _is_sound(layers: tuple[Layer, ...]) -> bool:
+def _is_sound(snapshot: Snapshot) -> bool:
+    layers, measurements = snapshot.layers, snapshot.run.measurements if snapshot.run else ()
     roles = (
         axis is None or 0 <= axis < len(item.axes) for item in layers for axis in (item.feature_axis, item.time_axis)
     )
-    sums = (len(item.values.sums) == FINGERPRINT_SUMS for item in layers if item.values)
-    return all(sums) and len({layer.name for layer in layers}) == len(layers) and all(roles)
+    return (
+        bool(snapshot.failure or layers)
+        and 1 <= snapshot.format <= FORMAT
+        and len({layer.name for layer in layers}) == len(layers)
+        and all(roles)
+        and all(len(item.values.sums) == FINGERPRINT_SUMS for item in layers if item.values)
+        and all(len(item.values.sums) == MEASUREMENT_SUMS for item in measurements if item.values)
+    )

@@ -12,10 +12,13 @@ import os
 import re
 import traceback
 from types import FrameType
-from typing import Callable, Iterator, Sequence
+from typing import Callable, Iterator
 
 _EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.EIO)
 _MESSAGE_LIMIT = 240
+
+hidden_folders: list[str] = []
+"""The folders that differ between machines, and so are cut from messages."""
 
 
 class ProbeError(Exception):
@@ -66,14 +69,14 @@ def unwrapped(error: BaseException) -> BaseException:
     return next((link for link in _chain(error) if type(link) is not Exception or "\n" not in str(link)), error)
 
 
-def summary(error: BaseException, folders: Sequence[str] = ()) -> str:
-    """Describe an error in one line, without memory addresses or the given folders."""
+def summary(error: BaseException) -> str:
+    """Describe an error in one line, without memory addresses or the `hidden_folders`."""
     error = unwrapped(error)
     message = error.msg if isinstance(error, SyntaxError) else str(error)
     frames = traceback.extract_tb(error.__traceback__)
     if not message and frames:
         message = frames[-1].line or ""
-    for folder in sorted(folders, key=len, reverse=True):
+    for folder in sorted(hidden_folders, key=len, reverse=True):
         if folder != os.sep:
             message = message.replace(folder + os.sep, "").replace(folder, ".")
     message = re.sub(r" at 0x[0-9a-f]+|\b(same_base_)?id=\d+", "", " ".join(message.split()))

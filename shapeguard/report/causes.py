@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from shapeguard.core.change import BuildState, Change, DimRelation, LayerAxis, RunState
-from shapeguard.core.kinds import Kind
+from shapeguard.core.change import BuildState, Change, DimRelation, LayerAxis, Measured, RunState
+from shapeguard.core.kinds import RUN_KINDS, Kind
 from shapeguard.report.plain import listing
 
 _PHRASES: dict[Kind, str] = {
@@ -16,7 +16,13 @@ _PHRASES: dict[Kind, str] = {
     "sparse": "the sparse dim changed",
     "params": "the variables changed",
     "lengths": "the sequence lengths changed",
+    "random": "the random draws changed",
+    "state": "the state after a step changed",
+    "gradient": "the gradients changed",
+    "update": "the optimizer's update changed",
+    "init": "the initial values changed",
 }
+_FAILING_PARTS: dict[Kind, str] = {"loss": "the loss ", "gradient": "the backward pass ", "update": "the optimizer "}
 
 
 class Checkpoints(NamedTuple):
@@ -88,7 +94,7 @@ def group_causes(cases: Iterable[tuple[str, Sequence[Change]]], strict: bool) ->
             own = [change for change in counting if not change.caused_by]
             own = own or [change for change in related if not change.caused_by] or counting[:1]
             # A layer's variables follow its shape, and have a line of their own.
-            if any(change.kind not in ("params", "values", "lengths") for change in own):
+            if any(change.kind not in ("params", *RUN_KINDS) for change in own):
                 own = [change for change in own if change.kind != "params"]
             cause = Cause(label, own, [change for change in counting if change not in own], fits)
             groups[own[0].layer_class, _sort_of(own[0]), cause.is_notice].append(cause)
@@ -109,7 +115,7 @@ def _phrase(change: Change) -> str:
         case BuildState(failure):
             return "no longer builds" if failure else "builds now"
         case RunState(failure):
-            return "no longer runs" if failure else "runs now"
+            return _FAILING_PARTS.get(change.kind, "") + ("no longer runs" if failure else "runs now")
         case DimRelation(is_same, axes):
             both = " and ".join(map(_axis_name, axes))
             return f"{both} were two dims, and now are one" if is_same else f"{both} were one dim, and no longer are"
@@ -125,6 +131,8 @@ def _axis_name(item: LayerAxis) -> str:
 
 def _variable(change: Change) -> str:
     old, new = change.old, change.new
+    if isinstance(new, Measured):
+        return f"{new.subject} is {'now' if change.breaks_checkpoints else 'no longer'} saved"
     if old is None or new is None:
         return f"{old} is gone" if old else f"{new} is new"
     return f"{old} -> {new.type_text if new.name == old.name else new}"

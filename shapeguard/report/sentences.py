@@ -8,7 +8,7 @@ from shapeguard.core.comparison import Comparison, Culprit, Gap, SearchResult, S
 from shapeguard.core.results import Bisection, Builds, Diff, LeftOut
 from shapeguard.core.revision import Revision
 from shapeguard.probe.protocol.messages import Build, Unfinished
-from shapeguard.report.plain import counted, listing
+from shapeguard.report.plain import counted, cut, listing
 
 STATUSES: dict[Status, str] = {
     "changed": "changed",
@@ -53,7 +53,9 @@ def not_compared(item: Comparison) -> Iterator[str]:
 
 
 def gaps_of(outcome: Build | Unfinished) -> list[Gap]:
-    return [Gap(layer.name, str(layer.not_run)) for layer in layers_of(outcome) if layer.not_run]
+    gaps = [Gap(layer.name, str(layer.not_run)) for layer in layers_of(outcome) if layer.not_run]
+    vacuous = outcome.snapshot.run.vacuous if isinstance(outcome, Build) and outcome.snapshot.run else None
+    return [*gaps, *(Gap(name, reason) for name, reason in (vacuous or {}).items())]
 
 
 def not_run(gaps: Iterable[Gap]) -> Iterator[str]:
@@ -62,6 +64,18 @@ def not_run(gaps: Iterable[Gap]) -> Iterator[str]:
     for gap in gaps:
         by_reason[gap.reason].append(gap.layer)
     return (f"not run: {listing(names, 5)} ({reason})" for reason, names in by_reason.items())
+
+
+def not_exercised(cases: Iterable[tuple[str, Iterable[str]]], most: int = 10) -> list[str]:
+    """Say what the runs of the labelled cases left out, in one line for each thing, the most common first."""
+    labels: dict[str, list[str]] = defaultdict(list)
+    for label, texts in cases:
+        for text in texts:
+            labels[text].append(label)
+    ordered = sorted(labels.items(), key=lambda item: -len(item[1]))
+    return cut(
+        [f"{names[0] if len(names) == 1 else counted(len(names), 'case')}: {text}" for text, names in ordered], most
+    )
 
 
 def values_note(cases: Iterable[Case | None]) -> Iterator[str]:
@@ -92,6 +106,8 @@ def remarks(left_out: LeftOut) -> Iterator[str]:
         yield f"{skipped}. To add them: {left_out.install_command}"
     if labels := [case.label for case in left_out.other_modes]:
         yield f"Not compared, as the golden has only other modes: {listing(labels, 3)}."
+    if left_out.newer_builtins:
+        yield f"Not compared, as they are newer than the goldens: {counted(left_out.newer_builtins, 'built-in case')}."
 
 
 def passed_over(left_out: LeftOut, most: int) -> Iterator[str]:
@@ -103,8 +119,9 @@ def left_out_lines(left_out: LeftOut, most: int) -> list[str]:
     return [*passed_over(left_out, most), *remarks(left_out)]
 
 
-def caveats(diff: Diff) -> Iterator[str]:
+def caveats(diff: Diff, most: int = 10) -> Iterator[str]:
     yield from remarks(diff.left_out)
+    yield from not_exercised(((item.label, item.not_exercised) for item in diff.comparisons), most)
     if not diff.having("changed"):
         yield from values_note(item.case for item in diff.having("same"))
     versions, recorded = diff.revision.versions, (origin.environment for origin in diff.origins.values())

@@ -67,7 +67,7 @@ def discover(
     for name in names or listed or [BUILTIN]:
         if name.startswith(BUILTIN):
             corpus.scopes.append(name)
-            options = ConfigOptions(values=project.settings.values).updated(given)
+            options = ConfigOptions(values=project.settings.values, step=project.settings.step).updated(given)
             for config, mode in builtin(name):
                 loader = LOADERS[config.loaders[0]]
                 if lacking := next((item for item in environments if not item.has(loader.framework)), None):
@@ -88,7 +88,10 @@ def discover(
 
 def _cases(config: Config, options: ConfigOptions, own: Sequence[Mode], defaults: Iterable[Mode]) -> list[Case]:
     required = options.modes or own
-    cases = (Case(config, mode, (), not required, options.values) for mode in dict.fromkeys(required or defaults))
+    cases = (
+        Case(config, mode, (), not required, options.values, options.step)
+        for mode in dict.fromkeys(required or defaults)
+    )
     return [case.with_overrides(options.overrides) for case in cases]
 
 

@@ -26,7 +26,8 @@ class ConfigOptions(Declared):
         Mapping[str, object], Flag("--set KEY=VALUE", OVERRIDES, "Override a config's value, as ++KEY VALUE does.")
     ] = field(default_factory=dict)
     epoch: Annotated[int | None, Flag("--epoch N", COUNT, "This epoch's network, not the final one.")] = None
-    values: Annotated[bool | None, Flag("--values", SWITCH, "Run the networks; compare values and lengths.")] = None
+    step: Annotated[int | None, Flag("--step N", rules.NATURAL, "The global training step. Default: 1000000.")] = None
+    values: Annotated[bool | None, Flag("--values", SWITCH, "Run the whole step, and compare its numbers.")] = None
 
     def updated(self, other: "ConfigOptions") -> Self:
         """Return these options with those that `other` sets in their place."""

@@ -1,1 +1,1 @@
-"""Makes seeded inputs and variables, and computes fingerprints of the layers' outputs."""
+"""Makes seeded inputs, variables and draws, plans the passes of a run, and describes the numbers that come out."""

@@ -12,15 +12,17 @@ or not, are hashed.
 from __future__ import annotations
 
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Sequence
 
 import numpy
 
-from ..protocol.snapshot import FINGERPRINT_SUMS, Axis, Layer, Values
+from ..protocol.snapshot import FINGERPRINT_SUMS, MEASUREMENT_SUMS, Axis, Layer, Values
 
 _MOST_STEPS = 32
 _CHUNK = 1 << 20
+_ROW = 1 << 12
+_THINNED = 48
 # No weight is near 0, so each element counts in each sum.
 _WEIGHTS = numpy.concatenate([numpy.linspace(0.5, 1.5, 128), numpy.linspace(-0.5, -1.5, 128)])
 _WEIGHTS /= numpy.sqrt(numpy.mean(_WEIGHTS**2))
@@ -52,6 +54,12 @@ class Padded:
             flat = tuple(int(length) for length in lengths.transpose(order).flat)
             listed.append((self.keys[axis], flat[:1] if len(set(flat)) == 1 else flat))
         return [lengths for _, lengths in sorted(listed)]
+
+    def padding(self) -> tuple[int, ...]:
+        """Return how far each dynamic axis reaches past its longest sequence, or nothing if none does."""
+        axes = sorted(self.lengths, key=lambda axis: self.keys[axis])
+        excess = tuple(int(self.array.shape[axis] - self.lengths[axis].max(initial=0)) for axis in axes)
+        return excess if any(excess) else ()
 
 
 def along(vector: Any, axis: int, rank: int) -> Any:
@@ -134,6 +142,71 @@ def of(passes: Sequence[Sequence[Padded]], *, in_loop: bool = False) -> Values:
     )
 
 
+def of_steps(steps: Sequence[Padded], *, in_loop: bool = False) -> Values:
+    """Compute the shorter fingerprint of a measurement, from a layer's tensor at each step of one pass."""
+    values = of([steps], in_loop=in_loop)
+    return replace(values, padding=steps[-1].padding(), sums=values.sums[:MEASUREMENT_SUMS])
+
+
+def is_sampled_step(index: int) -> bool:
+    """Return whether a measurement holds this step of a loop."""
+    return index < _MOST_STEPS or index % 16 == 0
+
+
+def thinned(array: Any, layer: Layer) -> Any:
+    """Keep evenly spaced positions of a layer's long static axes. The main batch has covered the others."""
+    if array.ndim != len(layer.axes):
+        return array
+    return array[(*(slice(None, None, -(-(axis.size or 1) // _THINNED)) for axis in layer.axes), ...)]
+
+
+def of_variable(array: Any) -> Values:
+    """Compute the fingerprint of a variable, its gradient or its update, of which there can be a billion numbers.
+
+    The weight of an element is the product of one for its row and one for its column, so the sums are a matrix product.
+    There is no `asinh`, since tolerances for these are relative.
+    """
+    flat = numpy.ascontiguousarray(array).reshape(-1)
+    flat = flat.view(flat.real.dtype) if flat.dtype.kind == "c" else flat
+    columns = _weights(numpy.arange(min(flat.size, _ROW)))
+    sums, low, high = numpy.zeros(MEASUREMENT_SUMS), numpy.inf, -numpy.inf
+    total = squares = 0.0
+    nan = finite = 0
+    for start in range(0, flat.size, _CHUNK):
+        numbers = flat[start : start + _CHUNK].astype(numpy.float64)
+        finite += numbers.size
+        if not numpy.isfinite(numbers.sum()):
+            nan += int(numpy.isnan(numbers).sum())
+            finite -= int((~numpy.isfinite(numbers)).sum())
+            numbers = numpy.nan_to_num(numbers, posinf=0, neginf=0)
+        numbers.clip(-1e100, 1e100, numbers)
+        low, high = min(low, numbers.min()), max(high, numbers.max())
+        total, squares = total + numbers.sum(), squares + numbers @ numbers
+        rows = numpy.pad(numbers, (0, -numbers.size % len(columns))) if numbers.size % len(columns) else numbers
+        rows = rows.reshape(-1, len(columns))
+        sums += (rows @ columns * _weights(_ROW + start // _ROW + numpy.arange(len(rows)))).sum(0)
+    root = max(flat.size, 1) ** 0.5
+    return Values(
+        count=flat.size,
+        summary=(_rounded(low, 4), _rounded(total / finite, 4), _rounded(high, 4)) if finite else (0.0, 0.0, 0.0),
+        nan=nan,
+        inf=flat.size - finite - nan,
+        scale=_rounded(squares**0.5 / root, 2),
+        sums=tuple(_rounded(item / root, 7) for item in sums),
+    )
+
+
+def single_numbers(numbers: dict[str, Any]) -> dict[str, float | None]:
+    """Round numbers for a measurement. JSON has no NaN or infinity, so those become None."""
+    return {
+        name: _rounded(float(value), 7) if numpy.isfinite(float(value)) else None for name, value in numbers.items()
+    }
+
+
+def _weights(places: Any, count: int = MEASUREMENT_SUMS) -> Any:
+    return _WEIGHTS[_hashed(places).astype("<u8").view(numpy.uint8).reshape(-1, FINGERPRINT_SUMS)[:, :count]]
+
+
 class _Part:
     """The sums and statistics of one tensor."""
 
@@ -166,7 +239,7 @@ class _Part:
             self.finite += numbers.size
             self.low, self.high = min(self.low, numbers.min()), max(self.high, numbers.max())
             self.total += numbers.sum()
-        self.sums += terms @ _WEIGHTS[_hashed(places).astype("<u8").view(numpy.uint8).reshape(-1, FINGERPRINT_SUMS)]
+        self.sums += terms @ _weights(places, FINGERPRINT_SUMS)
 
 
 def _sum(parts: Sequence[_Part], index: int) -> float:

@@ -1,4 +1,4 @@
-"""Makes the inputs and the variables that a case runs on. They depend on the config alone, never on the revision."""
+"""Makes the variables that a case runs on. They depend on the config alone, never on the revision."""
 
 from __future__ import annotations
 
@@ -10,27 +10,6 @@ from typing import Any, Hashable, Iterator, Sequence
 
 import numpy
 
-from .fingerprint import Padded
-
-# The longest is not the first, and no length is a usual static size.
-FRAMES = (12, 17, 7)
-BATCH = len(FRAMES)
-# The lengths of a dynamic axis that is not an input's first.
-_FURTHER = (5, 3, 4)
-# A network shortens raw audio by about this factor.
-_SAMPLES_PER_FRAME = 160
-
-QUANTILE = 0.51
-"""What every random draw gives. Dropout with a rate of up to a half then keeps all, and still scales."""
-NORMAL_QUANTILE = 0.025
-
-
-def set_frames(longest: int) -> None:
-    """Scale the sequences so that the longest has this length. 0 leaves them as they are."""
-    global FRAMES
-    if longest:
-        FRAMES = (max(longest * FRAMES[0] // FRAMES[1], 1), longest, max(longest * FRAMES[2] // FRAMES[1], 1))
-
 
 def reset_generators(seed: int) -> None:
     """Seed the global generators of Python and numpy."""
@@ -38,43 +17,16 @@ def reset_generators(seed: int) -> None:
     numpy.random.seed(seed)
 
 
-def _generator(key: object) -> Any:
+def generator(key: object) -> Any:
     # numpy guarantees that the streams of this class never change.
     return numpy.random.RandomState(zlib.crc32(repr(key).encode()))
 
 
-def _noise(generator: Any, shape: Sequence[int]) -> Any:
+def noise(source: Any, shape: Sequence[int]) -> Any:
     """Draw uniform noise with variance 1."""
-    noise = numpy.asarray(generator.randint(-32767, 32768, tuple(shape), numpy.int16), numpy.float32)
-    noise *= numpy.float32(3**0.5 / 32767)
-    return noise
-
-
-def is_audio(dtype: str, static_sizes: Sequence[int]) -> bool:
-    """Return whether an input is taken for raw audio: floats without features."""
-    return dtype.startswith("float") and all(size == 1 for size in static_sizes)
-
-
-def sequence_lengths(frames: Sequence[int], dynamic_axes: int, audio: bool) -> list[Any]:
-    """Return the sequence lengths for each dynamic axis of an input, that of time first."""
-    time = numpy.array(frames) * (_SAMPLES_PER_FRAME if audio and dynamic_axes == 1 else 1)
-    further = numpy.array(_FURTHER[: len(frames)]) + BATCH - len(frames)
-    return [further if axis else time for axis in range(dynamic_axes)]
-
-
-def data(key: str, shape: Sequence[int], dtype: str, classes: int | None, lengths: dict[int, Any]) -> Any:
-    """Make an input. `lengths` are as in `Padded`. The padding holds large numbers, which show if a layer reads it."""
-    generator = _generator(key)
-    if dtype == "string":
-        return numpy.array([f"{key}-{index}" for index in range(int(numpy.prod(shape)))], object).reshape(shape)
-    if dtype == "bool":
-        return generator.randint(0, 2, shape).astype(bool)
-    if classes or "int" in dtype:
-        return (generator.randint(0, classes, shape) if classes else generator.randint(1, 4, shape)).astype(dtype)
-    values = _noise(generator, shape)
-    if dtype.startswith("complex"):
-        values = values + 1j * _noise(generator, shape)
-    return numpy.where(Padded(values, [], lengths).mask(), values, values + 4)
+    drawn = numpy.asarray(source.randint(-32767, 32768, tuple(shape), numpy.int16), numpy.float32)
+    drawn *= numpy.float32(3**0.5 / 32767)
+    return drawn
 
 
 @dataclass(frozen=True)
@@ -97,12 +49,17 @@ class VariableSpec:
         return self.layer, self.sizes, self.is_scale
 
 
-def variable_values(specs: Sequence[VariableSpec]) -> Iterator[Any]:
-    """Yield each variable's value. Variables with equal keys are told apart by their index among these."""
+def variable_values(specs: Sequence[VariableSpec], positive: bool = False) -> Iterator[Any]:
+    """Yield each variable's value. Variables with equal keys are told apart by their index among these.
+
+    With `positive`, no value is negative, and a matrix keeps the mean of its input instead of the variance.
+    """
     counts: Counter[Hashable] = Counter()
     for spec in specs:
-        values = _noise(_generator((spec.key, counts[spec.key, spec.instance])), spec.shape)
+        values = noise(generator((spec.key, counts[spec.key, spec.instance])), spec.shape)
         counts[spec.key, spec.instance] += 1
+        if positive:
+            values = numpy.abs(values) * numpy.float32(spec.deviation or 1)
         values *= numpy.float32(0.1 if spec.deviation is None else spec.deviation)
         yield values + numpy.float32(spec.is_scale) if spec.deviation is None else values
 
@@ -119,3 +76,14 @@ def order_dependent(specs: Sequence[VariableSpec]) -> dict[str, list[str]]:
 
 def squeezed(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(size for size in shape if size != 1)
+
+
+def is_running_statistic(name: str) -> bool:
+    """Return whether a buffer's name is that of a mean or a variance, whose initial 0 or 1 would hide its use."""
+    return name.endswith(("mean", "var", "variance"))
+
+
+def gradients(shape: Sequence[int]) -> list[Any]:
+    """Return gradients for two updates: a large one that clipping cuts, and a small one. Both span many magnitudes."""
+    source = generator(("gradient", squeezed(shape)))
+    return [noise(source, shape) * 10.0 ** source.uniform(-7, top, tuple(shape)) for top in (3, -2)]

@@ -11,7 +11,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Hashable, Iterable, Literal, NamedTuple, Sequence, Union
 
-from .snapshot import Snapshot, Values
+from .snapshot import FORMAT, Snapshot, Values
 
 Task = Literal["snapshot", "export", "laws"]
 Law = Literal["unrelated_dims", "axis_order", "declared_output", "beam", "batch", "out_type"]
@@ -37,7 +37,10 @@ class Job:
     overrides: Sequence[tuple[str, str]] = ()
     import_paths: Sequence[str] = ()
     epoch: int | None = None
+    step: int | None = None
     values: bool = False
+    format: int = FORMAT
+    """The format of golden whose way of running a case to follow."""
     optional_config: bool = False
     """Whether to pass the case over if the file defines no network."""
     optional_mode: bool = False
@@ -156,6 +159,10 @@ class Build:
     loader: str | None = None
     """The loader that the config turned out to belong to."""
     stand_ins: tuple[str, ...] = ()
+    not_exercised: tuple[str, ...] = ()
+    """What the run leaves out, in a sentence each."""
+    format_1_faults: tuple[str, ...] = ()
+    """In format 1, what that way of running gets wrong for this case."""
     seconds: float = 0.0
     inputs: dict[str, str] = field(default_factory=dict)
     """The state of everything outside the revision that the build read. See `inputs`."""

@@ -5,8 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal, NamedTuple
 
+FORMAT = 2
+"""The format of goldens. It also says how a snapshot is made, and the probe can still make those of format 1."""
 BATCH = "B"
 FINGERPRINT_SUMS = 8
+MEASUREMENT_SUMS = 4
+MAIN_BATCH = "main"
+"""The batch whose fingerprints the layers hold."""
+ENGINE = "the engine"
+"""The subject of the measurement which says that the revision's engine cannot run the step."""
 
 
 def _required() -> Any:
@@ -102,6 +109,8 @@ class Values:
 
     lengths: tuple[tuple[int, ...], ...] = ()
     """For each dynamic axis: the length of each sequence, or one number for all."""
+    padding: tuple[int, ...] = ()
+    """For each of these axes, how far it reaches past its longest sequence. Empty if none does, and in a `Layer`."""
     count: int = _required()
     summary: tuple[float, float, float] = _required()
     """The least, the mean and the greatest of the finite numbers. It is shown, and not compared."""
@@ -132,6 +141,9 @@ class NotRun:
 
     def __str__(self) -> str:
         return f"fails when run: {self.detail}" if self.why == "fails" else self.detail
+
+
+NO_GRADIENT = NotRun("idle", "it gets no gradient")
 
 
 @dataclass(frozen=True)
@@ -171,6 +183,68 @@ class Layer:
 
 
 @dataclass(frozen=True)
+class Distribution:
+    """What a variable's initial values are drawn from."""
+
+    family: Literal["uniform", "normal", "sample"]
+    """With `sample`, the other fields describe the values that were drawn. Otherwise they are exact."""
+    mean: float
+    deviation: float
+    spread: float
+    """The mean distance from the mean, in deviations. It tells the families apart."""
+    count: int
+    extremes: tuple[float, ...] = ()
+    """A sample's least and greatest value, in deviations from its mean. Equal ones show that the draws were equal."""
+
+    def __str__(self) -> str:
+        if self.family == "uniform":
+            reach = self.deviation * 3**0.5
+            return f"uniform from {self.mean - reach:.4g} to {self.mean + reach:.4g}"
+        return (
+            f"{'normal' if self.family == 'normal' else 'random'}, mean {self.mean:.4g}, deviation {self.deviation:.4g}"
+        )
+
+
+MeasurementKind = Literal["values", "loss", "gradient", "backward", "state", "update", "random", "init", "params"]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One thing that was observed of a step, beyond the layers' values on the main batch. See docs/goldens.md."""
+
+    layer: str
+    """The layer that is responsible for it, or the name of the step."""
+    kind: MeasurementKind
+    subject: str = ""
+    """The variable, the loss or the tensor that it is about."""
+    batch: str = ""
+    values: Values | None = None
+    numbers: dict[str, float | None] | None = field(default=None, hash=False)
+    """Single numbers by their names. None stands for NaN or infinity."""
+    distribution: Distribution | None = None
+    not_run: NotRun | None = None
+
+    @property
+    def fails(self) -> bool:
+        return self.not_run is not None and self.not_run.why == "fails"
+
+
+@dataclass(frozen=True)
+class StepRun:
+    """What `--values` found out about the step as a whole."""
+
+    name: str
+    """The name under which changes of the step itself are reported."""
+    batches: dict[str, str]
+    """A description of each batch by its name. Two snapshots are compared on the batches that they describe alike."""
+    autocast: bool = False
+    """Whether half precision comes from autocast, which only the main batch runs under."""
+    vacuous: dict[str, str] | None = None
+    """The layers whose numbers prove nothing on any batch, each with the reason."""
+    measurements: tuple[Measurement, ...] = ()
+
+
+@dataclass(frozen=True)
 class Failure:
     """Why a case does not build."""
 
@@ -191,6 +265,10 @@ class Snapshot:
     layers: tuple[Layer, ...] = ()
     """Sources come before the layers that read them. Extern data are layers named `data:KEY`."""
     failure: Failure | None = None
+    format: int = FORMAT
+    step: int | None = None
+    """The global training step, if the user chose it."""
+    run: StepRun | None = None
 
 
 def as_stored(value: Any) -> Any:

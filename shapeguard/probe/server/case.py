@@ -25,14 +25,20 @@ def build(job: Job, loader_class: type[BaseLoader], folders: list[str], cache: s
         footprint.start()
     mirror, compiled = os.path.join(scratch, "root"), os.path.join(cache, "ops")
     watcher = _isolate(job, [*folders, os.path.join(cache, "bytecode"), compiled, scratch], mirror, scratch)
+    failure.hidden_folders += [
+        mirror + job.workdir,
+        mirror,
+        os.path.dirname(job.config),
+        job.workdir,
+        *job.import_paths,
+    ]
     loader = loader_class(job, compiled)
     try:
         result = loader.build()
     except failure.ConfigFailure as failed:
         watcher.stop()
         error, layer = failed.error, failed.layer
-        hidden = [*folders, mirror + job.workdir, mirror, os.path.dirname(job.config), job.workdir, *job.import_paths]
-        message, exception = failure.summary(error, hidden), type(failure.unwrapped(error)).__name__
+        message, exception = failure.summary(error), type(failure.unwrapped(error)).__name__
         lines = traceback.format_exception(type(error), error, error.__traceback__, limit=-40)
         result = Build(
             Snapshot(failure=Failure(message, layer, loader.passes_over(error), exception)),
@@ -43,6 +49,7 @@ def build(job: Job, loader_class: type[BaseLoader], folders: list[str], cache: s
     watcher.stop()
     return dataclasses.replace(
         result,
+        snapshot=dataclasses.replace(result.snapshot, format=job.format, step=job.step),
         loader=job.loader,
         stand_ins=tuple(sorted(standins.used)),
         seconds=time.process_time() - started,

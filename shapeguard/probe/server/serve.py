@@ -111,6 +111,7 @@ def _import(revision: ImportRequest, loader: type[BaseLoader]) -> Reply | None:
     """Import the revision's packages, and return what went wrong."""
     folders = list(revision.folders.values())
     sys.path[:0] = folders
+    failure.hidden_folders += folders
     signal.setitimer(signal.ITIMER_REAL, min(max(revision.timeout, 60), 1e6))
     footprint.start()
     try:
@@ -119,7 +120,7 @@ def _import(revision: ImportRequest, loader: type[BaseLoader]) -> Reply | None:
             importlib.import_module(package)
     except (Exception, SystemExit) as error:
         traceback.print_exc()
-        reason = failure.summary(error, folders)
+        reason = failure.summary(error)
         if failure.is_environmental(error):
             return Reply(unfinished=Unfinished(reason))
         return Reply(untestable=Untestable(reason))

@@ -40,6 +40,8 @@ def show(builds: Builds, verbose: bool) -> str:
     document = _builds(builds)
     for case, outcome in zip(document["cases"], builds.outcomes.values(), strict=True):
         case["snapshot"] = list(_layers(outcome)) if isinstance(outcome, Build) else []
+        run = outcome.snapshot.run if isinstance(outcome, Build) else None
+        case["measurements"] = list(map(as_stored, run.measurements)) if run else []
     return _dump(**document)
 
 
@@ -144,6 +146,7 @@ def _builds(builds: Builds) -> Object:
             "finished": isinstance(outcome, Build),
             "stand_ins": _stand_ins(outcome),
             "not_run": _gaps(sentences.gaps_of(outcome)),
+            "not_exercised": outcome.not_exercised if isinstance(outcome, Build) else [],
         }
         for case, outcome in builds.outcomes.items()
     ]
@@ -165,13 +168,20 @@ def _comparison(item: Comparison) -> Object:
         "stand_ins": _stand_ins(item.before, item.after),
         "values": bool(item.case and item.case.values),
         "not_run": _gaps(item.gaps),
+        "not_exercised": item.not_exercised,
     }
 
 
 def _step(step: VersionStep) -> Object:
     item = step.comparison
     details = {"error": error_of(item.after), "not_run": _gaps(item.gaps), "changes": _changes_of([item])}
-    return {"from": step.base, "to": step.version, "effect": step.effect, **details}
+    return {
+        "from": step.base,
+        "to": step.version,
+        "effect": step.effect,
+        **details,
+        "not_exercised": item.not_exercised,
+    }
 
 
 def _trial(item: LawResult) -> Object:

@@ -90,7 +90,7 @@ class Reducer:
         if text not in self._tried and len(self._tried) >= _MOST_DRAFTS:
             return None
         self._tried.add(text)
-        return Case(generated_config(text, self.folder), self.case.mode, values=self.case.values)
+        return Case(generated_config(text, self.folder), self.case.mode, values=self.case.values, step=self.case.step)
 
 
 def _essence(value: object) -> object:

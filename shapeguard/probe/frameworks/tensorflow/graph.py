@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import Any, Callable, Collection, Iterable, Iterator
+from typing import Any, Collection, Iterable, Iterator
 
 import numpy
 import tensorflow as tf
-
-from ...numerics import seeded
 
 stand_in_ops: dict[Any, str] = {}
 """The ops that a loader has put in the place of real ones. Each has the reason why it cannot run."""
@@ -42,6 +40,15 @@ def downstream(ops: Iterable[Any], not_past: Collection[str] = ()) -> set[Any]:
     pending = list(reached)
     while pending:
         fresh = {op for op in readers(pending.pop()) if op.type not in not_past} - reached
+        reached |= fresh
+        pending += fresh
+    return reached
+
+
+def upstream(op: Any) -> set[Any]:
+    reached, pending = {op}, [op]
+    while pending:
+        fresh = {tensor.op for tensor in pending.pop().inputs} - reached
         reached |= fresh
         pending += fresh
     return reached
@@ -114,45 +121,18 @@ def reaches(tensor: Any, other: Any) -> bool:
     return True
 
 
-def fix_draws(ops: Iterable[Any]) -> dict[int, Any]:
-    """Make each random op give one quantile, so that neither a seed nor the order of axes or draws plays a part.
-
-    Returns each new tensor by the id of the one that it replaces.
-    """
-    replaced = {}
-    for op in ops:
-        kind = op.type.replace("Stateless", "").rstrip("V23")
-        if kind in _DRAWS:
-            drawn = op.outputs[0]
-            consumers = list(drawn.consumers())
-            with inside(op._control_flow_context):
-                replaced[id(drawn)] = _DRAWS[kind](op, tf.zeros_like(drawn))
-            for reader in consumers:
-                for index in [index for index, tensor in enumerate(reader.inputs) if tensor is drawn]:
-                    reader._update_input(index, replaced[id(drawn)])
-    return replaced
+def rewire(reader: Any, old: Any, new: Any) -> None:
+    for index in [index for index, tensor in enumerate(reader.inputs) if tensor is old]:
+        reader._update_input(index, new)
 
 
-def may_vary(ops: Iterable[Any]) -> bool:
-    """Return whether an op can draw numbers despite `fix_draws`: Python code, or another distribution."""
-    return any(
-        (op.type.endswith("PyFunc") and op not in stand_in_ops)
-        or (op.type.startswith(("Random", "Parameterized")) and op.type not in _DRAWS)
-        or op.type.endswith("CandidateSampler")
-        for op in ops
+def session() -> Any:
+    """Open a session that runs the graph as it is written, on one thread."""
+    options = tf.compat.v1.ConfigProto(
+        inter_op_parallelism_threads=1, intra_op_parallelism_threads=1, allow_soft_placement=True
     )
-
-
-def _normal(op: Any, zeros: Any) -> Any:
-    return zeros + seeded.NORMAL_QUANTILE
-
-
-_DRAWS: dict[str, Callable[[Any, Any], Any]] = {
-    "RandomUniform": lambda op, zeros: zeros + seeded.QUANTILE,
-    "RandomUniformInt": lambda op, zeros: zeros + (op.inputs[-2] + op.inputs[-1]) // 2,
-    "RandomStandardNormal": _normal,
-    "RandomNormal": _normal,
-    "TruncatedNormal": _normal,
-    "RandomShuffle": lambda op, zeros: tf.reverse(op.inputs[0], [0]),
-    "Multinomial": lambda op, zeros: zeros + tf.argmax(op.inputs[0], 1, zeros.dtype)[:, None],
-}
+    options.graph_options.rewrite_options.disable_meta_optimizer = True
+    options.graph_options.optimizer_options.opt_level = -1
+    # An op that has no kernel for the CPU then fails only what needs it.
+    options.graph_options.place_pruned_graph = True
+    return tf.compat.v1.Session(config=options)

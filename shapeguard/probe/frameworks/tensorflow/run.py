@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any, Dict, Hashable, List, Mapping, Sequence, Union
+from typing import Any, Collection, Dict, Hashable, List, Literal, Mapping, Sequence, Union
 
 import numpy
 import tensorflow as tf
@@ -12,7 +12,7 @@ from ... import failure
 from ...numerics import seeded
 from ...protocol.snapshot import NotRun
 from ...tracking import footprint
-from . import graph
+from . import draws, graph
 from .variables import Owner, Variables
 
 _MOST_FAILURES = 30
@@ -22,29 +22,45 @@ Results = Dict[Hashable, Union[List[List[Any]], NotRun]]
 
 
 class Run:
-    """Runs the default graph once for each feed. Call `want` for all tensors, sources first, and then `passes`."""
+    """Runs the default graph. Call `want` for all tensors, sources first, and then `passes`."""
 
-    def __init__(self, feeds: Sequence[dict[Any, Any]], owners: Mapping[Any, Owner]) -> None:
+    def __init__(self, owners: Mapping[Any, Owner], format: int, step: int, later: Collection[Any] = ()) -> None:
         self._graph = tf.compat.v1.get_default_graph()
         ops = self._graph.get_operations()
-        self.may_vary = graph.may_vary(ops)
+        self.may_vary = draws.may_vary(ops)
         if self.may_vary:
             # TensorFlow runs Python code in threads of its own.
             footprint.mark_incomplete()
-        self.variables = Variables(owners)
-        self._feeds = feeds
-        self._replaced = graph.fix_draws(ops)
+        self.variables = Variables(owners, format, step, later)
+        self.draws = draws.Draws(ops, format)
+        self.moved: dict[str, Any] = {}
+        """By how much the last pass has moved each variable that it has."""
+        self._format = format
         self._fetches: dict[Hashable, list[Any]] = {}
         self._taps: dict[Hashable, tuple[list[list[Any]], list[Any]]] = {}
-        self._not_run: dict[Hashable, NotRun] = {}
+        self._hidden: dict[Hashable, NotRun] = {}
         self._order: dict[Hashable, list[Any]] = {}
+        self._session: Any = None
+
+    @property
+    def session(self) -> Any:
+        """The session, which is opened on first use. The graph has to be complete by then."""
+        if self._session is None:
+            self._session = graph.session()
+            self.variables.load(self._session)
+        return self._session
+
+    def restart(self) -> None:
+        """Close the session, so that the next pass starts afresh."""
+        self.session.close()
+        self._session = None
 
     def want(self, key: Hashable, tensors: Sequence[Any]) -> Any:
         """Ask for tensors, to be read in the loop or branch of the first. Return the enclosing loop, if any."""
-        tensors = [self._replaced.get(id(tensor), tensor) for tensor in tensors]
+        tensors = [self.draws.replaced.get(id(tensor), tensor) for tensor in tensors]
         context = graph.context_of(tensors[0])
         if not all(graph.reaches(tensors[0], tensor) for tensor in tensors):
-            self._not_run[key] = NotRun("hidden", "it is inside a tf.function, or its lengths are in another loop")
+            self._hidden[key] = NotRun("hidden", "it is inside a tf.function, or its lengths are in another loop")
             return None
         self._order[key] = tensors
         if context is None:
@@ -52,68 +68,62 @@ class Run:
             return None
         readings = graph.tap(tensors, context)
         if readings is None:
-            self._not_run[key] = NotRun("hidden", "its cond branch has no result to attach a read to")
+            self._hidden[key] = NotRun("hidden", "its cond branch has no result to attach a read to")
         else:
             self._taps[key] = readings, _ends(context)
         return context.GetWhileContext()
 
-    def passes(self, seed: int = 0) -> list[Results]:
-        """Return the results for each feed. After an op fails, the run is repeated without what depends on it."""
-        options = tf.compat.v1.ConfigProto(
-            inter_op_parallelism_threads=1, intra_op_parallelism_threads=1, allow_soft_placement=True
-        )
-        options.graph_options.rewrite_options.disable_meta_optimizer = True
-        options.graph_options.optimizer_options.opt_level = -1
-        # An op that has no kernel for the CPU then fails only what needs it.
-        options.graph_options.place_pruned_graph = True
-        with tf.compat.v1.Session(config=options) as session:
-            self.variables.load(session)
-            for _ in range(_MOST_FAILURES):
-                seeded.reset_generators(seed)
-                try:
-                    return [{**self._attempt(session, given), **self._not_run} for given in self._feeds]
-                except (tf.errors.ResourceExhaustedError, tf.errors.InternalError) as error:
-                    raise MemoryError(error.message) from None
-                except tf.errors.OpError as error:
-                    self._mark_failure(error)
-        rest = NotRun("unable", f"more than {_MOST_FAILURES} other layers fail")
-        return [{**dict.fromkeys(self._order, rest), **self._not_run}]
+    def passes(
+        self, feeds: Sequence[dict[Any, Any]], keys: Collection[Hashable] | None = None, seed: int = 0
+    ) -> list[Results]:
+        """Return for each feed the results of these keys, or of all.
 
-    def _attempt(self, session: Any, given: dict[Any, Any]) -> Results:
-        fetches = {key: tensors for key, tensors in self._fetches.items() if key not in self._not_run}
-        taps = {key: tap for key, tap in self._taps.items() if key not in self._not_run}
+        After an op fails, the run is repeated without what depends on it.
+        """
+        wanted = [key for key in self._order if (keys is None or key in keys) and key not in self._hidden]
+        not_run = dict(self._hidden)
+        for _ in range(_MOST_FAILURES):
+            seeded.reset_generators(seed)
+            waiting = [key for key in wanted if key not in not_run]
+            try:
+                return [{**self._attempt(waiting, given), **not_run} for given in feeds]
+            except (tf.errors.ResourceExhaustedError, tf.errors.InternalError) as error:
+                raise MemoryError(error.message) from None
+            except tf.errors.OpError as error:
+                not_run.update(self._failures(error, waiting))
+        rest = NotRun("unable", f"more than {_MOST_FAILURES} other layers fail")
+        return [{**dict.fromkeys(wanted, rest), **not_run}]
+
+    def _attempt(self, keys: list[Hashable], given: dict[Any, Any]) -> Results:
+        fetches = {key: self._fetches[key] for key in keys if key in self._fetches}
+        taps = {key: self._taps[key] for key in keys if key in self._taps}
         for readings, _ in self._taps.values():
             readings.clear()
-        ends = list({end for _, some in taps.values() for end in some})
-        values, _ = session.run((list(fetches.values()), ends), given)
+        ends = list(dict.fromkeys(end for _, some in taps.values() for end in some))
+        try:
+            values, _ = self.session.run((list(fetches.values()), ends), given)
+        finally:
+            # In format 1, a pass starts from the state that the one before has left.
+            self.moved = self.variables.restore(self.session) if self._format > 1 else {}
         results: Results = {key: [list(map(numpy.asarray, arrays))] for key, arrays in zip(fetches, values)}
         idle = NotRun("idle", "its branch is not taken, or its loop makes no step")
         results.update({key: list(readings) or idle for key, (readings, _) in taps.items()})
         return results
 
-    def _mark_failure(self, error: Any) -> None:
-        """Mark the wanted tensors that depend on the failing op. The nearest one fails, and the others need it."""
+    def _failures(self, error: Any, waiting: list[Hashable]) -> dict[Hashable, NotRun]:
+        """Return the wanted tensors that depend on the failing op. The nearest one fails, and the others need it."""
         op = error.op or self._named_in(error.message)
         lost = graph.downstream([op]) if op is not None else None
-        waiting = [key for key in self._order if key not in self._not_run]
         if lost is not None:
             ends = {key: tap[1] for key, tap in self._taps.items()}
             waiting = [key for key in waiting if any(t.op in lost for t in (*self._order[key], *ends.get(key, ())))]
         if not waiting:
             raise error
         first = self._nearest(op, waiting) if op is not None else waiting[0]
-        for key in waiting:
-            self._not_run[key] = NotRun("unable", f"it needs {first}")
+        found = dict.fromkeys(waiting, NotRun("unable", f"it needs {first[-1] if isinstance(first, tuple) else first}"))
         if op is not None and op in graph.stand_in_ops:
-            self._not_run[first] = NotRun("unable", graph.stand_in_ops[op])
-        else:
-            # The error that this one replaced has the message without the pages of stack.
-            message = getattr(error.__context__, "message", error.message).split("[[")[0].split("Registered devices")[0]
-            detail = failure.summary(failure.ProbeError(f"{type(error).__name__}: {message}"[:200]))
-            lacks_kernel = (
-                isinstance(error, (tf.errors.NotFoundError, tf.errors.UnimplementedError)) or "OpKernel" in detail
-            )
-            self._not_run[first] = NotRun("unable" if lacks_kernel or op is None else "fails", detail)
+            return {**found, first: NotRun("unable", graph.stand_in_ops[op])}
+        return {**found, first: reason_of(error, "unable" if op is None else "fails")}
 
     def _named_in(self, message: str) -> Any:
         names = re.findall(r"\{\{node (\S+?)\}\}", message)
@@ -129,6 +139,15 @@ class Run:
             level = {reader for item in level for reader in graph.readers(item)} - seen
             seen |= level
         return keys[0]
+
+
+def reason_of(error: Any, why: Literal["fails", "unable"] = "fails") -> NotRun:
+    """Describe an op's error. If it lacks a kernel, the machine is unable, whatever `why` says."""
+    # The error that this one replaced has the message without the pages of stack.
+    message = getattr(error.__context__, "message", error.message).split("[[")[0].split("Registered devices")[0]
+    detail = failure.summary(failure.ProbeError(f"{type(error).__name__}: {message}"[:200]))
+    lacks_kernel = isinstance(error, (tf.errors.NotFoundError, tf.errors.UnimplementedError)) or "OpKernel" in detail
+    return NotRun("unable" if lacks_kernel else why, detail)
 
 
 def _ends(context: Any) -> list[Any]:

@@ -1,9 +1,10 @@
-"""Gives a graph's variables their seeded values."""
+"""Gives a graph's variables their seeded values, and puts them back after a pass."""
 
 from __future__ import annotations
 
-from typing import Any, Hashable, Mapping, NamedTuple
+from typing import Any, Collection, Hashable, Mapping, NamedTuple
 
+import numpy
 import tensorflow as tf
 
 from ...numerics import seeded
@@ -17,20 +18,32 @@ class Owner(NamedTuple):
     layer: str
     instance: Hashable
     deviation: float
+    holds_constants: bool = False
+    """Whether it is a layer that only provides its variable, which is a constant unless it is trained."""
 
 
 class Variables:
-    def __init__(self, owners: Mapping[Any, Owner]) -> None:
+    def __init__(self, owners: Mapping[Any, Owner], format: int, step: int, later: Collection[Any] = ()) -> None:
         """Prepare to seed the floats among `owners`, whose keys are `ref()`s. Other variables use their initializer."""
         variables = tf.compat.v1.global_variables() + tf.compat.v1.local_variables()
-        self._owners = owners
-        self._seeded = [item for item in variables if item.ref() in owners and item.dtype.base_dtype.is_floating]
+        trainable = {item.ref() for item in tf.compat.v1.trainable_variables()}
+        self._owners, self._step = owners, step
+        owned = [item for item in variables if item.ref() in owners]
+        self._state = [item for item in owned if item.ref() not in trainable and item.dtype.base_dtype != tf.string]
+        self._state_values: list[Any] = []
+        constants = {
+            item.ref()
+            for item in self._state
+            if format > 1 and owners[item.ref()].holds_constants and _is_constant(item.initial_value)
+        }
+        self._seeded = [item for item in owned if item.dtype.base_dtype.is_floating and item.ref() not in constants]
         self._setters = {}
         for variable in self._seeded:
             holder = tf.compat.v1.placeholder(variable.dtype.base_dtype, variable.shape)
             self._setters[variable.ref()] = holder, tf.group(tf.compat.v1.assign(variable, holder))
-        variables += tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.GLOBAL_STEP)
-        self._others = [item for item in variables if item.ref() not in self._setters]
+        self._steps = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.GLOBAL_STEP)
+        # The optimizer's variables are as large as the model, and wait until they are needed.
+        self._others = [item for item in variables if item.ref() not in self._setters and item.ref() not in later]
         self._constant_vectors = {
             item.ref(): item.initial_value
             for item in self._seeded
@@ -38,17 +51,34 @@ class Variables:
         }
         self.order_dependent: dict[str, list[str]] = {}
 
-    def load(self, session: Any) -> None:
+    def load(self, session: Any, positive: bool = False) -> None:
         initial = dict(zip(self._constant_vectors, session.run(list(self._constant_vectors.values()))))
         specs = [self._spec(variable, initial.get(variable.ref())) for variable in self._seeded]
         self.order_dependent = seeded.order_dependent(specs)
         batch: list[tuple[Any, Any, Any]] = []
-        for variable, value in zip(self._seeded, seeded.variable_values(specs)):
+        for variable, value in zip(self._seeded, seeded.variable_values(specs, positive)):
             batch.append((*self._setters[variable.ref()], value))
             if sum(item[2].nbytes for item in batch) > _BYTES_AT_A_TIME or variable is self._seeded[-1]:
                 session.run([setter for _, setter, _ in batch], {holder: value for holder, _, value in batch})
                 batch = []
-        session.run([item.initializer for item in self._others])
+        self.set_step(session, self._step)
+        session.run([item.initializer for item in self._others if all(item is not step for step in self._steps)])
+        self._state_values = session.run(self._state)
+
+    def set_step(self, session: Any, step: int) -> None:
+        _assign(session, [(item, step) for item in self._steps])
+
+    def restore(self, session: Any) -> dict[str, Any]:
+        """Put back the variables that are not trained, and return by how much a pass has moved those that it has."""
+        if not self._state:
+            return {}
+        found = zip(self._state, self._state_values, session.run(self._state))
+        moved = [item for item in found if numpy.asarray(item[1]).tobytes() != numpy.asarray(item[2]).tobytes()]
+        _assign(session, [(variable, before) for variable, before, _ in moved])
+        return {
+            variable.op.name: numpy.float64(1) * after - before if numpy.shape(after) == numpy.shape(before) else after
+            for variable, before, after in moved
+        }
 
     def _spec(self, variable: Any, constant: Any) -> seeded.VariableSpec:
         owner, shape = self._owners[variable.ref()], variable.shape.as_list()
@@ -57,6 +87,13 @@ class Variables:
         deviation = None if len(shape) < 2 or constant is not None else owner.deviation
         sizes = seeded.squeezed(shape)
         return seeded.VariableSpec(variable.op.name, owner.layer, shape, sizes, is_scale, deviation, owner.instance)
+
+
+def _assign(session: Any, values: list[tuple[Any, Any]]) -> None:
+    if values:
+        session.run(
+            [item.initializer for item, _ in values], {item.initializer.inputs[1]: value for item, value in values}
+        )
 
 
 def _is_constant(tensor: Any) -> bool:

@@ -15,6 +15,8 @@ def import_framework() -> None:
     library_names.install()
     _keep_tensors_on_cpu()
     importlib.import_module(".observer", __name__)
+    importlib.import_module(".draws", __name__).install_for_python()
+    importlib.import_module(".eager", __name__).install()
 
 
 def _keep_tensors_on_cpu() -> None:

@@ -10,10 +10,15 @@ import sys
 from collections import Counter
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
-from typing import Any, Callable, Hashable, Iterator
+from typing import Any, Callable, Hashable, Iterator, Sequence
 
+from ...numerics import fingerprint
+from ...numerics.passes import Pass
+from ...protocol.snapshot import Layer
 from ...tracking import footprint
-from .flow import Flow
+from .backward import Backward
+from .draws import Draws, Format1Draws
+from .flow import FLOATS, Flow
 from .model import ROOT, Model
 from .tensors import CapturedTensor
 
@@ -33,6 +38,10 @@ class TensorRecord:
     in_list: bool = False
     """Whether it lies in a list, past the first item."""
     sources: dict[str, None] = field(default_factory=dict)
+    is_computed: bool = False
+    """Whether it is computed from variables or from floats of the inputs."""
+    count: int = 0
+    """How many steps it has had, of which not all are kept."""
     steps: list[CapturedTensor] = field(default_factory=list)
 
 
@@ -44,6 +53,8 @@ class Call:
     inputs: dict[str, tuple[Any, frozenset[str]]] = field(default_factory=dict)
     """Each tensor among the arguments, with the origins that it has in the caller."""
     arguments: tuple[list[Any], dict[str, Any]] | None = None
+    edges: dict[tuple[Any, int], str] = field(default_factory=dict)
+    """In a pass with gradients, the inputs as `Backward` knows them."""
 
 
 class LayerNames:
@@ -63,11 +74,25 @@ class LayerNames:
 class Recorder:
     """Records one pass of a step."""
 
-    def __init__(self, model: Model, names: LayerNames, step: str, *, values: bool) -> None:
+    def __init__(
+        self,
+        model: Model,
+        names: LayerNames,
+        step: str,
+        item: Pass,
+        *,
+        values: bool,
+        follows: bool,
+        layers: Sequence[Layer],
+    ) -> None:
+        """With `follows`, records get their sources and calls are kept. Tensors of known `layers` are thinned."""
         self.records: dict[str, TensorRecord] = {}
         """In the order in which they were first computed."""
         self.calls: dict[str, Call] = {}
-        self.flow = Flow()
+        draws = Format1Draws if model.format == 1 else Draws
+        self.flow = Flow(draws(item.draws, lambda: self._stack[-1].name if self._stack[0].frame else None), follows)
+        self.backward = Backward() if item.backward else None
+        self._layers = {layer.name: layer for layer in layers}
         self._model, self._adapter, self._names, self._values = model, model.adapter, names, values
         classes = {type(module) for _, module in model.modules}
         self._methods = {id(code): name for item in classes for code, name in self._entry_points(item)}
@@ -76,23 +101,52 @@ class Recorder:
         self._busy = False
 
     def watch(self, function: Callable[[], Any]) -> Any:
+        """Call the step. `flow` has to be active."""
         self._stack[0].frame = sys._getframe()
-        with footprint.without_profiler(), self.flow:
+        with footprint.without_profiler(), self.flow.draws.in_python():
             sys.setprofile(self._event)
             try:
                 return function()
             finally:
                 sys.setprofile(None)
+                self._stack[0].frame = None
 
-    def add(self, name: str, record: TensorRecord, tensor: Any, default_sources: Any = ()) -> None:
+    def add_inputs(self, inputs: dict[str, Any]) -> None:
+        variables = [item.raw for _, _, item in self._model.variables if not item.is_state]
+        for raw in (*variables, *map(self._adapter.raw, inputs.values())) if self.flow.follows else ():
+            self.flow.set_origins(raw, frozenset([FLOATS] if raw.is_floating_point() else []))
+        for key, tensor in inputs.items():
+            self._add(f"data:{key}", TensorRecord("extern_data"), tensor)
+
+    def add_results(self, results: dict[str, Any]) -> None:
+        for name, tensor in sorted(results.items()):
+            self._add(name, TensorRecord(name.partition(":")[0]), tensor)
+            if self.backward:
+                self.backward.watch_output(name, self._adapter.raw(tensor), name)
+        # The backward pass follows, whose operations are no layer's sources.
+        self.flow.follows = False
+
+    def read_lengths(self) -> None:
+        for record in self.records.values():
+            for captured in record.steps:
+                self._adapter.read_lengths(captured)
+
+    def _add(self, name: str, record: TensorRecord, tensor: Any, default_sources: Any = ()) -> None:
         """Record a tensor. From here on, whatever is computed from it has `name` as a source."""
-        record = self.records.setdefault(name, record)
-        record.sources.update(dict.fromkeys(sorted(self._origins(tensor)) or default_sources))
-        if not record.steps or (self._values and len(record.steps) < _MOST_STEPS):
-            record.steps.append(self._adapter.capture(tensor, self._values))
-            for dim in record.steps[-1].dims or ():
+        record, origins = self.records.setdefault(name, record), self._origins(tensor)
+        record.sources.update(dict.fromkeys(sorted(origins - {FLOATS}) or default_sources))
+        record.is_computed |= FLOATS in origins
+        is_kept = fingerprint.is_sampled_step(record.count) if self._layers else record.count < _MOST_STEPS
+        if not record.steps or (self._values and is_kept):
+            captured = self._adapter.capture(tensor, self._values)
+            if captured.array is not None:
+                layer = self._layers.get(name)
+                captured.array = (fingerprint.thinned(captured.array, layer) if layer else captured.array).copy()
+            record.steps.append(captured)
+            for dim in captured.dims or ():
                 self._dim_origins.setdefault(id(dim), name)
-        self._set_origins(tensor, frozenset([name]))
+        record.count += 1
+        self._set_origins(tensor, origins & {FLOATS} | {name})
 
     def _origins(self, tensor: Any) -> frozenset[str]:
         return self.flow.origins(self._adapter.raw(tensor))
@@ -135,8 +189,11 @@ class Recorder:
         for (part, (tensor, origins)), (_, _, in_list) in zip(call.inputs.items(), tensors):
             self._set_origins(tensor, origins)
             record = TensorRecord("input", part_of=caller.name, is_input=True, in_list=in_list)
-            self.add(part, record, tensor, caller.inputs)
-        self.calls.setdefault(name, call)
+            self._add(part, record, tensor, caller.inputs)
+        if self.backward:
+            call.edges = self.backward.edges_of({part: self._adapter.raw(call.inputs[part][0]) for part in call.inputs})
+        if self.flow.follows:
+            self.calls.setdefault(name, call)
         self._stack.append(call)
 
     def _leave(self, frame: FrameType, result: Any) -> None:
@@ -155,7 +212,12 @@ class Recorder:
         for index, (key, tensor, in_list, origins) in reversed(list(enumerate(outputs))):
             self._set_origins(tensor, origins)
             record = TensorRecord(first.layer_class, part_of=call.name, in_list=in_list) if index else first
-            self.add(call.name + key if index else call.name, record, tensor, call.inputs or dims)
+            self._add(call.name + key if index else call.name, record, tensor, call.inputs or dims)
+        if self.backward:
+            raws = {
+                call.name + key * bool(index): self._adapter.raw(item) for index, (key, item, *_) in enumerate(outputs)
+            }
+            self.backward.watch_call(call.name, self._stack[-1].name, call.edges, raws)
         # If a result is a view of an input, the rest of that input keeps its earlier origins.
         for tensor, origins in call.inputs.values():
             self._set_origins(tensor, origins | self._origins(tensor))

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Hashable, Sequence
+from typing import Any, Hashable, Iterator, Sequence
 
 import numpy
 
 from ...numerics import fingerprint
 from ...numerics.fingerprint import Padded
 from ...protocol.messages import Signature
-from ...protocol.snapshot import BATCH, Axis, CodePlace, Layer, NotRun, Variable
+from ...protocol.snapshot import BATCH, MAIN_BATCH, NO_GRADIENT, Axis, CodePlace, Layer, Measurement, NotRun
 from .calls import Recorder, TensorRecord
 from .model import ROOT, Model
-from .tensors import CapturedTensor, DimInfo, dtype_name
+from .tensors import CapturedTensor, DimInfo, array_of
 
 
 class LayerReader:
@@ -49,9 +49,8 @@ class LayerReader:
                 layers[name] = self._with_axes(layers[name], record.steps[0], resized.records.get(name), batch_sizes)
         root_class, first_layers = type(self._model.root), _first_layers(kept)
         root = Layer(ROOT, root_class.__name__, (), (), dtype="none", place=_place(root_class))
-        for path, _, (name, raw, *_) in sorted(self._model.variables, key=lambda item: item[2].name):
-            owner = layers.get(_owner(path, first_layers), root)
-            variable = Variable(name, tuple(raw.shape), dtype_name(raw), name in self._model.trainable)
+        for variable in self._model.checkpoint:
+            owner = layers.get(_owner(variable.name.rpartition(".")[0], first_layers), root)
             layers[owner.name] = replace(owner, variables=(*owner.variables, variable))
         return list(layers.values())
 
@@ -111,6 +110,13 @@ def _owner(path: str, first_layers: dict[str, str]) -> str:
     return first_layers.get(path, ROOT)
 
 
+def variable_owners(layers: Sequence[Layer], model: Model) -> dict[str, str]:
+    """Return the layer of each variable, also of those that no checkpoint holds."""
+    names = {layer.name: layer.name for layer in layers}
+    owners = {item.name: _owner(path, names) for path, _, item in model.variables}
+    return {**owners, **{variable.name: layer.name for layer in layers for variable in layer.variables}}
+
+
 def with_values(layers: list[Layer], passes: Sequence[Recorder], model: Model) -> list[Layer]:
     dims = fingerprint.dynamic_dims(layers)
     known_lengths: dict[str | None, Any] = {}
@@ -130,6 +136,38 @@ def with_values(layers: list[Layer], passes: Sequence[Recorder], model: Model) -
         return replace(layer, values=replace(values, seeded=tuple(order_dependent.get(layer.name, ()))))
 
     return [with_fingerprint(layer) for layer in layers]
+
+
+def further_values(layers: Sequence[Layer], recorder: Recorder) -> Iterator[Measurement]:
+    """Yield the values of the layers that a further pass has reached, other than the inputs."""
+    for layer, steps in _each_padded(layers, recorder):
+        if layer.layer_class != "extern_data":
+            yield Measurement(layer.name, "values", values=fingerprint.of_steps(steps, in_loop=len(steps) > 1))
+
+
+def backward(layers: Sequence[Layer], recorder: Recorder, batch: str) -> Iterator[Measurement]:
+    """Yield the gradients of the layers' tensors, if the pass had any."""
+    captured = recorder.backward
+    for layer, (tensor, *_) in _each_padded(layers, recorder) if captured else ():
+        if captured and layer.name in captured.gradients:
+            found = Measurement(captured.computed_in[layer.name], "backward", layer.name, batch)
+            if captured.gradients[layer.name] is None:
+                yield replace(found, not_run=NO_GRADIENT)
+            elif (array := array_of(captured.gradients[layer.name], copy=False)) is not None:
+                array = array if batch == MAIN_BATCH else fingerprint.thinned(array, layer)
+                # The gradient of a packed tensor has other axes than the tensor.
+                if array.shape == tensor.array.shape:
+                    yield replace(found, values=fingerprint.of_steps([replace(tensor, array=array)]))
+
+
+def _each_padded(layers: Sequence[Layer], recorder: Recorder) -> Iterator[tuple[Layer, list[Padded]]]:
+    dims = fingerprint.dynamic_dims(layers)
+    known_lengths: dict[str | None, Any] = {}
+    for layer in layers:
+        steps = recorder.records[layer.name].steps if layer.name in recorder.records else []
+        if steps and all(tensor.array is not None for tensor in steps):
+            keys, labels = fingerprint.axis_keys(layer, dims), [axis.dim for axis in layer.axes]
+            yield layer, [_padded(tensor, keys, labels, known_lengths) for tensor in steps]
 
 
 def _padded(tensor: CapturedTensor, keys: list[str], labels: list[str | None], known: dict[str | None, Any]) -> Padded:

@@ -1,67 +1,135 @@
-"""Finds a model's modules and variables, and seeds the variables."""
+"""Finds a model's modules and variables, seeds the variables, and puts them back after a pass."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Collection, Iterator
 
 import numpy
 import torch
 
 from ...numerics import seeded
-from .tensors import Adapter, ModuleVariable
+from ...protocol.snapshot import Variable
+from .tensors import Adapter, ModuleVariable, array_of, dtype_name, storage_of
 
 ROOT = "(model)"
 
 
+def modules_of(root: Any, adapter: Adapter) -> list[tuple[str, Any]]:
+    """Return each module with its path. A module that is shared has the shortest of its paths."""
+    modules, seen = [("", root)], {id(root)}
+    for path, module in modules:
+        for name, child in {**vars(module).get("_modules", {}), **vars(module)}.items():
+            if isinstance(child, adapter.module_classes) and id(child) not in seen:
+                seen.add(id(child))
+                modules.append((f"{path}.{name}".lstrip("."), child))
+    return modules
+
+
 class Model:
-    def __init__(self, root: Any, adapter: Adapter) -> None:
-        self.root, self.adapter = root, adapter
-        self.modules = [("", root)]
-        self.paths = {id(root): ""}
-        """The path of each module, by its id. A module that is shared has the shortest of its paths."""
-        for path, module in self.modules:
-            for name, child in {**vars(module).get("_modules", {}), **vars(module)}.items():
-                if isinstance(child, adapter.module_classes) and id(child) not in self.paths:
-                    self.paths[id(child)] = f"{path}.{name}".lstrip(".")
-                    self.modules.append((self.paths[id(child)], child))
+    def __init__(self, root: Any, adapter: Adapter, checkpoint: dict[str, Any] | None, format: int) -> None:
+        self.root, self.adapter, self.format = root, adapter, format
+        self.modules = modules_of(root, adapter)
+        self.paths = {id(module): path for path, module in self.modules}
+        self.variables = self._variables()
+        """The path of a module, that module, and its variable under the full name. A shared one is listed once."""
+        if checkpoint is None:
+            checkpoint = {item.name: item.raw for _, _, item in self.variables if item.is_saved}
+        self._saved = {_identity(raw) for raw in checkpoint.values() if isinstance(raw, torch.Tensor)}
+        trainable = {_identity(item.raw) for _, _, item in self.variables if item.raw.requires_grad}
+        self.checkpoint = [
+            Variable(key, tuple(raw.shape), dtype_name(raw), _identity(raw) in trainable)
+            if isinstance(raw, torch.Tensor)
+            else Variable(key, (), "object", False)
+            for key, raw in sorted(checkpoint.items())
+            if not torch.nn.parameter.is_lazy(raw)
+        ]
+        """As the model was made. A step may freeze or unfreeze variables."""
+        self.random_buffers: Collection[str] = ()
+        self.order_dependent: dict[str, list[str]] = {}
+        self._specs: list[seeded.VariableSpec] = []
+        self._is_positive = False
+        self._buffers: dict[str, Any] = {}
+        self._checksums: dict[str, float] = {}
+
+    def _variables(self) -> list[tuple[str, Any, ModuleVariable]]:
         found = [
             (path, module, variable._replace(name=f"{path}.{variable.name}".lstrip(".")))
             for path, module in self.modules
-            for variable in adapter.variables(module)
+            for variable in self.adapter.variables(module)
+            if not torch.nn.parameter.is_lazy(variable.raw) and (variable.is_saved or self.format > 1)
         ]
-        self.variables = list({id(item[2].raw): item for item in reversed(found)}.values())[::-1]
-        """The path of a module, that module, and its variable under the full name. A shared one is listed once."""
-        self.trainable = {variable.name for _, _, variable in self.variables if variable.raw.requires_grad}
-        """As the model was made. A step may freeze or unfreeze variables."""
-        self.order_dependent: dict[str, list[str]] = {}
+        return list({id(item[2].raw): item for item in reversed(found)}.values())[::-1]
 
-    def set_training(self, flag: bool) -> None:
-        for _, module in self.modules:
-            if isinstance(module, torch.nn.Module):
-                module.train(flag)
-                break
+    def saved_variables(self) -> Iterator[ModuleVariable]:
+        return (item for _, _, item in self.variables if _identity(item.raw) in self._saved)
 
-    def seed(self) -> None:
-        found = [(item[2].raw, spec) for item in self.variables if (spec := _spec(*item))]
-        specs = [spec for _, spec in found]
-        self.order_dependent = seeded.order_dependent(specs)
-        for (raw, _), value in zip(found, seeded.variable_values(specs)):
-            raw.data.copy_(torch.from_numpy(numpy.asarray(value)))
+    def seed(self, positive: bool = False) -> None:
+        if not self._specs:
+            # These are read from the initial values, which the first call overwrites.
+            self._specs = list(filter(None, (self._spec(*item) for item in self.variables)))
+            self.order_dependent = seeded.order_dependent(self._specs)
+        self._is_positive, by_name = positive, {item.name: item.raw for _, _, item in self.variables}
+        for spec, value in zip(self._specs, seeded.variable_values(self._specs, positive)):
+            by_name[spec.name].data.copy_(torch.from_numpy(numpy.asarray(value)))
+        self._buffers = {item.name: item.raw.detach().clone() for _, _, item in self.variables if item.is_state}
+        self._checksums = {item.name: _checksum(item.raw) for _, _, item in self.variables if not item.is_state}
+
+    def restore(self) -> dict[str, Any]:
+        """Put the variables back as they were seeded, and return by how much a pass has moved those that it has."""
+        moved, written = {}, {}
+        # A module may have replaced a buffer by a new tensor.
+        current = {item[2].name: item for item in self._variables()}
+        self.variables = [current.get(item[2].name, item) for item in self.variables]
+        for _, _, (name, raw, *_) in self.variables:
+            if name in self._checksums:
+                if _checksum(raw) != self._checksums[name]:
+                    written[name] = raw, raw.detach().clone()
+            # A cache that has grown stays, as the module may know its size.
+            elif raw.shape == self._buffers[name].shape and raw.layout == torch.strided:
+                before = self._buffers[name].to(raw.dtype)
+                if not torch.equal(raw.nan_to_num(), before.nan_to_num()):
+                    moved[name] = _difference(raw, before)
+                    raw.data = before.clone()
+        if written:
+            self.seed(self._is_positive)
+        return {**moved, **{name: _difference(after, raw) for name, (raw, after) in written.items()}}
+
+    def take_gradients(self) -> dict[str, Any]:
+        """Return each parameter's gradient or None, and clear it."""
+        gradients = {}
+        for _, _, item in self.variables:
+            if not item.is_state and item.raw.is_leaf:
+                gradients[item.name], item.raw.grad = item.raw.grad, None
+        return gradients
+
+    def _spec(self, path: str, module: Any, variable: ModuleVariable) -> seeded.VariableSpec | None:
+        """Describe how to seed a variable. Return None for one that keeps its value, such as a filterbank."""
+        raw = variable.raw.detach()
+        if not raw.is_floating_point() or not raw.numel():
+            return None
+        shape, sizes = list(raw.shape), seeded.squeezed(raw.shape)
+        is_constant_vector = len(sizes) < 2 and bool(raw.min() == raw.max())
+        is_statistic = is_constant_vector and (self.format == 1 or seeded.is_running_statistic(variable.name))
+        if variable.is_state and not is_statistic and variable.name not in self.random_buffers:
+            return None
+        # A variable with one element looks constant even if it was drawn at random, so only 1 marks it as a scale.
+        is_scale = is_constant_vector and bool(raw.min() > 0 if raw.numel() > 1 else raw.min() == 1)
+        fan_in = shape[0] if variable.first_axis_is_input else int(numpy.prod(shape[1:]))
+        if "Embedding" in type(module).__name__:
+            fan_in = 1
+        deviation = None if len(shape) < 2 or is_constant_vector else max(fan_in, 1) ** -0.5
+        return seeded.VariableSpec(variable.name, path, shape, tuple(sorted(sizes)), is_scale, deviation)
 
 
-def _spec(path: str, module: Any, variable: ModuleVariable) -> seeded.VariableSpec | None:
-    """Describe how to seed a variable. Return None for integers, and for a computed table such as a filterbank."""
-    raw = variable.raw.detach()
-    if not raw.is_floating_point() or not raw.numel():
-        return None
-    shape, sizes = list(raw.shape), seeded.squeezed(raw.shape)
-    is_constant_vector = len(sizes) < 2 and bool(raw.min() == raw.max())
-    if variable.is_state and not is_constant_vector:
-        return None
-    # A variable with one element looks constant even if it was drawn at random, so only 1 marks it as a scale.
-    is_scale = is_constant_vector and bool(raw.min() > 0 if raw.numel() > 1 else raw.min() == 1)
-    fan_in = shape[0] if variable.first_axis_is_input else int(numpy.prod(shape[1:]))
-    if "Embedding" in type(module).__name__:
-        fan_in = 1
-    deviation = None if len(shape) < 2 or is_constant_vector else max(fan_in, 1) ** -0.5
-    return seeded.VariableSpec(variable.name, path, shape, tuple(sorted(sizes)), is_scale, deviation)
+def _identity(raw: Any) -> object:
+    """Return what a variable and the detached tensor in a checkpoint have in common."""
+    return None if torch.nn.parameter.is_lazy(raw) else (storage_of(raw), raw.shape, raw.storage_offset())
+
+
+def _checksum(raw: Any) -> float:
+    return float(raw.detach().sum().real.nan_to_num())
+
+
+def _difference(after: Any, before: Any) -> Any:
+    kind = torch.promote_types(after.dtype, torch.float64)
+    return array_of(after.detach().to(kind) - before.detach().to(kind))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 from typing import Any, Hashable, Iterator, NamedTuple
 
-import numpy
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 
 
 class DimInfo(NamedTuple):
@@ -36,17 +36,18 @@ class ModuleVariable(NamedTuple):
     is_state: bool
     """Whether the module keeps or computes it, and does not learn it."""
     first_axis_is_input: bool = False
+    is_saved: bool = True
+    """Whether a checkpoint holds it, as far as the module tells."""
 
 
 class Adapter:
     module_classes: tuple[type, ...] = (torch.nn.Module,)
 
     def variables(self, module: Any) -> Iterator[ModuleVariable]:
-        """Yield the module's own variables that a checkpoint holds."""
+        """Yield the module's own variables."""
         yield from (ModuleVariable(name, raw, False) for name, raw in module.named_parameters(recurse=False))
         for name, raw in module.named_buffers(recurse=False):
-            if name not in module._non_persistent_buffers_set:
-                yield ModuleVariable(name, raw, True)
+            yield ModuleVariable(name, raw, True, is_saved=name not in module._non_persistent_buffers_set)
 
     def is_tensor(self, value: Any) -> bool:
         return isinstance(value, torch.Tensor)
@@ -55,8 +56,9 @@ class Adapter:
         return tensor
 
     def capture(self, tensor: Any, values: bool) -> CapturedTensor:
+        """Describe a tensor. The array shares its memory."""
         shape = (None,) * tensor.dim() if tensor.is_nested else tuple(tensor.shape)
-        return CapturedTensor(shape, dtype_name(tensor), array_of(tensor) if values else None)
+        return CapturedTensor(shape, dtype_name(tensor), array_of(tensor, copy=False) if values else None)
 
     def read_lengths(self, captured: CapturedTensor) -> None:
         """Fill in the sequence lengths from the dim tags. This is called once the step has ended."""
@@ -86,8 +88,18 @@ def dtype_name(raw: Any) -> str:
     return str(raw.dtype).rpartition(".")[2]
 
 
-def array_of(raw: Any) -> Any:
-    """Copy a dense tensor into a numpy array. Return None for any other."""
-    if not isinstance(raw, torch.Tensor) or raw.layout != torch.strided or raw.is_nested:
+def storage_of(raw: Any) -> Any:
+    """Return a key for the memory of a dense tensor, and None for anything else, as for a tensor inside `vmap`."""
+    is_dense = isinstance(raw, torch.Tensor) and raw.layout == torch.strided
+    is_plain = is_dense and not torch._C._functorch.is_functorch_wrapped_tensor(raw)
+    return StorageWeakRef(raw.untyped_storage()) if is_plain and not torch.nn.parameter.is_lazy(raw) else None
+
+
+def array_of(raw: Any, copy: bool = True) -> Any:
+    """Return a dense tensor as a numpy array, and None for any other."""
+    if storage_of(raw) is None or raw.is_nested:
         return None
-    return numpy.array((raw.float() if raw.dtype == torch.bfloat16 else raw).detach().resolve_conj().numpy())
+    # Inside `vmap` or `grad`, the operations here would wrap even a plain tensor.
+    with torch._C._DisableFuncTorch():
+        array = (raw.detach().float() if raw.dtype == torch.bfloat16 else raw.detach()).resolve_conj().numpy()
+    return array.copy() if copy else array

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
 import importlib
 import importlib.util
@@ -19,14 +21,22 @@ def _has_frontend() -> bool:
 
 
 class Loader(ReturnnLoader):
-    LARGE_MODULES = tuple(f"returnn/{name}.py" for name in ("tensor/*", "frontend/*", "torch/frontend/*", "util/basic"))
+    LARGE_MODULES = tuple(
+        f"returnn/{name}.py" for name in ("tensor/*", "frontend/*", "torch/frontend/*", "torch/engine", "util/basic")
+    )
 
     @classmethod
     def import_revision(cls, folders: dict[str, str]) -> None:
         super().import_revision(folders)
         if _has_frontend():
-            for name in ("returnn.frontend", "returnn.torch.frontend", ".step", ".laws"):
+            for name in ("returnn.frontend", "returnn.torch.frontend", ".engine", ".laws"):
                 importlib.import_module(name, __name__)
+            # Without an engine, the step is called directly.
+            with contextlib.suppress(Exception):
+                importlib.import_module("returnn.torch.engine")
+
+    def task(self) -> str:
+        return "forward" if self.job.mode == "eval" and self.job.format > 1 else super().task()
 
     def default_modes(self) -> tuple[str, ...]:
         return tuple(mode for mode, step in _STEPS.items() if self.loaded.config.has(step))
@@ -41,6 +51,7 @@ class Loader(ReturnnLoader):
             raise
 
     def build_loaded(self) -> Build:
+        job = self.job
         with failure.config_code():
             step_name = self._check_config()
         from returnn.util.basic import BackendEngine
@@ -48,15 +59,20 @@ class Loader(ReturnnLoader):
         from ...frameworks.torch.observer import observe
         from . import laws
         from .adapter import FrontendAdapter
-        from .step import EngineStep
+        from .engine import EngineStep
+        from .step import DirectStep
 
         compiler.install_for_frontend(self.compiled_ops)
         with failure.config_code():
             BackendEngine.select_engine(engine=BackendEngine.Torch)
-            step, adapter = EngineStep(self.loaded, step_name, self.job.epoch), FrontendAdapter()
-        if self.job.task == "laws":
-            return observe(step, adapter, False, functools.partial(laws.try_all, adapter, self.job.values))
-        return observe(step, adapter, self.job.values)
+            step = (DirectStep if job.format == 1 or job.task == "laws" else EngineStep)(self.loaded, step_name, job)
+        adapter = FrontendAdapter()
+        if job.task == "laws":
+            return observe(step, adapter, False, job.format, functools.partial(laws.try_all, adapter, job.values))
+        build = observe(step, adapter, job.values, job.format)
+        if job.format == 1:
+            return dataclasses.replace(build, format_1_faults=tuple(step.format_1_faults()))
+        return dataclasses.replace(build, not_exercised=tuple(step.not_exercised))
 
     def _check_config(self) -> str:
         """Return the name of the config's function for this mode, or raise the reason why it cannot be built."""

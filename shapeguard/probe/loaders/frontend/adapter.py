@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from typing import Any, Iterator
 
 import numpy
@@ -27,19 +28,27 @@ class FrontendAdapter(Adapter):
             if isinstance(item, rf.Parameter):
                 is_product = len(item.dims) == 2 and item.dims[0] == getattr(module, "in_dim", None)
                 yield ModuleVariable(name, item.raw_tensor, bool(item.auxiliary), is_product)
+            elif isinstance(item, torch.Tensor):
+                # Only the engine knows whether it saves these.
+                yield ModuleVariable(name, item, not isinstance(item, torch.nn.Parameter), is_saved=False)
 
     def is_tensor(self, value: Any) -> bool:
         return isinstance(value, torch.Tensor) or (isinstance(value, Tensor) and value.dtype != "string")
 
     def raw(self, tensor: Any) -> Any:
-        return tensor.raw_tensor if isinstance(tensor, Tensor) else tensor
+        if not isinstance(tensor, Tensor):
+            return tensor
+        return self.raw(tensor.raw_tensor.inner) if _is_packed(tensor) else tensor.raw_tensor
 
     def capture(self, tensor: Any, values: bool) -> CapturedTensor:
         if not isinstance(tensor, Tensor):
             return super().capture(tensor, values)
         raw, dims = tensor.raw_tensor, tuple(tensor.dims)
+        if _is_packed(tensor):
+            with torch.no_grad():
+                raw = sys.modules[type(raw).__module__].unpack(tensor).copy_transpose(dims).raw_tensor
         shape = tuple(raw.shape) if isinstance(raw, torch.Tensor) else tuple(dim.dimension for dim in dims)
-        array = array_of(raw) if values else None
+        array = array_of(raw, copy=False) if values else None
         return CapturedTensor(shape, str(tensor.dtype), array, dims, tensor.feature_dim_axis, tensor.sparse_dim)
 
     def read_lengths(self, captured: CapturedTensor) -> None:
@@ -61,3 +70,8 @@ class FrontendAdapter(Adapter):
 
     def contents(self, value: Any) -> Any:
         return value.data if type(value).__name__ == "TensorDict" else super().contents(value)
+
+
+def _is_packed(tensor: Any) -> bool:
+    """Return whether the tensor holds its sequences one after another, as under the setting `packed_tensors`."""
+    return type(tensor.raw_tensor).__name__ == "PackedRawTensor"

@@ -12,6 +12,7 @@ from returnn.tensor import Dim, Tensor
 
 from ... import failure
 from ...frameworks.torch.calls import Call, Recorder
+from ...frameworks.torch.draws import Draws
 from ...frameworks.torch.flow import Flow
 from ...frameworks.torch.tensors import Adapter, CapturedTensor
 from ...numerics import fingerprint
@@ -79,7 +80,7 @@ class _RepeatedCall:
         positional, named = tree.map_structure(altered, self._call.arguments)
         shapes = " and ".join(map(_shape, given))
         try:
-            with Flow(), torch.no_grad():
+            with Flow(Draws()), torch.no_grad():
                 result = self._call.module(*positional, **named)
         except Exception as error:
             if failure.is_environmental(error):

@@ -1,115 +1,173 @@
-"""Imitates RETURNN's PyTorch engine: it makes the model, fills the extern data, and calls the config's step."""
+"""Calls a config's `get_model` and its step directly. This serves where the engine cannot, and for format 1."""
 
 from __future__ import annotations
 
 import inspect
-from typing import Any, Sequence
+from typing import Any, Callable
 
-import numpy
 import returnn.frontend as rf
 import torch
-from returnn.tensor import Tensor
+from returnn.tensor import Tensor, TensorDict, batch_dim
 
-from ... import failure
-from ...numerics import fingerprint, seeded
-from ..returnn import eras
+from ... import failure, standins
+from ...frameworks.torch.model import modules_of
+from ...frameworks.torch.passes import Tensors, Watch, unobserved
+from ...frameworks.torch.update import Optimizer
+from ...numerics import fingerprint
+from ...numerics.batches import DEFAULT_STEP, Batch
+from ...protocol.messages import Job
+from ...protocol.snapshot import Measurement, NotRun
+from ..returnn import eras, omissions
 from ..returnn.config import LoadedConfig
+from . import inputs
+from .adapter import FrontendAdapter
 
-# A global step past the warm-up of any schedule.
-_STEP = 1_000_000
+# The settings with which the engine computes something else than a direct call does.
+_ENGINE_SETTINGS = "torch_amp", "default_float_dtype", "packed_tensors", "load_model_post_hooks", "epoch_start"
 
 
-class EngineStep:
-    """The `Step` that the PyTorch observer runs."""
+class DirectStep:
+    """A `Step` for the PyTorch observer."""
 
-    def __init__(self, loaded: LoadedConfig, name: str, epoch: int | None) -> None:
-        self.name, self.trains = name, name == "train_step"
-        self._config = loaded.config
-        self._epoch = epoch or loaded.config.int("num_epochs", 0) or 1
-        self._extern = self._templates("extern_data")
-        if not self._extern.data:
-            raise failure.ProbeError("the config defines no extern_data")
+    def __init__(self, loaded: LoadedConfig, name: str, job: Job) -> None:
+        self.name, self.trains, self.main = name, name == "train_step", loaded.main_batch()
+        self.not_exercised: dict[str, None] = {}
+        self._config, self._format = loaded.config, job.format
+        self._epoch = job.epoch or loaded.config.int("num_epochs", 0) or 1
+        self._step = DEFAULT_STEP if job.step is None else job.step
+        self._extern = inputs.templates(self._config, "extern_data")
         loaded.check_sizes(self._extern)
+        inputs.check(self._extern)
+        self.labels = inputs.label_keys(self._extern)
+        self._model: Any = None
+        self._has_lazy_modules = False
 
     def make_model(self) -> Any:
-        get_model = self._config.typed_value("get_model")
-        takes_all = any(item.kind == item.VAR_KEYWORD for item in inspect.signature(get_model).parameters.values())
-        device = {"device": "cpu"} if takes_all else eras.accepted(get_model, device="cpu")
-        model = get_model(epoch=self._epoch, step=_STEP, **device)
-        if not isinstance(model, (torch.nn.Module, rf.Module)):
-            raise failure.ProbeError(f"get_model returned {type(model).__name__} instead of a module")
-        return model
+        with failure.config_code():
+            self._model = _call(self._config.typed_value("get_model"), epoch=self._epoch, step=self._step, device="cpu")
+            if not isinstance(self._model, (torch.nn.Module, rf.Module)):
+                raise failure.ProbeError(f"get_model returned {type(self._model).__name__} instead of a module")
+        # A lazy module makes its variables in its first call.
+        for train_flag in (False, True)[: 1 + self.trains]:
+            if any(map(torch.nn.parameter.is_lazy, self._torch_variables())):
+                self._has_lazy_modules = True
+                DirectStep.run(self, self.main, train_flag, False, unobserved)
+        return self._model
 
-    def make_batch(self, frames: Sequence[int], train_flag: bool) -> dict[str, Any]:
+    def checkpoint(self) -> Tensors | None:
+        return None
+
+    def make_optimizer(self) -> Optimizer | None:
+        return None
+
+    def run(self, batch: Batch, train_flag: bool, backward: bool, watch: Watch) -> list[Measurement]:
+        arrays = inputs.make(self._extern, batch)
         with failure.config_code():
-            outputs = self._templates("model_outputs")
-            for template in (*self._extern.data.values(), *outputs.data.values()):
-                for dim in template.dims:
-                    eras.reset_sizes(dim)
-            self._inputs, lengths = _sized_inputs(self._extern, frames)
-        arrays = {key: _seeded_array(key, self._inputs[key], lengths[key]) for key in lengths}
-        with failure.config_code():
-            for key, array in arrays.items():
-                data, dtype = self._inputs[key], self._inputs[key].dtype
-                is_text = dtype == "string"
-                data.raw_tensor = array.astype(str) if is_text else torch.tensor(array, dtype=getattr(torch, dtype))
+            extern = self._extern_data(arrays, batch)
             start = rf.init_train_step_run_ctx if self.trains else rf.init_forward_step_run_ctx
-            options = {"step": _STEP, "epoch": self._epoch, "expected_outputs": outputs if outputs.data else None}
+            outputs = inputs.templates(self._config, "model_outputs")
+            options = {"step": self._step, "epoch": self._epoch, "expected_outputs": outputs if outputs.data else None}
             start(**eras.accepted(start, train_flag=train_flag, **options))
-        return {key: self._inputs[key] for key in sorted(self._extern.data) if self._inputs[key].dtype != "string"}
+            for module in self._torch_roots()[: 1 if self._format == 1 else None]:
+                module.train(train_flag)
+        with torch.set_grad_enabled(train_flag):
+            self._call_step(watch, model=self._model, extern_data=extern)
+            losses, total = self._losses()
+            if not backward or total is None:
+                return losses + self._without_gradients(backward)
+            try:
+                with failure.config_code():
+                    total.backward()
+            except failure.ConfigFailure as failed:
+                losses.append(self._failure("gradient", failed.error))
+        return losses
 
-    def run(self, model: Any) -> dict[str, Any]:
-        self._config.typed_value(self.name)(model=model, extern_data=self._inputs)
+    def format_1_faults(self) -> list[str]:
+        """Say what a golden of format 1 got wrong for this config."""
+        faults = [f"ignored {key}" for key in _ENGINE_SETTINGS if self._config.opt_typed_value(key)]
+        if self._has_lazy_modules:
+            faults.append("could not run lazy modules")
+        if "torch.compile" in standins.used:
+            faults.append("could not run compiled code")
+        return [*faults, "put only the first PyTorch module into eval"] if len(self._torch_roots()) > 1 else faults
+
+    def _call_step(self, watch: Watch, **arguments: Any) -> None:
+        def step() -> Tensors:
+            with omissions.noting_reads(type(rf.get_run_ctx()), "step", note_step):
+                _call(self._config.typed_value(self.name), **arguments)
+            context = rf.get_run_ctx()
+            outputs = {f"output:{name}": item for name, item in context.outputs.data.items()}
+            return {**outputs, **{f"loss:{name}": item.loss for name, item in context.losses.items()}}
+
+        def note_step() -> None:
+            self.not_exercised[omissions.other_steps(self._step)] = None
+
+        given = arguments["extern_data"].data
+        watch(
+            {key: given[key] for key in sorted(self._extern.data) if key in given and given[key].dtype != "string"},
+            step,
+        )
+
+    def _losses(self) -> tuple[list[Measurement], Any]:
+        """Return the losses of the last step, and their total if gradients can be taken of it."""
         context = rf.get_run_ctx()
-        outputs = {f"output:{name}": item for name, item in context.outputs.data.items()}
-        return {**outputs, **{f"loss:{name}": item.loss for name, item in context.losses.items()}}
+        if not context.losses or self._format == 1:
+            return [], None
+        found = []
+        try:
+            with failure.config_code():
+                for name, loss in context.losses.items():
+                    numbers = {"sum": _number(loss.get_summed_loss()), "count": _number(loss.get_inv_norm_factor())}
+                    numbers.update(
+                        {key: _number(getattr(loss, key)) for key in ("scale", "as_error", "use_normalized_loss")}
+                    )
+                    found.append(Measurement(f"loss:{name}", "loss", numbers=fingerprint.single_numbers(numbers)))
+                total = context.total_loss()
+        except failure.ConfigFailure as failed:
+            return [*found, self._failure("loss", failed.error)], None
+        found.append(Measurement(self.name, "loss", numbers=fingerprint.single_numbers({"total": _number(total)})))
+        return found, total.raw_tensor if isinstance(total, Tensor) and total.raw_tensor.requires_grad else None
 
-    def _templates(self, key: str) -> Any:
-        from returnn.tensor import TensorDict
+    def _without_gradients(self, backward: bool) -> list[Measurement]:
+        if backward and not rf.get_run_ctx().losses:
+            self.not_exercised[omissions.NO_LOSS] = None
+            return [Measurement(self.name, "gradient", not_run=omissions.NOTHING_TO_TRAIN_ON)]
+        return []
 
-        templates = TensorDict()
-        templates.update(self._config.typed_value(key) or {}, auto_convert=True)
-        return templates
+    def _failure(self, kind: Any, error: BaseException, subject: str = "") -> Measurement:
+        return Measurement(self.name, kind, subject, not_run=NotRun("fails", failure.summary(error)))
+
+    def _extern_data(self, arrays: dict[str, inputs.Input], batch: Batch) -> Any:
+        for template in (*self._extern.data.values(), *inputs.templates(self._config, "model_outputs").data.values()):
+            for dim in template.dims:
+                eras.reset_sizes(dim)
+        extern = TensorDict()
+        for key, given in arrays.items():
+            data = extern.data[key] = self._extern.data[key].copy_template()
+            inputs.set_sizes(data, given, batch)
+            data.raw_tensor = inputs.as_raw(data, given.array)
+        if "seq_tag" not in extern.data:
+            dims = (dim for data in extern.data.values() for dim in data.dims if dim.is_batch_dim())
+            tags = extern.data["seq_tag"] = Tensor("seq_tag", dims=[next(dims, batch_dim)], dtype="string")
+            # Until mid 2023 the public setter rejects strings.
+            tags._raw_tensor = inputs.sequence_tags(batch)
+        return extern
+
+    def _torch_roots(self) -> list[Any]:
+        """Return the PyTorch modules that lie in no other."""
+        modules = [item for _, item in modules_of(self._model, FrontendAdapter()) if isinstance(item, torch.nn.Module)]
+        inner = {id(child) for module in modules for child in module.children()}
+        return [module for module in modules if id(module) not in inner or module is modules[0]]
+
+    def _torch_variables(self) -> list[Any]:
+        return [raw for module in self._torch_roots() for raw in (*module.parameters(), *module.buffers())]
 
 
-def _seeded_array(key: str, data: Any, lengths: dict[int, Any]) -> Any:
-    shape = [dim.dimension or int(dim.dyn_size_ext.raw_tensor.max()) for dim in data.dims]
-    return seeded.data(f"data:{key}", shape, data.dtype, data.dim if data.sparse else None, lengths)
+def _call(function: Callable[..., Any], **arguments: Any) -> Any:
+    """Call a function of the config. Unlike the engine, do not insist that it takes further keywords."""
+    takes_all = any(item.kind == item.VAR_KEYWORD for item in inspect.signature(function).parameters.values())
+    return function(**(arguments if takes_all else eras.accepted(function, **arguments)))
 
 
-def _sized_inputs(templates: Any, frames: Sequence[int]) -> tuple[Any, dict[str, dict[int, Any]]]:
-    """Return the extern data without values but with their dims' sizes, and the sequence lengths of each."""
-    from returnn.tensor import TensorDict, batch_dim
-
-    def set_sizes(dim: Any, sizes: Any, along: list[Any]) -> None:
-        if dim.dyn_size_ext is None:
-            dim.dyn_size_ext = Tensor(dim.name or "size", dims=along, dtype="int32")
-        sizes = sizes if dim.dyn_size_ext.dims else numpy.max(sizes)
-        dim.dyn_size_ext.raw_tensor = torch.tensor(sizes, dtype=getattr(torch, dim.dyn_size_ext.dtype))
-
-    def is_audio(key: str) -> bool:
-        data = templates.data[key]
-        return seeded.is_audio(data.dtype, [dim.dimension for dim in data.dims if dim.dimension is not None])
-
-    inputs, batch = TensorDict(), batch_dim
-    lengths: dict[str, dict[int, Any]] = {key: {} for key in templates.data}
-    for key in sorted(templates.data, key=lambda key: (not is_audio(key), key)):
-        data = inputs.data[key] = templates.data[key].copy_template()
-        batch = next((dim for dim in data.dims if dim.is_batch_dim()), batch)
-        for dim in (batch, batch_dim):
-            set_sizes(dim, len(frames), [])
-        dynamic = [axis for axis, dim in enumerate(data.dims) if dim.dimension is None and not dim.is_batch_dim()]
-        if any((dim.dimension or 0) < 0 for dim in (*data.dims, data.sparse_dim) if dim is not None):
-            raise failure.ProbeError(f"extern data {key!r} has a negative size")
-        for axis, wanted in zip(dynamic, seeded.sequence_lengths(frames, len(dynamic), is_audio(key))):
-            dim = data.dims[axis]
-            if dim.dyn_size_ext is None or dim.dyn_size_ext.raw_tensor is None:
-                set_sizes(dim, wanted, [batch])
-            if batch in data.dims and dim.dyn_size_ext.dims:
-                sizes = dim.dyn_size_ext.raw_tensor.numpy()
-                lengths[key][axis] = fingerprint.along(sizes, data.dims.index(batch), len(data.dims))
-    if "seq_tag" not in inputs.data:
-        tags = inputs.data["seq_tag"] = Tensor("seq_tag", dims=[batch], dtype="string")
-        # Until mid 2023 the public setter rejects strings.
-        tags._raw_tensor = numpy.array([f"seq-{index}" for index in range(len(frames))])
-    return inputs, lengths
+def _number(value: Any) -> float:
+    return float(value.raw_tensor.detach().sum() if isinstance(value, Tensor) else value)

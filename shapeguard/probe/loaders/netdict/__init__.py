@@ -60,22 +60,34 @@ class Loader(ReturnnLoader):
         signatures = {name: signature.of(layer) for name, layer in walk.layers.items()}
         if exported:
             exported = dataclasses.replace(exported, settings=export.settings(loaded))
-        # These two import TensorFlow, which the server has not loaded yet when it imports this module.
+        # These import TensorFlow, which the server has not loaded yet when it imports this module.
         if job.task == "laws":
             from .laws import try_all
 
-            return Build(Snapshot(found), signatures, try_all(walk, job.values))
-        if job.values:
-            from .values import with_values
+            return Build(Snapshot(found), signatures, try_all(walk, loaded.main_batch() if job.values else None))
+        if job.values and job.format == 1:
+            from .feed import feeds
+            from .values import LayerValues, start
 
-            found = with_values(walk, found)
+            values = LayerValues(start(walk, job.format, step=0), walk, found)
+            found = values.on_main_batch(feeds(walk.extern, loaded.main_batch()))
+        elif job.values:
+            from .training import Training
+
+            training = Training(network, walk, found, loaded, job)
+            return Build(training.measure(), signatures, export=exported, not_exercised=tuple(training.not_exercised))
         return Build(Snapshot(found), signatures, export=exported)
 
     def _construct(self, net_dict: dict[str, Any]) -> Any:
+        import tensorflow as tf
         from returnn.tf.network import ExternData, TFNetwork
         from returnn.tf.util.basic import get_global_train_flag_placeholder
 
         config, mode = self.loaded.config, self.job.mode
+        is_forward = mode == "eval" and self.job.format > 1 and config.value("task", None) == "forward"
+        if self.job.format > 1:
+            # As the engine does. Initializers without a seed of their own then draw the same on every run.
+            tf.compat.v1.set_random_seed(42)
         extern_data = ExternData()
         options = eras.accepted(extern_data.init_from_config, auto_create_placeholders=True)
         extern_data.init_from_config(config, **options)
@@ -86,8 +98,8 @@ class Loader(ReturnnLoader):
             extern_data=extern_data,
             rnd_seed=1,
             train_flag=get_global_train_flag_placeholder() if mode == "train" else False,
-            eval_flag=mode != "search" or config.bool("search_do_eval", True),
-            search_flag=mode == "search",
+            eval_flag=config.bool("search_do_eval", True) if mode == "search" else not is_forward,
+            search_flag=config.bool("forward_use_search", False) if is_forward else mode == "search",
         )
         network.construct_from_dict(net_dict)
         searched = config.list("search_train_network_layers")

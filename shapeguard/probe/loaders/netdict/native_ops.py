@@ -18,7 +18,7 @@ def install(compiled_into: str | None) -> None:
         if not compiled_into:
             return _Op(maker.description, "it is not compiled")
         if maker.name.startswith("GradOf"):
-            # Few networks take a gradient, so its op is compiled on first use.
+            # Only training takes gradients, so its op is compiled on first use.
             return lambda *inputs: usual(maker, *args, **options)(*inputs)
         try:
             return usual(maker, *args, **options)

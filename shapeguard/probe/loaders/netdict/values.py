@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Hashable, Mapping, Sequence
+from typing import Any, Collection, Hashable, Mapping, Sequence
 
 import numpy
 import tensorflow as tf
@@ -11,9 +11,10 @@ import tensorflow as tf
 from ...frameworks.tensorflow import graph
 from ...frameworks.tensorflow.run import Results, Run
 from ...frameworks.tensorflow.variables import Owner
-from ...numerics import fingerprint, seeded
+from ...numerics import fingerprint
+from ...numerics.batches import SEQUENCES
 from ...numerics.fingerprint import Padded
-from ...protocol.snapshot import Layer, NotRun, Values
+from ...protocol.snapshot import Layer, Measurement, NotRun, Values
 from ..returnn import eras
 from . import feed
 from .layers import owners
@@ -23,24 +24,42 @@ from .walk import Walk
 class Reading:
     """Asks a run for a `Data`'s tensor and lengths, and puts them together afterwards."""
 
-    def __init__(self, run: Run, key: Hashable, data: Any, keys: Sequence[str]) -> None:
+    def __init__(self, run: Run, key: Hashable, data: Any, keys: Sequence[str], tensor: Any = None) -> None:
+        """`tensor` is read in place of the `Data`'s own, such as its gradient."""
         self._key, self._data, self._keys = key, data, keys
         sizes = eras.sizes(data)
         self._sizes = {axis: item for axis, item in sizes.items() if graph.reaches(data.placeholder, item[0])}
-        self._loop = run.want(key, [data.placeholder, *(size for size, _ in self._sizes.values())])
+        tensor = data.placeholder if tensor is None else tensor
+        self._loop = run.want(key, [tensor, *(size for size, _ in self._sizes.values())])
 
     def fingerprint(self, passes: Sequence[Results], ending: _Ending | None = None) -> Values | NotRun:
         found = [results[self._key] for results in passes]
         if isinstance(found[0], NotRun) and all(isinstance(item, NotRun) for item in found):
             return found[0]
-        tensors = [[self._padded(*arrays) for arrays in item] if isinstance(item, list) else [] for item in found]
-        batch = self._data.batch_dim_axis
-        if ending and self._loop is not None and batch is not None:
-            for results, steps in zip(passes, tensors):
-                for step, rows in zip(steps, ending.alive(results, len(steps))):
-                    placed = fingerprint.placed(rows, [batch], step.array.shape) if step.array.ndim > batch else None
-                    step.alive = True if placed is None else placed
+        tensors = [self._steps(results, ending, SEQUENCES) for results in passes]
         return fingerprint.of(tensors, in_loop=self._loop is not None)
+
+    def further(
+        self, results: Results, layer: Layer | None, ending: _Ending | None = None, sequences: int = 0
+    ) -> Values:
+        """Return the shorter fingerprint of a pass that has run the tensor. It is thinned if its `layer` is given."""
+        steps = [
+            step
+            for index, step in enumerate(self._steps(results, ending, sequences))
+            if fingerprint.is_sampled_step(index)
+        ]
+        for step in steps if layer else ():
+            step.array = fingerprint.thinned(step.array, layer)
+        return fingerprint.of_steps(steps, in_loop=self._loop is not None)
+
+    def _steps(self, results: Results, ending: _Ending | None, sequences: int) -> list[Padded]:
+        found, batch = results[self._key], self._data.batch_dim_axis
+        steps = [self._padded(*arrays) for arrays in found] if isinstance(found, list) else []
+        if ending and self._loop is not None and batch is not None:
+            for step, rows in zip(steps, ending.alive(results, len(steps), sequences)):
+                placed = fingerprint.placed(rows, [batch], step.array.shape) if step.array.ndim > batch else None
+                step.alive = True if placed is None else placed
+        return steps
 
     def arrays(self, passes: Sequence[Results]) -> list[tuple[Any, dict[int, Any]]] | NotRun:
         """Return the arrays of the last pass, each with the lengths of its dynamic axes."""
@@ -60,41 +79,72 @@ class Reading:
         return Padded(array, self._keys, lengths)
 
 
-def with_values(walk: Walk, layers: Sequence[Layer]) -> tuple[Layer, ...]:
-    """Give each layer its `values`, or else its `not_run`."""
-    run, dims = start(walk), fingerprint.dynamic_dims(layers)
-    readings = {
-        layer.name: Reading(run, layer.name, walk.data(layer.name), fingerprint.axis_keys(layer, dims))
-        for layer in layers
-        if walk.data(layer.name).placeholder is not None
-    }
-    endings = {name: _Ending(run, name, layer) for name, layer in walk.layers.items() if _loops(layer)}
+class LayerValues:
+    """Asks a run for each layer's output, and fingerprints them."""
 
-    def measure(seed: int) -> dict[str, Values | NotRun]:
-        passes = run.passes(seed)
-        return {name: reading.fingerprint(passes, _ending(name, endings)) for name, reading in readings.items()}
+    def __init__(self, run: Run, walk: Walk, layers: Sequence[Layer]) -> None:
+        self._run, self._walk, self._dims = run, walk, fingerprint.dynamic_dims(layers)
+        self.layers = {layer.name: layer for layer in layers}
+        self._readings = {
+            name: self.reading(name, name) for name in self.layers if walk.data(name).placeholder is not None
+        }
+        self._endings = {name: _Ending(run, name, layer) for name, layer in walk.layers.items() if _loops(layer)}
+        self.keys: set[Hashable] = {*self._readings, *((name, "lengths") for name in self._endings)}
 
-    first = measure(0)
-    second = measure(1) if run.may_vary else first
+    def reading(self, key: Hashable, name: str, tensor: Any = None) -> Reading:
+        return Reading(
+            self._run, key, self._walk.data(name), fingerprint.axis_keys(self.layers[name], self._dims), tensor
+        )
 
-    def measured(layer: Layer) -> Layer:
-        found = first.get(layer.name, NotRun("idle", "it has no tensor in this mode"))
-        if isinstance(found, NotRun):
-            return replace(layer, not_run=found)
-        ordered = tuple(run.variables.order_dependent.get(layer.name, ()))
-        return replace(layer, values=replace(found, seeded=ordered, varies=found != second[layer.name]))
+    def on_main_batch(self, feeds: list[dict[Any, Any]]) -> tuple[Layer, ...]:
+        """Give each layer its `values`, or else its `not_run`."""
 
-    return tuple(map(measured, layers))
+        def measure(seed: int) -> dict[str, Values | NotRun]:
+            passes = self._run.passes(feeds, self.keys, seed)
+            return {
+                name: item.fingerprint(passes, _ending(name, self._endings)) for name, item in self._readings.items()
+            }
+
+        first = second = measure(0)
+        if self._run.may_vary:
+            self._run.restart()
+            second = measure(1)
+
+        def measured(layer: Layer) -> Layer:
+            found = first.get(layer.name, NotRun("idle", "it has no tensor in this mode"))
+            if isinstance(found, NotRun):
+                return replace(layer, not_run=found)
+            ordered = tuple(self._run.variables.order_dependent.get(layer.name, ()))
+            return replace(layer, values=replace(found, seeded=ordered, varies=found != second[layer.name]))
+
+        return tuple(map(measured, self.layers.values()))
+
+    def further(self, results: Results, sequences: int) -> list[Measurement]:
+        """Return the values of a further pass for the layers other than the inputs, or why they fail."""
+        found = []
+        for name, reading in self._readings.items():
+            result = None if name in self._walk.extern else results.get(name)
+            if isinstance(result, list):
+                values = reading.further(results, self.layers[name], _ending(name, self._endings), sequences)
+                found.append(Measurement(name, "values", values=values))
+            elif result and not result.is_harmless:
+                found.append(Measurement(name, "values", not_run=result))
+        return found
 
 
-def start(walk: Walk, variants: Sequence[tuple[str, Any]] = ()) -> Run:
+def start(
+    walk: Walk, format: int, step: int, later: Collection[Any] = (), variants: Sequence[tuple[str, Any]] = ()
+) -> Run:
     """Prepare to run the network. Each of the `variants` gets the variables' values that the layer of its name gets."""
     owned = [(variable, name, walk.layers[name]) for name, variable in owners(walk, unsaved=True)]
     further = [(variable, name, layer) for name, layer in variants for variable in layer.params.values()]
     for variable, _, _ in further:
         tf.compat.v1.add_to_collection(tf.compat.v1.GraphKeys.GLOBAL_VARIABLES, variable)
-    found = {item.ref(): Owner(name, id(layer), feed.deviation(layer, item)) for item, name, layer in further + owned}
-    return Run(feed.feeds(walk.extern), found)
+    found = {
+        item.ref(): Owner(name, id(layer), feed.deviation(layer, item), layer.layer_class == "variable")
+        for item, name, layer in further + owned
+    }
+    return Run(found, format, step, later)
 
 
 def _ending(name: str, endings: Mapping[str, _Ending]) -> _Ending | None:
@@ -117,7 +167,7 @@ class _Ending:
         if self._lengths is not None:
             run.want((name, "lengths"), [self._lengths])
 
-    def alive(self, results: Results, steps: int) -> list[Any]:
+    def alive(self, results: Results, steps: int, sequences: int) -> list[Any]:
         """Return for each step which sequences have not ended. The list is empty if an outer loop repeats the steps."""
         found = results.get(f"{self._name}/end" if self._lengths is None else (self._name, "lengths"))
         if not isinstance(found, list):
@@ -125,8 +175,8 @@ class _Ending:
         if self._lengths is not None:
             lengths = found[0][0].reshape(-1)
             return [step < lengths for step in range(steps)] if len(found) == 1 and lengths.max() == steps else []
-        if not steps or len(found) != steps or any(flags.size % seeded.BATCH for flags, *_ in found):
+        if not steps or len(found) != steps or any(flags.size % sequences for flags, *_ in found):
             return []
         # A search goes on for a sequence until all its hypotheses have ended.
-        ended = numpy.logical_or.accumulate([flags.reshape(seeded.BATCH, -1).all(1) for flags, *_ in found])
-        return [numpy.ones(seeded.BATCH, bool), *~ended[:-1]]
+        ended = numpy.logical_or.accumulate([flags.reshape(sequences, -1).all(1) for flags, *_ in found])
+        return [numpy.ones(sequences, bool), *~ended[:-1]]

@@ -7,7 +7,6 @@ import dataclasses
 import sys
 
 from ... import failure, standins
-from ...numerics import seeded
 from ...protocol.messages import Build, Job
 from .. import BaseLoader
 from . import cluster, eras, source, vocabularies
@@ -23,15 +22,17 @@ class ReturnnLoader(BaseLoader):
     def __init__(self, job: Job, compiled_ops: str) -> None:
         super().__init__(job, compiled_ops)
         sys.argv = ["rnn.py", job.config]
-        self.loaded = LoadedConfig(job.config, job.mode, job.overrides)
+        self.loaded = LoadedConfig(job.config, self.task(), job.overrides)
         cluster.install()
         vocabularies.install(self.loaded.config)
+
+    def task(self) -> str:
+        """Return the config's `task` in this mode."""
+        return self.job.mode
 
     def build(self) -> Build:
         with failure.config_code(eras.layer_under_construction):
             self.loaded.load()
-            frames = self.loaded.config.int("shapeguard_frames", 0)
-        seeded.set_frames(frames)
         return dataclasses.replace(self.build_loaded(), behavior_versions=eras.behavior_versions())
 
     @abc.abstractmethod

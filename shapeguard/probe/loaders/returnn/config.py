@@ -8,6 +8,7 @@ from typing import Any, Callable, Sequence
 
 from ... import standins
 from ...failure import ProbeError
+from ...numerics import batches
 from . import cluster, eras, source
 
 # An epoch past every stage of a `get_network` whose config does not say how long it trains.
@@ -15,7 +16,7 @@ _LATE_EPOCH = 100_000
 
 
 class LoadedConfig:
-    def __init__(self, path: str, mode: str, overrides: Sequence[tuple[str, str]]) -> None:
+    def __init__(self, path: str, task: str, overrides: Sequence[tuple[str, str]]) -> None:
         import returnn.config
 
         # RETURNN reads with the locale's encoding, and takes a file that starts with a BOM for the line format.
@@ -25,7 +26,7 @@ class LoadedConfig:
         self.keys_read: set[str] = set()
         """What was asked of the config since `watch_reads`."""
         self._path = path
-        self._overrides = [("task", mode), *overrides]
+        self._overrides = [("task", task), *overrides]
         self.is_loaded = self._has_sizes = False
         self._unset: list[str] = []
 
@@ -43,6 +44,9 @@ class LoadedConfig:
                 raise error from None
         self.is_loaded = True
         eras.set_behavior_version(self.config)
+
+    def main_batch(self) -> batches.Batch:
+        return batches.main(self.config.int("shapeguard_frames", 0))
 
     def has_network(self) -> bool:
         return any(self.config.has(key) for key in ("network", "get_network", "hidden_size"))

@@ -35,6 +35,8 @@ def record(result: Recording, verbose: bool) -> str:
         scope = f" in the {counted(same, 'case')} that could be checked in full" if same < len(builds.outcomes) else ""
         ending.append(f"No layer has changed{scope}.")
     ending += [*sentences.left_out_lines(builds.left_out, most), *sentences.stand_ins(written)]
+    omitted = ((case.label, item.not_exercised) for case, item in builds.outcomes.items() if isinstance(item, Build))
+    ending += sentences.not_exercised(omitted, 2 * most)
     gaps = ((case, sentences.gaps_of(outcome)) for case, outcome in builds.outcomes.items())
     not_run = [f"{case.label}: {line}" for case, of_case in gaps for line in sentences.not_run(of_case)]
     blocks = cause_blocks(changed, result.strict, most)
@@ -85,7 +87,15 @@ def fuzz(result: Fuzzing, verbose: bool) -> str:
 def upgrade(result: Upgrade, verbose: bool) -> str:
     most, builds = most_items(verbose), result.builds
     blocks = [_case_upgrade(item, builds.outcomes[item.case], result.strict, most) for item in result.cases]
-    return join(*blocks, [*sentences.values_note(builds.outcomes), *sentences.left_out_lines(builds.left_out, most)])
+    omitted = ((item.case.label, step.comparison.not_exercised) for item in result.cases for step in item.steps[-1:])
+    return join(
+        *blocks,
+        [
+            *sentences.not_exercised(omitted, 2 * most),
+            *sentences.values_note(builds.outcomes),
+            *sentences.left_out_lines(builds.left_out, most),
+        ],
+    )
 
 
 def _case_upgrade(item: CaseUpgrade, start: Build | Unfinished, strict: bool, most: int) -> Iterator[str]:
@@ -128,7 +138,7 @@ def _sections(sections: Iterable[Section], most: int) -> list[Iterable[str]]:
 
 
 def _notes(result: Diff, most: int) -> Iterator[str]:
-    yield from sentences.caveats(result)
+    yield from sentences.caveats(result, 2 * most)
     yield from sentences.passed_over(result.left_out, most)
     yield from sentences.stand_ins(item.after for item in result.comparisons)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .... import failure
-from ....numerics import seeded
+from ....numerics.batches import SEQUENCES
 from ....protocol.messages import Trial
 from ....protocol.snapshot import NotRun
 from ...returnn import eras
@@ -51,14 +51,14 @@ def at_run_time(data: Any, found: list[tuple[Any, dict[int, Any]]] | NotRun | No
         return Trial("not_tried", "it holds for the graph, but the layer could not be run")
     parts = eras.batch_parts(data) or []
     beam = data.beam.beam_size if data.beam else 1
-    batch = seeded.BATCH * beam if parts in (["B"], ["B", f"beam({beam})"]) else None
+    batch = SEQUENCES * beam if parts in (["B"], ["B", f"beam({beam})"]) else None
     sizes = [batch if axis == data.batch_dim_axis else size for axis, size in enumerate(data.batch_shape)]
     for array, lengths in found:
         dtype = "string" if array.dtype.kind in "OS" else array.dtype.name
         fits = array.ndim == len(sizes) and all(size in (None, real) for size, real in zip(sizes, array.shape))
         real = f"run: {list(array.shape)} {dtype}"
         if not fits or dtype != data.dtype:
-            message = f"on a batch of {seeded.BATCH} its tensor differs from the one it declares"
+            message = f"on a batch of {SEQUENCES} its tensor differs from the one it declares"
             return violated(message, f"declared: {TensorType.of(data)}", real)
         for axis, sequence in lengths.items():
             if sequence.size and not 0 <= sequence.min() <= sequence.max() <= array.shape[axis]:

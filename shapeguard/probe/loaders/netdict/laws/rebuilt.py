@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable, Sequence
 
-from ....frameworks.tensorflow import graph
+from ....frameworks.tensorflow import draws, graph
 from ....protocol.messages import Trial, VariantValues
 from ....protocol.snapshot import NotRun, Values
 from ...returnn import eras
@@ -46,7 +46,7 @@ def axis_order(rebuilder: LayerRebuilder) -> Trial:
 def axis_order_with_values(rebuilder: LayerRebuilder, fingerprints: Sequence[Values | NotRun], may_vary: bool) -> Trial:
     """Check that every permutation runs, and hand their fingerprints to the host to compare."""
     control, dtype = rebuilder.control(), str(rebuilder.layer.output.dtype)
-    if isinstance(fingerprints[0], NotRun) or (may_vary and graph.may_vary(graph.ops_in_scope(control.layer.name))):
+    if isinstance(fingerprints[0], NotRun) or (may_vary and draws.may_vary(graph.ops_in_scope(control.layer.name))):
         return Trial("not_tried", "it holds for the shapes, but the layer could not be run, or draws numbers")
     ran = []
     for variant, found in zip(rebuilder.permutations, fingerprints):

@@ -1,0 +1,121 @@
+"""Finds the variables whose gradients have changed, and the layer in which the backward pass first differs.
+
+Only the gradients of variables make a change. Those of the tensors between the layers serve to find its cause: a
+gradient that differs while all those that it is computed from agree.
+"""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from msgspec.structs import replace
+
+from shapeguard.compare import tolerance as within
+from shapeguard.compare.alignment import SnapshotPair
+from shapeguard.compare.measurements import Sides
+from shapeguard.core.change import Change
+from shapeguard.core.graph import reached_from
+from shapeguard.core.kinds import Tolerance
+from shapeguard.probe.protocol.snapshot import NO_GRADIENT, MeasurementKind
+
+# A gradient has gone through the network twice, and is a sum over the batch.
+_LOOSENESS = 10
+# Among this many numbers, rounding is likely to move one across the kink of a ReLU or a maximum. That changes the
+# gradients upstream by up to this share.
+_LARGE = 200_000
+_KINK = 2e-2
+
+
+def gradient_changes(
+    pair: SnapshotPair, altered: Collection[str], origin: str | None, tolerance: Tolerance
+) -> list[Change]:
+    """Return the changes. `altered` are variables to leave out, and `origin` is the cause of a change in the losses."""
+    variables = _differing(pair, "gradient", tolerance.rtol * _LOOSENESS)
+    variables = [sides for sides in variables if sides.either.subject not in altered]
+    if not variables:
+        return []
+    if origin:
+        step = pair.measured.step
+        change = pair.measured_change(variables[0], None)
+        return [replace(change, layer=step, layer_class=None, place=None, caused_by=None if origin == step else origin)]
+    tensors = _differing(pair, "backward", tolerance.rtol)
+    nodes, graph = [*variables, *tensors], _Graph(pair, tensors)
+    sources = {index: [len(variables) + item for item in graph.sources(sides)] for index, sides in enumerate(nodes)}
+    followers: dict[int, list[int]] = defaultdict(list)
+    for index in reached_from(range(len(variables)), sources):
+        for source in sources[index]:
+            followers[source].append(index)
+    # In a loop the gradients explain each other in a cycle. The last layer's is then taken for the first.
+    relevant = sorted({*followers, *range(len(variables))}, reverse=True)
+    roots = reached_from([*(index for index in relevant if not sources[index]), *relevant], followers)
+    changes = []
+    for index in sorted({*range(len(variables)), *(roots[index] for index in range(len(variables)))}):
+        cause = _outside_loops(pair, nodes[roots[index]].either.layer)
+        change = pair.measured_change(nodes[index], cause)
+        if roots[index] == index and change.caused_by:
+            note = "it arises inside the loop, whose gradients cannot be read"
+            changes.append(replace(pair.measured_change(nodes[index], None, layer=cause), note=note))
+        changes.append(change)
+    return changes
+
+
+def _differing(pair: SnapshotPair, kind: MeasurementKind, rtol: float) -> list[Sides]:
+    """Return the gradients that differ, each on the first batch that shows it."""
+    pairs = [sides for sides in pair.measured.of(kind) if all(sides) and sides.either.subject]
+    scales = defaultdict(list)
+    for item in (side for sides in pairs for side in sides if side and side.values and side.values.scale):
+        assert item.values
+        scales[item.batch].append(item.values.scale)
+    # A gradient that is 0 in theory, as that of a bias before a norm, holds the rounding of its neighbours.
+    floors = {batch: statistics.median_high(each) / 10 for batch, each in scales.items()}
+    is_large = sum(layer.values.count for layer in pair.new.values() if layer.values) > _LARGE
+    least = _KINK if is_large and pair.rounds_differently() else 0
+    found: dict[tuple[str, str], Sides] = {}
+    for sides in pairs:
+        item, (old, new) = sides.either, (side and side.values for side in sides)
+        if old and new:
+            share = max(rtol * within.looseness(item.batch), least, 2 * pair.precision(item.batch))
+            differs = not within.agree(old, new, share * max(old.scale, new.scale, floors.get(item.batch, 0)))
+        else:
+            differs = sides.not_run == [NO_GRADIENT]
+        if differs:
+            found.setdefault((item.layer, item.subject), sides)
+    return list(found.values())
+
+
+class _Graph:
+    """Knows from which of the differing gradients of tensors another gradient is computed."""
+
+    def __init__(self, pair: SnapshotPair, tensors: list[Sides]) -> None:
+        self._pair = pair
+        self._known = {sides.either.subject for sides in pair.measured.of("backward") if all(sides)}
+        self._differing: dict[str, list[int]] = defaultdict(list)
+        for index, sides in enumerate(tensors):
+            self._differing[sides.either.subject].append(index)
+
+    def sources(self, sides: Sides) -> Iterator[int]:
+        item = sides.either
+        if item.kind == "backward":
+            names = list(self._pair.readers.get(item.subject, ()))
+        else:
+            # A layer may use its variables before its inner layers, and at other call sites.
+            inner = tuple(item.layer + separator for separator in ".#[/") if item.layer != "(model)" else ""
+            names = [item.layer, *(name for name in self._differing if name.startswith(inner))]
+        seen = set(names)
+        for name in names:
+            yield from self._differing.get(name, ())
+            # A tensor whose gradient is unknown stands for its readers.
+            further = (
+                []
+                if name in self._known
+                else [other for other in self._pair.readers.get(name, ()) if other not in seen]
+            )
+            seen.update(further)
+            names += further
+
+
+def _outside_loops(pair: SnapshotPair, name: str) -> str:
+    """Return the layer, or the loop of a net dict that it lies in."""
+    while "/" in name and any(layer.values and layer.values.steps for layer in pair.sides(name)):
+        name = name.rpartition("/")[0]
+    return name

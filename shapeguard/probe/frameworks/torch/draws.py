@@ -1,0 +1,219 @@
+"""Replaces what PyTorch, Python and numpy draw during a pass, as `numerics.draws` describes."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+import random
+from dataclasses import dataclass, field
+from typing import Any, Callable, Iterator
+
+import numpy
+import torch
+
+from ...numerics.batches import SEQUENCES
+from ...numerics.draws import GRID, USUAL, Choice, Tally, Variant
+from .tensors import storage_of
+
+# A loop that draws until it is content would never end on fixed numbers. After this many draws it gets real ones.
+_MOST_DRAWS = 20_000
+_UNIFORM = {"uniform", "rand", "rand_like"}
+_NORMAL = {"normal", "randn", "randn_like"}
+_INTEGER = {"randint", "randint_like", "random"}
+_FIXED = {*_UNIFORM, *_NORMAL, *_INTEGER, "bernoulli", "randperm", "multinomial"}
+_SEEDED = {"exponential", "geometric", "log_normal", "cauchy", "poisson", "binomial", "_standard_gamma"}
+DRAWING = _FIXED | _SEEDED
+
+_active: list[Draws] = []
+
+
+@dataclass
+class _Draw:
+    layer: str | None
+    numbers: int
+    rates: set[float] = field(default_factory=set)
+
+
+class Draws:
+    """Fixes the draws of one pass, and tallies them for the layer that `layer` names, if it names one."""
+
+    def __init__(self, variant: Variant = USUAL, layer: Callable[[], str | None] = lambda: None) -> None:
+        self.tally, self._variant, self._layer = Tally(), variant, layer
+        self._count = 0
+        self._grids: dict[Any, tuple[_Draw, Any]] = {}
+        """For each storage that is a function of one draw alone: that function of `GRID`."""
+
+    def observe(self, operation: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
+        name = operation_name(operation)
+        if name in DRAWING:
+            self._draw(name, named_arguments(operation, args, kwargs), result)
+        elif self._grids and isinstance(result, torch.Tensor):
+            self._follow(name, operation, args, kwargs, result)
+
+    @contextlib.contextmanager
+    def in_python(self) -> Iterator[None]:
+        """Also fix the single uniform numbers of `random` and `numpy.random`, and follow those that `item` returns."""
+        usual = torch.Tensor.item
+
+        def item(raw: Any) -> Any:
+            number, known = usual(raw), self._grids.get(storage_of(raw))
+            return _Number(number, self, known[0], known[1].numpy()) if known and type(number) is float else number
+
+        _active.append(self)
+        torch.Tensor.item = item
+        try:
+            yield
+        finally:
+            torch.Tensor.item = usual
+            _active.pop()
+
+    def uniform_number(self, low: float, high: float) -> float | None:
+        draw = self._start(1)
+        return draw and _Number(low + (high - low) * self._variant.quantile, self, draw, low + (high - low) * GRID)
+
+    def outcome(self, draw: _Draw, choice: Choice, numbers: int) -> Any:
+        """Tally a choice that is made for this many numbers of a draw, and return its outcome in this pass."""
+        if draw.layer and choice.rate not in draw.rates:
+            if choice.rate:
+                self.tally.add_choice(draw.layer, draw.numbers, choice.rate, numbers <= SEQUENCES)
+            elif not draw.rates:
+                # Dropout at a rate of 0 may as well draw nothing.
+                self.tally.add_draw(draw.layer, -draw.numbers)
+            draw.rates.add(choice.rate)
+        return choice.rare if self._variant.is_rare(numbers) else choice.usual
+
+    def _start(self, numbers: int) -> _Draw | None:
+        self._count += 1
+        if self._count > _MOST_DRAWS:
+            return None
+        if layer := self._layer():
+            self.tally.add_draw(layer, numbers)
+        return _Draw(layer, numbers)
+
+    def _draw(self, name: str, given: dict[str, Any], result: Any) -> None:
+        draw = self._start(result.numel())
+        if not draw or name in _SEEDED:
+            return
+        result.copy_(torch.as_tensor(self._fixed(name, given, result)))
+        parameters = (given.get(key) for key in ("p", "self")) if name == "bernoulli" else ()
+        rates = next((item for item in parameters if item is not None and item is not result), 0.5)
+        if name in _UNIFORM | _INTEGER:
+            self._settle(draw, _at(name, given, torch.from_numpy(GRID)), result)
+        elif name == "bernoulli" and len(distinct := torch.as_tensor(rates).unique()) == 1:
+            self._settle(draw, torch.from_numpy(1 - GRID) < float(distinct), result)
+
+    def _fixed(self, name: str, given: dict[str, Any], result: Any) -> Any:
+        if name in _NORMAL:
+            return given.get("mean", 0) + given.get("std", 1) * self._variant.normal_quantile
+        if name == "bernoulli":
+            return given.get("p", 0.5 if given["self"] is result else given["self"]) > 1 - self._variant.quantile
+        if name == "randperm":
+            return torch.arange(len(result)).flip(0)
+        if name == "multinomial":
+            return given["self"].argmax(-1, keepdim=True)
+        return _at(name, given, self._variant.quantile)
+
+    def _follow(self, name: str, operation: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
+        """Apply to a draw's grid an operation that treats each of its numbers alike."""
+        known = [self._grids.get(storage_of(item)) for item in args]
+        followed = [item for item in known if item]
+        if not followed or operation.is_view:
+            return
+        self._grids.pop(storage_of(result), None)
+        draw, grid = followed[0]
+        others = [item for item, found in zip(args, known) if isinstance(item, torch.Tensor) and not found]
+        if len(followed) > 1 or any(item.numel() != 1 for item in others) or "out" in kwargs:
+            return
+        if name == "_to_copy":
+            self._settle(draw, grid.double() if result.is_floating_point() else grid.to(result.dtype), result)
+        elif torch.Tag.pointwise in operation.tags and (known[0] or not operation._schema.is_mutable):
+            given = (grid.clone() if found else item for item, found in zip(args, known))
+            # The grid has more digits than the draw, and an operation may refuse to mix them.
+            with contextlib.suppress(RuntimeError):
+                self._settle(draw, operation(*given, **kwargs).reshape(-1), result)
+
+    def _settle(self, draw: _Draw, grid: Any, result: Any) -> None:
+        if choice := Choice.among(grid.detach().numpy()):
+            result.fill_(self.outcome(draw, choice, result.numel()))
+        else:
+            self._grids[storage_of(result)] = draw, grid.detach()
+
+
+class Format1Draws(Draws):
+    """Gives each draw of PyTorch its median, and leaves Python's to their seed."""
+
+    def _draw(self, name: str, given: dict[str, Any], result: Any) -> None:
+        if name in _FIXED:
+            value = sum(_bounds(name, given)) // 2 if name in _INTEGER else self._fixed(name, given, result)
+            result.copy_(torch.as_tensor(value))
+
+    def uniform_number(self, low: float, high: float) -> None:
+        return None
+
+
+class _Number(float):
+    """A drawn number in Python, which notices when it is compared with a threshold."""
+
+    def __new__(cls, value: float, draws: Draws, draw: _Draw, grid: Any) -> _Number:
+        number = super().__new__(cls, value)
+        vars(number).update(draws=draws, draw=draw, grid=grid)
+        return number
+
+    def __reduce__(self) -> tuple[type, tuple[float]]:
+        return float, (float(self),)
+
+    def _compare(self, compare: Callable[[Any, Any], Any], other: Any) -> Any:
+        known = vars(self)
+        choice = Choice.among(compare(known["grid"], other)) if type(other) in (int, float) else None
+        return known["draws"].outcome(known["draw"], choice, 1) if choice else compare(float(self), other)
+
+    __lt__, __le__, __gt__, __ge__ = map(  # type: ignore[assignment]
+        functools.partial(functools.partialmethod, _compare), (operator.lt, operator.le, operator.gt, operator.ge)
+    )
+
+
+def install_for_python() -> None:
+    """Route single uniform numbers through the active `Draws`. This precedes all imports, which may bind the names."""
+
+    def routed(usual: Callable[..., Any], takes_bounds: bool) -> Callable[..., Any]:
+        def draw(*args: Any, **options: Any) -> Any:
+            has_bounds = takes_bounds and len(args) == 2 and all(isinstance(item, (int, float)) for item in args)
+            is_single = _active and not options and (has_bounds or not args)
+            number = _active[-1].uniform_number(*(args or (0, 1))) if is_single else None
+            return usual(*args, **options) if number is None else number
+
+        return draw
+
+    for module, names in ((random, "random uniform"), (numpy.random, "random rand random_sample uniform")):
+        for name in names.split():
+            setattr(module, name, routed(getattr(module, name), name == "uniform"))
+
+
+def operation_name(operation: Any) -> str:
+    return str(operation.__name__).partition(".")[0].rstrip("_")
+
+
+def named_arguments(operation: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {**dict(zip((argument.name for argument in operation._schema.arguments), args)), **kwargs}
+
+
+def moments(name: str, given: dict[str, Any]) -> tuple[Any, float, float] | None:
+    """Return the family, the mean and the deviation of a uniform or normal draw whose parameters are numbers."""
+    if name in _UNIFORM:
+        low, high = _bounds(name, given)
+        return "uniform", (low + high) / 2, (high - low) / 12**0.5
+    mean, deviation = given.get("mean", 0), given.get("std", 1)
+    is_plain = name in _NORMAL and not any(isinstance(item, torch.Tensor) for item in (mean, deviation))
+    return ("normal", mean, deviation) if is_plain else None
+
+
+def _bounds(name: str, given: dict[str, Any]) -> tuple[Any, Any]:
+    if name in _UNIFORM:
+        return given.get("from", 0), given.get("to", 1)
+    return given.get("low", given.get("from", 0)), given.get("high") or given.get("to") or 2
+
+
+def _at(name: str, given: dict[str, Any], quantile: Any) -> Any:
+    low, high = _bounds(name, given)
+    return low + ((high - low) * quantile if name in _UNIFORM else (high - low) * quantile // 1)

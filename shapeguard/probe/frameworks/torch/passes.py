@@ -1,0 +1,120 @@
+"""Runs a model's step once, and records it."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any, Callable, Dict, Protocol, Sequence
+
+import torch
+
+from ... import failure
+from ...numerics import seeded
+from ...numerics.batches import Batch
+from ...numerics.passes import Pass
+from ...protocol.snapshot import Layer, Measurement
+from .calls import LayerNames, Recorder, arguments_of
+from .model import ROOT, Model
+from .update import Optimizer
+
+Tensors = Dict[str, Any]
+Watch = Callable[[Tensors, Callable[[], Tensors]], None]
+"""Takes the inputs by their keys, and calls a function that returns results as `output:NAME` or `loss:NAME`."""
+
+
+class Step(Protocol):
+    """A model and the step that runs it, as a loader provides them. All methods call `config_code` themselves."""
+
+    name: str
+    trains: bool
+    main: Batch
+    labels: Sequence[str]
+    """The inputs that hold integers along a time dim of their own."""
+
+    def make_model(self) -> Any:
+        """Make a new model, which all further calls use, and return it."""
+
+    def checkpoint(self) -> Tensors | None:
+        """Return what a checkpoint holds. None stands for the variables that the adapter lists as saved."""
+
+    def run(self, batch: Batch, train_flag: bool, backward: bool, watch: Watch) -> list[Measurement]:
+        """Run the step through `watch`. Return the losses, and what failed after the step.
+
+        After a `backward` pass, the variables have their gradients, and have not been updated.
+        """
+
+    def make_optimizer(self) -> Optimizer | None:
+        """Return the optimizer, if the user's file defines one."""
+
+
+@dataclass
+class Observed:
+    recorder: Recorder
+    measurements: list[Measurement] = field(default_factory=list)
+    failed: failure.ConfigFailure | None = None
+    autocast: bool = False
+
+
+class Passes:
+    def __init__(self, step: Step, model: Model) -> None:
+        self.step, self.model, self._names = step, model, LayerNames()
+
+    def record(
+        self, item: Pass, train_flag: bool, *, values: bool, follows: bool = False, layers: Sequence[Layer] = ()
+    ) -> Observed:
+        """Run a pass. Once the `layers` are known, long axes are thinned, and autocast is turned off for precision."""
+        recorder = Recorder(
+            self.model, self._names, self.step.name, item, values=values, follows=follows, layers=layers
+        )
+        observed = Observed(recorder)
+
+        def watch(inputs: Tensors, function: Callable[[], Tensors]) -> None:
+            observed.autocast = _is_autocast_enabled() and torch.get_default_dtype() == torch.float32
+            if layers and observed.autocast:
+                function = torch.autocast("cpu", enabled=False)(function)
+            recorder.add_inputs(inputs)
+            with failure.config_code(self._layer_of):
+                results = recorder.watch(function)
+            recorder.add_results(results)
+
+        reset_generators()
+        try:
+            with recorder.flow:
+                observed.measurements = self.step.run(item.batch, train_flag, item.backward, watch)
+        except failure.ConfigFailure as failed:
+            observed.failed = failed
+        if recorder.flow.own_error and not observed.failed:
+            raise recorder.flow.own_error
+        recorder.read_lengths()
+        return observed
+
+    def runs_unobserved(self, batch: Batch, train_flag: bool, backward: bool = False) -> bool:
+        reset_generators()
+        try:
+            measurements = self.step.run(batch, train_flag, backward, unobserved)
+        except failure.ConfigFailure:
+            return False
+        return not any(item.fails and item.kind == "gradient" for item in measurements)
+
+    def _layer_of(self, frame: FrameType) -> str | None:
+        path = self.model.paths.get(id(arguments_of(frame)[0][0]))
+        return ROOT if path == "" else path
+
+
+def unobserved(inputs: Tensors, function: Callable[[], Tensors]) -> None:
+    with failure.config_code():
+        function()
+
+
+def reset_generators() -> None:
+    seeded.reset_generators(0)
+    torch.manual_seed(0)
+
+
+# Before PyTorch 2.4 there was a function for each device.
+_is_autocast_enabled = (
+    functools.partial(torch.is_autocast_enabled, "cpu")
+    if hasattr(torch, "get_autocast_dtype")
+    else torch.is_autocast_cpu_enabled
+)

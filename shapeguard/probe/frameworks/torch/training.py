@@ -1,0 +1,137 @@
+"""Measures all of a step beyond the layers' values on the main batch: from the initial values to the update."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Iterator, Sequence
+
+from ... import failure
+from ...numerics import fingerprint, initial
+from ...numerics.batches import Batch
+from ...numerics.draws import USUAL
+from ...numerics.passes import MAIN_IN_EVAL, Pass, Plan, in_order_of_layers
+from ...protocol.snapshot import ENGINE, MAIN_BATCH, NO_GRADIENT, Layer, Measurement, NotRun, StepRun
+from . import layers, update
+from .calls import Recorder
+from .initial import InitialDraws
+from .passes import Observed, Passes
+from .tensors import array_of
+
+
+class Training:
+    """Create this before the model is seeded, call `finish_pass` after each pass, and `measure` at the end.
+
+    A measurement of a variable gets its layer only then, when the layers are known.
+    """
+
+    def __init__(self, passes: Passes, draws: InitialDraws) -> None:
+        if draws.own_error:
+            raise draws.own_error
+        self._passes, self._step, self._model = passes, passes.step, passes.model
+        self._layers: Sequence[Layer] = ()
+        arrays = ((item, array_of(item.raw, copy=False)) for item in self._model.saved_variables())
+        self._found = [
+            initial.measure("", item.name, array, draws.of(item.raw)) for item, array in arrays if array is not None
+        ]
+        self._model.random_buffers = {item.name for _, _, item in self._model.variables if draws.of(item.raw)}
+
+    def finish_pass(self, item: Pass, observed: Observed, train_flag: bool, is_main: bool = False) -> None:
+        """Measure what the pass has left in the variables, and put them back as they were."""
+        moved = self._model.restore()
+        observed.measurements += self._gradients(item, observed, train_flag)
+        if is_main and not observed.failed:
+            batch = MAIN_BATCH if train_flag == self._step.trains else MAIN_IN_EVAL
+            state = (Measurement("", "state", name, values=fingerprint.of_variable(moved[name])) for name in moved)
+            self._found += [replace(each, batch=batch) for each in (*observed.measurements, *state)]
+
+    def measure(self, main: Batch, first: Observed, found: Sequence[Layer]) -> StepRun:
+        step, recorder, self._layers = self._step, first.recorder, found
+        tally = recorder.flow.draws.tally
+        so_far = [*self._found, *tally.measurements(), *layers.backward(found, recorder, MAIN_BATCH)]
+        computed = {name for name, record in recorder.records.items() if record.is_computed}
+        recorder.records.clear()
+        owners = layers.variable_owners(found, self._model)
+
+        def run(item: Pass) -> list[Measurement]:
+            return with_layers(self._run(item, tally.layers))
+
+        def with_layers(measurements: list[Measurement]) -> list[Measurement]:
+            return [item if item.layer else replace(item, layer=owners[item.subject]) for item in measurements]
+
+        plan = Plan(step.name, step.trains, main, step.labels, found, computed, tally.variants())
+        result = plan.carry_out(run, with_layers(so_far))
+        updates = self._updates(
+            owners, {item.subject for item in result.measurements if item.kind == "gradient" and item.values}
+        )
+        return replace(
+            result, autocast=first.autocast, measurements=in_order_of_layers([*result.measurements, *updates], found)
+        )
+
+    def _run(self, item: Pass, drawing: Sequence[str]) -> list[Measurement]:
+        if item.batch.is_positive:
+            self._model.seed(positive=True)
+        observed = self._passes.record(item, self._step.trains, values=True, layers=self._layers)
+        self.finish_pass(item, observed, self._step.trains)
+        if item.draws is USUAL:
+            found = [each for each in observed.measurements if each.subject != ENGINE]
+            found += layers.further_values(self._layers, observed.recorder)
+            found += layers.backward(self._layers, observed.recorder, item.name)
+        else:
+            found = list(self._drawn(observed.recorder, drawing))
+        if failed := observed.failed:
+            name = failed.layer if any(layer.name == failed.layer for layer in self._layers) else None
+            reason = self._reason(item, failure.summary(failed.error), backward=False)
+            found = [
+                *(each for each in found if each.layer != name),
+                Measurement(name or self._step.name, "values", not_run=reason),
+            ]
+        if item.batch.is_positive:
+            self._model.seed()
+        return [replace(each, batch=item.name) for each in found]
+
+    def _reason(self, item: Pass, error: str, backward: bool) -> NotRun:
+        """Say why a pass failed. It is the model's doing only if it fails unobserved too."""
+        is_ours = self._passes.runs_unobserved(item.batch, self._step.trains, backward)
+        self._model.restore()
+        self._model.take_gradients()
+        return (
+            NotRun("unable", f"it fails only while shapeguard observes it: {error}")
+            if is_ours
+            else NotRun("fails", error)
+        )
+
+    def _gradients(self, item: Pass, observed: Observed, train_flag: bool) -> list[Measurement]:
+        gradients = self._model.take_gradients()
+        for index, each in enumerate(observed.measurements):
+            if each.kind == "gradient" and each.not_run:
+                observed.recorder.backward = None
+                if each.fails:
+                    observed.measurements[index] = replace(each, not_run=self._reason(item, each.not_run.detail, True))
+                return []
+        if not item.backward or observed.failed:
+            observed.recorder.backward = None
+            return []
+        return [
+            Measurement("", "gradient", name, not_run=NO_GRADIENT)
+            if gradient is None
+            else Measurement(
+                "", "gradient", name, values=fingerprint.of_variable(array_of(gradient.to_dense(), copy=False))
+            )
+            for name, gradient in gradients.items()
+        ]
+
+    def _drawn(self, recorder: Recorder, drawing: Sequence[str]) -> Iterator[Measurement]:
+        """Yield the outputs of the layers that draw. Those of the step are its results and what it passes on."""
+        for item in layers.further_values(self._layers, recorder):
+            layer = next(layer for layer in self._layers if layer.name == item.layer)
+            is_result = layer.layer_class in ("loss", "output")
+            owner = self._step.name if is_result else layer.part_of or layer.name
+            if owner in drawing:
+                yield replace(item, layer=owner, kind="random", subject=layer.name * (layer.name != owner))
+
+    def _updates(self, owners: dict[str, str], with_gradient: set[str]) -> list[Measurement]:
+        try:
+            optimizer = self._step.make_optimizer() if with_gradient else None
+            return update.measure(optimizer, self._model, owners, with_gradient, self._step.name) if optimizer else []
+        except failure.ConfigFailure as failed:
+            return [Measurement(self._step.name, "update", not_run=NotRun("fails", failure.summary(failed.error)))]

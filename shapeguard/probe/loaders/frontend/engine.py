@@ -1,0 +1,258 @@
+"""Runs a config's step in the revision's own PyTorch engine.
+
+The engine is given one batch at a time in place of a dataset, and is stopped before it updates or saves anything.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import sys
+import tempfile
+import types
+from typing import Any, Callable, Iterator
+
+import numpy
+import returnn.frontend as rf
+import torch
+from returnn.datasets.basic import Dataset
+
+from ... import failure, standins
+from ...frameworks.torch.passes import Tensors, Watch
+from ...frameworks.torch.update import Optimizer
+from ...numerics.batches import Batch
+from ...protocol.messages import Job
+from ...protocol.snapshot import ENGINE, Measurement, NotRun
+from ..returnn import eras, omissions
+from ..returnn.config import LoadedConfig
+from . import inputs
+from .step import DirectStep
+
+# The engine does not see the settings that name files, datasets, devices or tools for debugging.
+_CHECKPOINTS = "load", "import_model_train_epoch1", "preload_from_files"
+_HIDDEN = (
+    *_CHECKPOINTS,
+    *("model", "load_epoch", "start_epoch", "start_batch", "learning_rate_file", "eval_datasets", "torch_distributed"),
+    *("torch_cuda_graph", "torch_profile", "use_tensorboard", "hot_reloading", "debug_shell_before_train_loop"),
+)
+_GIVEN = {"device": "cpu", "stop_on_nonfinite_train_score": False, "allow_random_model_init": True}
+
+
+class _Stop(BaseException):
+    """Leaves the engine, past its handlers for exceptions. It may carry a result, or an exception of the step."""
+
+
+def _stop(*args: Any, **options: Any) -> None:
+    raise _Stop(*args[:1])
+
+
+class EngineStep(DirectStep):
+    """A `Step` for the PyTorch observer. A step that the engine cannot start is called directly, and that is said."""
+
+    def __init__(self, loaded: LoadedConfig, name: str, job: Job) -> None:
+        super().__init__(loaded, name, job)
+        self._engine: Any = None
+        self._refusal: NotRun | None = None
+        """Why the step is called directly."""
+        self._has_run = False
+        self._on_step: Callable[..., None] = _stop
+
+    def make_model(self) -> Any:
+        self._model = None
+        if not self._refusal:
+            error = self._in_engine(self._start_engine)
+            if error:
+                self._refuse(NotRun("fails", failure.summary(error)))
+        return super().make_model() if self._model is None else self._model
+
+    def checkpoint(self) -> Tensors | None:
+        if self._refusal:
+            return None
+        engine, saved = self._engine, []
+        # The engine would first make the folder.
+        engine.model_filename, usual = tempfile.gettempdir() + "/model", torch.save
+        torch.save = lambda content, *args, **options: _stop(saved.append(content))
+        try:
+            self._in_engine(engine._save_model)
+        finally:
+            torch.save = usual
+        return dict(saved[0]["model"]) if saved else dict(engine._pt_model.state_dict())
+
+    def run(self, batch: Batch, train_flag: bool, backward: bool, watch: Watch) -> list[Measurement]:
+        if self._refusal:
+            refusal = Measurement(self.name, "values", ENGINE, not_run=self._refusal)
+            return [*super().run(batch, train_flag, backward, watch), refusal]
+        arrays, found = inputs.make(self._extern, batch), []
+        was_called = False
+
+        def on_step(**arguments: Any) -> None:
+            nonlocal was_called
+            was_called = self._has_run = True
+            # The engine knows only one dynamic axis for each input.
+            for key in arrays.keys() & arguments["extern_data"].data.keys():
+                inputs.set_sizes(arguments["extern_data"][key], arrays[key], batch)
+            with torch.set_grad_enabled(train_flag and (backward or not self._skips_gradients(batch))):
+                self._call_step(watch, **arguments)
+            if self.trains and not (backward and rf.get_run_ctx().losses and self._losses()[1] is not None):
+                raise _Stop
+
+        self._on_step = on_step
+        error = self._in_engine(lambda: self._run_epoch(self._loader(arrays, batch), train_flag))
+        if error and not was_called:
+            if self._has_run:
+                raise failure.ConfigFailure(error, None)
+            self._refuse(NotRun("fails", failure.summary(error)))
+            return self.run(batch, train_flag, backward, watch)
+        if error:
+            found.append(self._failure("gradient", error) if self.trains else self._failure("values", error, ENGINE))
+        return [*self._losses()[0], *self._without_gradients(backward), *found]
+
+    def make_optimizer(self) -> Optimizer | None:
+        if self._refusal:
+            return None
+        if not self._config.typed_value("optimizer"):
+            self.not_exercised["The config has no optimizer, so no update was made."] = None
+            return None
+        if self._config.typed_value("dynamic_learning_rate"):
+            self.not_exercised[omissions.other_steps(self._step)] = None
+        engine, updater = self._engine, self._engine._updater
+        vars(updater).pop("step", None)
+        with failure.config_code():
+            updater.create_optimizer()
+            engine.global_train_step = self._step
+            engine.init_train_epoch()
+        optimizer, update = updater.get_optimizer(), getattr(updater, "step", None)
+        options = eras.accepted(update, grad_scaler=None) if update else {}
+        batches = self._config.opt_typed_value("accum_grad_multiple_step") or 1
+        settings = {} if callable(batches) else {"batches for one update": float(batches)}
+        return Optimizer(optimizer, lambda: (update or optimizer.step)(**options), settings)
+
+    def _skips_gradients(self, batch: Batch) -> bool:
+        """Return whether a pass is so long that its autograd graph would take much memory."""
+        return max(batch.frames) > 3 * max(self.main.frames)
+
+    def _refuse(self, reason: NotRun) -> None:
+        self._refusal = reason
+        text = f"RETURNN's engine cannot run the step ({reason.detail}), so it was called directly, with no update."
+        self.not_exercised[text] = None
+
+    def _in_engine(self, function: Callable[[], Any]) -> BaseException | None:
+        """Call the engine, and return its exception. One from the config's functions or from our own is raised."""
+        try:
+            with failure.config_code():
+                function()
+        except failure.ConfigFailure as failed:
+            return failed.error
+        except _Stop as stop:
+            if stop.args and isinstance(stop.args[0], BaseException):
+                raise stop.args[0] from stop.args[0].__cause__
+        return None
+
+    def _start_engine(self) -> None:
+        module = importlib.import_module("returnn.torch.engine")
+        config = self._engine_config()
+        with _without_helper_process():
+            self._engine = engine = module.Engine(config=config)
+        # The optimizer is made later and only if it is needed, since it imports PyTorch's compiler.
+        idle = types.SimpleNamespace(param_groups=[], zero_grad=lambda **options: None, step=_stop)
+        create = module.Updater.create_optimizer
+        module.Updater.create_optimizer = lambda updater: vars(updater).update(optimizer=idle, step=_stop)
+        try:
+            (engine.init_train_from_config if self.trains else engine.init_network_from_config)(config=config)
+        finally:
+            module.Updater.create_optimizer = create
+        if not self.trains and not hasattr(engine, "forward_with_callback"):
+            self._refuse(NotRun("unable", "it has no task forward yet"))
+        engine.epoch = self._epoch
+
+    def _engine_config(self) -> Any:
+        """Return a copy of the config for the engine alone. The config's own code goes on seeing all settings."""
+        # `copy.copy` would pickle the settings, and so make new dims.
+        own, config = self._config, type(self._config)()
+        if any(own.opt_typed_value(key) for key in _CHECKPOINTS):
+            standins.used.add("checkpoints")
+        for copied, settings in ((config.dict, own.dict), (config.typed_dict, own.typed_dict)):
+            copied.update({key: value for key, value in settings.items() if key not in (*_HIDDEN, *_GIVEN)})
+        make_model = _past_the_engine(lambda **options: DirectStep.make_model(self))
+        step = _past_the_engine(lambda **arguments: self._on_step(**arguments))
+        config.typed_dict.update(_GIVEN, get_model=make_model, **{self.name: step})
+        return config
+
+    def _loader(self, arrays: dict[str, inputs.Input], batch: Batch) -> Iterator[dict[str, Any]]:
+        """Yield the batch as the engine's data loader would, and stop the engine when it wants another."""
+        from returnn.torch.data import pipeline
+
+        templates = self._extern.data
+        if not all(data.dims and data.dims[0].is_batch_dim() for data in templates.values()):
+            raise failure.ProbeError("it needs the batch dim first in all extern data")
+        numeric = {key: item for key, item in arrays.items() if templates[key].dtype != "string"}
+        raws = {key: inputs.as_raw(templates[key], item.array).numpy() for key, item in numeric.items()}
+        sequences = [
+            {
+                key: raws[key][index, : item.lengths[1][index]] if 1 in item.lengths else raws[key][index, ...]
+                for key, item in numeric.items()
+            }
+            for index in range(len(batch.frames))
+        ]
+        collate = pipeline.collate_batch
+        if hasattr(pipeline, "create_data_loader_from_batches"):
+            collate = pipeline.create_data_loader_from_batches([sequences], {"num_workers": 0}).collate_fn
+        raw = collate(sequences)
+        for key, item in numeric.items():
+            # Our padding is added to the engine's, so that a layer which reads it shows.
+            if 1 in item.lengths and raw[key].shape == item.array.shape and f"{key}:packed" not in raw:
+                for index, length in enumerate(item.lengths[1]):
+                    raw[key][index, length:] += torch.from_numpy(raws[key][index, length:])
+        extras = {"num_seqs": len(sequences), "complete_frac": 1.0, "epoch": self._epoch}
+        texts = {key: item.array for key, item in arrays.items() if key not in numeric}
+        yield {
+            "seq_tag": inputs.sequence_tags(batch),
+            "seq_idx": torch.arange(len(sequences)),
+            **texts,
+            **raw,
+            **{key: numpy.array(value) for key, value in extras.items()},
+        }
+        raise _Stop
+
+    def _run_epoch(self, loader: Iterator[dict[str, Any]], train_flag: bool) -> None:
+        engine, dataset = self._engine, Dataset(name="dev")
+        engine.global_train_step = self._step
+        if not self.trains:
+            from returnn.forward_iface import ForwardCallbackIface
+
+            engine._create_data_loader = lambda *args, **options: loader
+            engine.forward_with_callback(dataset=dataset, callback=ForwardCallbackIface())
+        elif train_flag:
+            engine._train_dataloader = loader
+            engine.train_epoch()
+        else:
+            engine.eval_datasets, engine._eval_dataloaders = {"dev": dataset}, {"dev": loader}
+            engine.eval_model()
+
+
+def _past_the_engine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a function that the engine calls, so that its exceptions are not taken for the engine's."""
+
+    def wrapped(**arguments: Any) -> Any:
+        try:
+            return function(**arguments)
+        except Exception as error:
+            raise _Stop(error) from None
+
+    return wrapped
+
+
+@contextlib.contextmanager
+def _without_helper_process() -> Iterator[None]:
+    """Keep the engine from starting the process through which it tells its data loaders the epoch."""
+    manager = types.SimpleNamespace(Value=lambda kind, value: types.SimpleNamespace(value=value))
+    watchdog = sys.modules.get("returnn.util.multi_proc_manager_with_watchdog")
+    places = [(torch.multiprocessing, "Manager"), *([(watchdog, "create_manager")] if watchdog else [])]
+    usual = [getattr(*place) for place in places]
+    for place in places:
+        setattr(*place, lambda *args, **options: manager)
+    try:
+        yield
+    finally:
+        for place, function in zip(places, usual):
+            setattr(*place, function)

@@ -1,0 +1,225 @@
+"""Measures all of a net dict's step beyond the layers' values on the main batch: from initial values to the update."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Hashable, Iterator, Sequence
+
+import numpy
+import tensorflow as tf
+
+from ... import failure
+from ...frameworks.tensorflow import graph, initial
+from ...frameworks.tensorflow.backward import Backward, owners_of_ops
+from ...frameworks.tensorflow.run import Results, reason_of
+from ...numerics import fingerprint
+from ...numerics.batches import DEFAULT_STEP
+from ...numerics.draws import USUAL, VARIANTS, Tally
+from ...numerics.passes import MAIN_IN_EVAL, Pass, Plan, in_order_of_layers
+from ...protocol.messages import Job
+from ...protocol.snapshot import MAIN_BATCH, NO_GRADIENT, Layer, Measurement, NotRun, Snapshot
+from ..returnn import omissions
+from ..returnn.config import LoadedConfig
+from . import feed, update
+from .layers import owners
+from .objective import STEP, Objective
+from .values import LayerValues, Reading, start
+from .walk import Walk
+
+# What comes out of these ops tells nothing of the floats that went in.
+_FORGETFUL = ("Shape", "ShapeN", "Size", "ZerosLike", "OnesLike", "ArgMax", "ArgMin", "Equal", "NotEqual", "IsNan")
+_COMPARISONS = "Less", "LessEqual", "Greater", "GreaterEqual"
+
+
+class Training:
+    def __init__(self, network: Any, walk: Walk, layers: Sequence[Layer], loaded: LoadedConfig, job: Job) -> None:
+        """Complete the graph, and ask for all that is to be read."""
+        self._walk, self._layers, self._loaded, self._job = walk, layers, loaded, job
+        self._trains, self._step = job.mode == "train", DEFAULT_STEP if job.step is None else job.step
+        self._owners = {variable.op.name: name for name, variable in owners(walk, unsaved=True)}
+        self._found = [*initial.measure(owners(walk))]
+        self._objective = objective = Objective(network, walk)
+        if job.mode != "search" and network.eval_flag:
+            objective.build_losses()
+        outputs = [(item.name, walk.data(item.name).placeholder) for item in layers]
+        outputs = [(name, tensor) for name, tensor in outputs if tensor is not None]
+        tensors = [
+            (layer, item)
+            for (layer, _), each in objective.losses.items()
+            for item in each.values()
+            if tf.is_tensor(item)
+        ]
+        self._computed, self.not_exercised = self._computed_layers(outputs), self._omissions(outputs + tensors)
+        drawing = owners_of_ops(outputs)
+        self._labels = feed.label_keys(walk.extern, network.extern_data.default_input)
+        before = {item.ref() for item in tf.compat.v1.global_variables()}
+        self._backward: Backward | None = None
+        self._broken: set[str] = set()
+        self._drawing: list[str] = []
+        if self._trains and objective.total is not None:
+            self._backward = Backward(outputs, owners_of_ops(outputs + tensors))
+            objective.build_update(loaded.config, self._backward)
+        self._found += [*objective.failures, *update.saved_otherwise(network, layers)]
+        self._run = start(
+            walk, job.format, self._step, {item.ref() for item in tf.compat.v1.global_variables()} - before
+        )
+        self._values = LayerValues(self._run, walk, layers)
+        self._draws = [(drawing[item.op], item) for item in self._run.draws.found if item.op in drawing]
+        self._losses = self._want_losses()
+        self._gradients, self._edges = self._want_gradients()
+        self._update = objective.updater and update.Update(objective.updater, self._owners, self._backward)
+
+    def measure(self) -> Snapshot:
+        main = self._loaded.main_batch()
+        self._layers = layers = self._values.on_main_batch(feed.feeds(self._walk.extern, main))
+        # What cannot run here, or fails already, is not tried again on each batch.
+        self._broken = {layer.name for layer in layers if layer.not_run and not layer.not_run.is_harmless}
+        results = self._pass(Pass(main, self._trains), self._trains)
+        tally = self._tally(results)
+        self._drawing = tally.layers
+        found = [*self._found, *tally.measurements(), *self._read_main(results, MAIN_BATCH)]
+        if self._trains:
+            found += self._read_main(self._pass(Pass(main), False), MAIN_IN_EVAL)
+        del results
+        run = Plan(STEP, self._trains, main, self._labels, layers, self._computed, tally.variants()).carry_out(
+            self._further, found
+        )
+        updates = self._updates(feed.feeds(self._walk.extern, main)[-1])
+        return Snapshot(
+            layers, run=replace(run, measurements=in_order_of_layers([*run.measurements, *updates], layers))
+        )
+
+    def _computed_layers(self, outputs: list[tuple[str, Any]]) -> set[str]:
+        inputs = [tensor for name, tensor in outputs if name in self._walk.extern and tensor.dtype.is_floating]
+        starts = [item.op for item in (*inputs, *tf.compat.v1.trainable_variables())]
+        reached = graph.downstream(starts, not_past=_FORGETFUL + _COMPARISONS)
+        return {name for name, tensor in outputs if tensor.dtype.is_floating and tensor.op in reached}
+
+    def _omissions(self, tensors: list[tuple[str, Any]]) -> list[str]:
+        steps = graph.downstream(item.op for item in tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.GLOBAL_STEP))
+        has_schedule = self._trains and self._loaded.config.has("dynamic_learning_rate")
+        found = (
+            [omissions.other_steps(self._step)] if has_schedule or any(item.op in steps for _, item in tensors) else []
+        )
+        has_no_loss = self._trains and self._objective.total is None and not self._objective.failures
+        return [*found, omissions.NO_LOSS] if has_no_loss else found
+
+    def _want_losses(self) -> list[Hashable]:
+        keys: list[Hashable] = []
+        for (layer, subject), numbers in self._objective.losses.items():
+            keys.append(("loss", subject, layer))
+            self._run.want(keys[-1], [tf.reduce_sum(tf.cast(item, tf.float64)) for item in numbers.values()])
+        for index, (_, draw) in enumerate(self._draws):
+            keys.append(("draw", index))
+            self._run.want(keys[-1], [draw.count])
+        # The engine runs these with each step. They update running statistics.
+        for index, op in enumerate(tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.UPDATE_OPS)):
+            with graph.inside(getattr(op, "op", op)._control_flow_context), tf.control_dependencies([op]):
+                keys.append(("state", index))
+                done = tf.constant(0)
+            self._run.want(keys[-1], [done])
+        return keys
+
+    def _want_gradients(self) -> tuple[dict[Hashable, Measurement], dict[Hashable, Reading]]:
+        gradients: dict[Hashable, Measurement] = {}
+        edges: dict[Hashable, Reading] = {}
+        backward = self._backward
+        if not backward or not backward.of_variables:
+            return gradients, edges
+        for (reader, name), gradient in reversed(backward.of_edges.items()):
+            key = "backward", name, reader
+            gradients[key] = Measurement(reader, "backward", name, not_run=NO_GRADIENT if gradient is None else None)
+            if gradient is not None:
+                edges[key] = self._values.reading(key, name, gradient)
+        for name, layer in self._owners.items():
+            gradient, key = backward.of_variables.get(name), ("gradient", name, layer)
+            if name in backward.of_variables:
+                gradients[key] = Measurement(layer, "gradient", name, not_run=NO_GRADIENT if gradient is None else None)
+            if gradient is not None:
+                self._run.want(key, [gradient])
+        return gradients, edges
+
+    def _pass(self, item: Pass, train_flag: bool) -> Results:
+        given = feed.feeds(self._walk.extern, item.batch)[-1 if train_flag else 0]
+        keys = {*(self._values.keys - self._broken), *self._losses, *(self._gradients if item.backward else ())}
+        return self._run.passes([{**given, self._run.draws.variant: VARIANTS.index(item.draws)}], keys)[0]
+
+    def _further(self, item: Pass) -> list[Measurement]:
+        if item.batch.is_positive:
+            self._run.variables.load(self._run.session, positive=True)
+        results = self._pass(item, self._trains)
+        if item.batch.is_positive:
+            self._run.variables.load(self._run.session)
+        found = self._values.further(results, len(item.batch.frames))
+        if item.draws is not USUAL:
+            found = [replace(each, kind="random") for each in found if each.layer in self._drawing and each.values]
+        else:
+            found += [*self._read_losses(results), *self._read_gradients(results, thins=True)]
+        return [replace(each, batch=item.name) for each in found]
+
+    def _read_main(self, results: Results, batch: str) -> list[Measurement]:
+        moved = self._run.moved.items()
+        state = (
+            Measurement(self._owners[name], "state", name, values=fingerprint.of_variable(item)) for name, item in moved
+        )
+        found = *self._read_losses(results), *self._read_gradients(results, thins=False), *state
+        return [replace(item, batch=batch) for item in found]
+
+    def _read_losses(self, results: Results) -> Iterator[Measurement]:
+        for (layer, subject), numbers in self._objective.losses.items():
+            found = results["loss", subject, layer]
+            if isinstance(found, NotRun):
+                yield Measurement(layer, "loss", subject, not_run=found)
+            else:
+                yield Measurement(
+                    layer, "loss", subject, numbers=fingerprint.single_numbers(dict(zip(numbers, found[0])))
+                )
+
+    def _read_gradients(self, results: Results, thins: bool) -> list[Measurement]:
+        found = [results[key] for key in self._gradients if key in results]
+        if reasons := [item for item in found if isinstance(item, NotRun) and not item.is_harmless]:
+            return [
+                Measurement(
+                    STEP,
+                    "gradient",
+                    not_run=min(reasons, key=lambda reason: (reason.why != "fails", "needs" in reason.detail)),
+                )
+            ]
+        measurements = []
+        for key, item in self._gradients.items() if found else ():
+            if item.not_run:
+                measurements.append(item)
+            elif isinstance(arrays := results[key], list):
+                values = (
+                    self._edges[key].further(results, self._values.layers[item.subject] if thins else None)
+                    if key in self._edges
+                    else fingerprint.of_variable(arrays[0][0])
+                )
+                measurements.append(replace(item, values=values))
+        return measurements
+
+    def _tally(self, results: Results) -> Tally:
+        tally = Tally()
+        for index, (layer, draw) in enumerate(self._draws):
+            counts = results["draw", index]
+            count = int(numpy.sum(counts)) if isinstance(counts, list) else 0
+            # Dropout at a rate of 0 may as well draw nothing.
+            if count and (not draw.choice or draw.choice.rate):
+                tally.add_draw(layer, count)
+                if draw.choice:
+                    tally.add_choice(layer, count, draw.choice.rate, draw.is_branch)
+        return tally
+
+    def _updates(self, given: dict[Any, Any]) -> list[Measurement]:
+        try:
+            return (
+                self._update.measure(self._run, given, self._loaded.config, self._job.epoch, self._step)
+                if self._update
+                else []
+            )
+        except failure.ConfigFailure as failed:
+            error = failed.error
+            reason = (
+                reason_of(error) if isinstance(error, tf.errors.OpError) else NotRun("fails", failure.summary(error))
+            )
+            return [Measurement(STEP, "update", not_run=reason)]

@@ -1,0 +1,73 @@
+"""Runs the updater of a net dict on seeded gradients, and reads what the network's checkpoint holds."""
+
+from __future__ import annotations
+
+from typing import Any, Iterator, Mapping, Sequence
+
+import numpy
+import tensorflow as tf
+
+from ... import failure
+from ...frameworks.tensorflow.run import Run
+from ...numerics import fingerprint
+from ...protocol.snapshot import Layer, Measurement, NotRun
+from .objective import STEP
+
+_CORNER = 1024
+
+
+class Update:
+    """Create this while the graph can still grow."""
+
+    def __init__(self, updater: Any, owners: Mapping[str, str], backward: Any) -> None:
+        self._updater, self._owners, self._backward = updater, owners, backward
+        trained = (item for item in updater.trainable_vars if item.op.name in owners)
+        self._corners = {item.op.name: tf.reshape(item, [-1])[:_CORNER] for item in trained}
+        self._rate = tf.compat.v1.placeholder(tf.float32, [])
+        self._set_rate = tf.compat.v1.assign(updater.learning_rate_var, self._rate)
+
+    def measure(self, run: Run, given: dict[Any, Any], config: Any, epoch: int | None, step: int) -> list[Measurement]:
+        from returnn.learning_rate_control import load_learning_rate_control_from_config
+
+        session = run.session
+        before = {name: numpy.array(corner, numpy.float64) for name, corner in session.run(self._corners).items()}
+        with failure.config_code():
+            config.set("learning_rate_file", None)
+            control = load_learning_rate_control_from_config(config)
+            rate = control.get_learning_rate_for_epoch(epoch or config.int("num_epochs", 0) or 1)
+            batches = max(config.int("accum_grad_multiple_step", 1) or 1, 1)
+            session.run(self._updater.optimizer_init_vars_op)
+            session.run(self._set_rate, {self._rate: rate})
+            for turn, gradient in enumerate(self._backward.feeds()):
+                # Of the batches that are accumulated for one update, the first and the last are run.
+                for offset in sorted({0, batches - 1}):
+                    run.variables.set_step(session, (step // batches + turn) * batches + offset)
+                    session.run(self._updater.get_optim_op(), {**given, **gradient})
+        settings = fingerprint.single_numbers({"learning rate": rate, "batches for one update": batches})
+        return [
+            Measurement(STEP, "update", numbers=settings),
+            *(
+                Measurement(self._owners[name], "update", name, values=fingerprint.of_variable(after - before[name]))
+                for name, after in session.run(self._corners).items()
+            ),
+        ]
+
+
+def saved_otherwise(network: Any, layers: Sequence[Layer]) -> Iterator[Measurement]:
+    """Yield the keys of the checkpoint that are no layer's variables, and the variables that it does not hold."""
+    try:
+        with failure.config_code():
+            saveables = network.get_saveable_params_list()
+    except failure.ConfigFailure as failed:
+        yield Measurement(STEP, "params", not_run=NotRun("fails", failure.summary(failed.error)))
+        return
+    saved = {
+        key
+        for item in saveables
+        for key in ([spec.name for spec in item.specs] if hasattr(item, "specs") else [item.op.name])
+    }
+    owners = {variable.name: layer.name for layer in layers for variable in layer.variables}
+    for key in sorted(saved - owners.keys()):
+        yield Measurement(STEP, "params", key)
+    for name in sorted(owners.keys() - saved):
+        yield Measurement(owners[name], "params", name, not_run=NotRun("idle", "not saved"))

@@ -1,0 +1,87 @@
+"""Decides what random draws give, and describes them.
+
+No draw is random. In the usual pass each gives the median of its distribution, so that neither a seed nor the order of
+draws or axes plays a part. A draw that is compared with a threshold is a choice, whose rate is recorded. Two further
+passes give the low and the high end of each distribution, and let the choices take their rarer outcome.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy
+
+from ..protocol.snapshot import MAIN_BATCH, Measurement
+from .batches import SEQUENCES
+
+GRID = (numpy.arange(10_000) + 0.5) / 10_000
+"""Evenly spaced quantiles. Doing to them what the model does to a draw gives the distribution of the result."""
+
+
+class Variant(NamedTuple):
+    name: str
+    quantile: float
+    normal_quantile: float
+
+    def is_rare(self, numbers: int) -> bool:
+        """Return whether a choice among this many numbers takes its rarer outcome.
+
+        Branches and masks take turns, since a branch that is skipped would hide the masks inside it.
+        """
+        return self is (LOW if numbers <= SEQUENCES else HIGH)
+
+
+# A little above the median, so that dropout with a rate of a half keeps all.
+USUAL = Variant("usual", 0.51, 0.025)
+# These stay inside a normal distribution that is truncated at two deviations.
+LOW = Variant("low", 0.03, -1.88)
+HIGH = Variant("high", 0.97, 1.88)
+VARIANTS = USUAL, LOW, HIGH
+
+
+class Choice(NamedTuple):
+    rate: float
+    """The probability of the rarer outcome."""
+    usual: Any
+    rare: Any
+
+    @classmethod
+    def among(cls, outcomes: Any) -> Choice | None:
+        """Return the choice, if the `outcomes` for the quantiles of `GRID` have at most two values."""
+        values, counts = numpy.unique(outcomes, return_counts=True)
+        if len(values) != 2:
+            return cls(0, values[0].item(), values[0].item()) if len(values) == 1 else None
+        usual = outcomes[int(USUAL.quantile * len(outcomes))]
+        return cls(counts.min() / len(outcomes), usual.item(), values[values != usual][0].item())
+
+
+class Tally:
+    """Counts the numbers that each layer draws, and those of them that make a choice."""
+
+    def __init__(self) -> None:
+        self._counts: dict[str, Counter[str]] = {}
+        self._has_branches = False
+
+    def add_draw(self, layer: str, numbers: int) -> None:
+        self._counts.setdefault(layer, Counter())["drawn"] += numbers
+
+    def add_choice(self, layer: str, numbers: int, rate: float, is_branch: bool) -> None:
+        self._counts.setdefault(layer, Counter())[f"at a rate of {rate:.3g}"] += numbers
+        self._has_branches |= is_branch
+
+    @property
+    def layers(self) -> list[str]:
+        return [layer for layer, counts in self._counts.items() if counts["drawn"]]
+
+    def variants(self) -> tuple[Variant, ...]:
+        """Return the further passes that can show something. Masks alone, as those of dropout, need only one."""
+        are_all_choices = all(sum(counts.values()) >= 2 * counts["drawn"] for counts in self._counts.values())
+        return () if not self.layers else (HIGH,) if are_all_choices and not self._has_branches else (LOW, HIGH)
+
+    def measurements(self) -> list[Measurement]:
+        return [
+            Measurement(layer, "random", batch=MAIN_BATCH, numbers=dict(sorted(counts.items(), reverse=True)))
+            for layer, counts in self._counts.items()
+            if counts["drawn"]
+        ]

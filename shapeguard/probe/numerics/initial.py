@@ -1,0 +1,77 @@
+"""Describes a variable's initial values: by their distribution if they are random, and else exactly."""
+
+from __future__ import annotations
+
+from typing import Any, Iterable, Literal, NamedTuple
+
+import numpy
+
+from ..protocol.snapshot import Distribution, Measurement
+from . import fingerprint
+
+_SPREADS = {"uniform": 0.866, "normal": 0.798}
+_MOST_FOR_SPREAD = 1 << 18
+
+
+class Sample(NamedTuple):
+    count: int
+    mean: float
+    deviation: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, array: Any) -> Sample:
+        flat = array.reshape(-1)
+        mean = float(flat.mean(dtype=numpy.float64))
+        parts = numpy.array_split(flat, flat.size // _MOST_FOR_SPREAD + 1)
+        variance = sum(float(numpy.square(part - numpy.float64(mean)).sum()) for part in parts) / flat.size
+        return cls(flat.size, mean, variance**0.5, float(flat.min()), float(flat.max()))
+
+    @property
+    def extremes(self) -> tuple[float, ...]:
+        return tuple((end - self.mean) / (self.deviation or 1) for end in (self.low, self.high))
+
+
+class Draw(NamedTuple):
+    """The numbers that one op drew, and their distribution."""
+
+    family: Literal["uniform", "normal"]
+    mean: float
+    deviation: float
+    sample: Sample
+
+    def moved_onto(self, sample: Sample) -> tuple[float, float] | None:
+        """Return the true mean and deviation of a sample that is this draw, scaled and shifted. Else return None."""
+        own = self.sample
+        if sample.count == own.count and (sample.low, sample.high) == (own.low, own.high):
+            return self.mean, self.deviation
+        # Any two numbers can be moved onto any other two.
+        if sample.count != own.count or own.count < 3 or not numpy.allclose(sample.extremes, own.extremes, atol=1e-4):
+            return None
+        factor = sample.deviation / own.deviation
+        return sample.mean + factor * (self.mean - own.mean), factor * self.deviation
+
+
+def measure(layer: str, name: str, array: Any, draws: Iterable[Draw] | None) -> Measurement:
+    """Describe a variable. `draws` are the known ones that it was made from, and None means that it is not random."""
+    if draws is None or array.dtype.kind == "c" or not array.size or not numpy.isfinite(array).all():
+        return Measurement(layer, "init", name, values=fingerprint.of_variable(array))
+    sample = Sample.of(array)
+    if sample.count > 1 and sample.low == sample.high:
+        return Measurement(layer, "init", name, values=fingerprint.of_variable(array))
+    for draw in draws:
+        if moments := draw.moved_onto(sample):
+            mean, deviation = _rounded(*moments)
+            exact = Distribution(draw.family, mean, deviation, _SPREADS[draw.family], sample.count)
+            return Measurement(layer, "init", name, distribution=exact)
+    some = array.reshape(-1)[:: sample.count // _MOST_FOR_SPREAD + 1]
+    spread = round(float(numpy.abs(some - sample.mean).mean()) / (sample.deviation or 1), 3)
+    extremes = tuple(round(end, 4) for end in sample.extremes)
+    found = Distribution("sample", *_rounded(sample.mean, sample.deviation), spread, sample.count, extremes)
+    return Measurement(layer, "init", name, distribution=found)
+
+
+def _rounded(mean: float, deviation: float) -> tuple[float, float]:
+    is_centred = abs(mean) < 1e-4 * deviation
+    return 0.0 if is_centred else float(f"{mean:.5g}"), float(f"{deviation:.5g}")

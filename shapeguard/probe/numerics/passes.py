@@ -1,0 +1,128 @@
+"""Plans the passes that follow the one on the main batch, and notices a run that proves nothing."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Callable, Collection, Iterable, NamedTuple, Sequence, get_args
+
+from ..protocol.snapshot import Layer, Measurement, MeasurementKind, StepRun, Values
+from .batches import Batch
+from .draws import USUAL, Variant
+
+# With 17 and 42, the longest sequences leave every remainder of the strides 2, 3 and 4. SpecAugment and local
+# attention do nothing new below a few hundred frames. A search makes a step for each frame, and gets fewer.
+_LONG_IN_TRAINING = 304, 190
+_LONG = 112, 70
+_SHORT = 3, 1
+_HUGE = 1000, 1000
+
+MAIN_IN_EVAL = "main in eval"
+"""The pass of a training step on the main batch with the train flag off."""
+
+
+class Pass(NamedTuple):
+    batch: Batch
+    backward: bool = False
+    draws: Variant = USUAL
+
+    @property
+    def name(self) -> str:
+        return self.batch.name if self.draws is USUAL else f"{self.draws.name} draws"
+
+
+@dataclass
+class Plan:
+    """What a framework knows of a case after the main batch."""
+
+    step: str
+    trains: bool
+    main: Batch
+    labels: Sequence[str]
+    """The inputs that hold integers along a time dim of their own."""
+    layers: Sequence[Layer]
+    computed: Collection[str]
+    """The layers that are computed from floats of the inputs or from variables, and so should not be constant."""
+    draws: Sequence[Variant]
+
+    def carry_out(self, run: Callable[[Pass], list[Measurement]], so_far: Sequence[Measurement]) -> StepRun:
+        """Run the further passes. `run` returns the measurements of one, in which a failure is a `not_run`."""
+        found, batches = list(so_far), {self.main.name: str(self.main)}
+
+        if self.trains:
+            batches[MAIN_IN_EVAL] = str(self.main)
+
+        def add(item: Pass, measurements: list[Measurement] | None = None) -> None:
+            batches[item.name] = str(item.batch)
+            found.extend(run(item) if measurements is None else measurements)
+
+        longest = max(self.main.frames)
+        # The quiet sequence shows an epsilon, and the loud one below a threshold.
+        medium, measurements = self._fitted(Batch("medium", (2 * longest + 8, longest + 6), gains=(1, 0.01)), run)
+        add(Pass(medium), measurements)
+        for variant in self.draws:
+            add(Pass(self.main, draws=variant))
+        add(Pass(replace(medium, name="long", frames=_LONG_IN_TRAINING if self.trains else _LONG, gains=(1, 8))))
+        # Where nothing is proved, try inputs that suit a logarithm, and then ones that pass any threshold.
+        others = replace(medium, name="positive", gains=(), is_positive=True), replace(medium, name="huge", gains=_HUGE)
+        for batch in others:
+            if self._vacuous(found):
+                add(Pass(batch, self.trains))
+        vacuous = self._vacuous(found)
+        # This comes last, as it is the likeliest to fail, and a failure can leave a model in disorder.
+        add(Pass(replace(medium, name="short", frames=_SHORT, gains=())))
+        return StepRun(self.step, batches, vacuous=vacuous or None, measurements=tuple(found))
+
+    def _fitted(self, batch: Batch, run: Callable[[Pass], list[Measurement]]) -> tuple[Batch, list[Measurement]]:
+        """Return the batch with labels that the model accepts, and its measurements."""
+        failing = {layer.name for layer in self.layers if layer.not_run}
+        tried = []
+        for candidate in batch.with_labels_that_may_fit(self.labels):
+            measurements = run(Pass(candidate, self.trains))
+            failures = [item for item in measurements if item.fails and item.kind in ("values", "loss")]
+            count = sum(item.layer not in failing for item in failures)
+            if not count:
+                return candidate, measurements
+            tried.append((count, bool(candidate.frames_per_label), len(tried), candidate, measurements))
+        return min(tried)[-2:]
+
+    def _vacuous(self, measurements: Sequence[Measurement]) -> dict[str, str]:
+        values: dict[str, list[Values]] = {layer.name: [layer.values] for layer in self.layers if layer.values}
+        losses: dict[tuple[str, str], list[float | None]] = defaultdict(list)
+        gradients: dict[tuple[str, str], list[Values]] = defaultdict(list)
+        for item in measurements:
+            if item.kind == "values" and item.values and item.layer in values:
+                values[item.layer].append(item.values)
+            elif item.kind == "gradient" and item.values:
+                gradients[item.layer, item.subject].append(item.values)
+            elif item.kind == "loss" and item.numbers and "sum" in item.numbers and not item.numbers.get("as_error"):
+                losses[item.layer, item.subject].append(item.numbers["sum"])
+        reasons = {name: "its gradient is NaN" for (name, _), each in gradients.items() if _is_nan(each)}
+        for layer in self.layers:
+            if layer.values and not layer.is_input:
+                if _is_nan(values[layer.name]):
+                    reasons[layer.name] = "it is NaN"
+                elif layer.name in self.computed and _is_constant(values[layer.name]):
+                    reasons[layer.name] = "it is constant"
+        for (name, _), sums in losses.items():
+            if not any(sums):
+                reasons[name] = "its loss is 0" if 0 in sums else "its loss is NaN or infinite"
+        return {name: f"{reason} on every batch, which proves nothing" for name, reason in reasons.items()}
+
+
+def in_order_of_layers(measurements: Iterable[Measurement], layers: Sequence[Layer]) -> tuple[Measurement, ...]:
+    """Sort measurements for a reader. Those of one subject stay in the order of their batches."""
+    ranks = {layer.name: index for index, layer in enumerate(layers)}
+    kinds = get_args(MeasurementKind)
+    return tuple(
+        sorted(measurements, key=lambda item: (ranks.get(item.layer, len(ranks)), kinds.index(item.kind), item.subject))
+    )
+
+
+def _is_nan(each: Sequence[Values]) -> bool:
+    return any(item.nan for item in each) and all(item.nan + item.inf == item.count for item in each)
+
+
+def _is_constant(each: Sequence[Values]) -> bool:
+    finite = [item for item in each if item.count > item.nan + item.inf]
+    return len(finite) > 1 and len({end for item in finite for end in item.summary}) == 1
