@@ -1,11 +1,13 @@
 """Score shapeguard on stretches of real history whose answer is known.
 
-    python scripts/score_cases.py CLONE CASES_JSON [--builtin]
+    python scripts/score_cases.py CLONE CASES_JSON [--builtin] [--values]
 
 CLONE is a clone of RETURNN. CASES_JSON lists objects with `config` (a file beside it), `mode`, `good`,
 `bad`, `culprit`, `kind` and `layer`. A `kind` of null marks a refactor, which must give no change,
 not in its values either.
 With --builtin, the built-in corpus takes the place of each config, and has only to notice the culprit.
+With --values, every case is run with that flag, and `kind` and `layer` are only printed.
+Cases with a `package` are from another repository, and are left out.
 """
 
 import argparse
@@ -31,9 +33,10 @@ def causes(changes: list[Object]) -> str:
     return " ".join(found[:6]) + " ..." * (len(found) > 6)
 
 
-def score(clone: Path, case: Object, subject: list[str]) -> tuple[bool, str]:
+def score(clone: Path, case: Object, subject: list[str], values: bool) -> tuple[bool, str]:
     """Run the case on `subject`, or without one on the built-in corpus."""
-    if case["kind"] in (None, "order", "values", "lengths") and (subject or case["kind"] in ("values", "lengths")):
+    needs_values = ("values", "lengths", None, "order") if subject else ("values", "lengths")
+    if values or case["kind"] in needs_values:
         subject = [*subject, "--values"]
     builtin = not subject or subject == ["--values"]
     if case["kind"] is None:
@@ -45,7 +48,7 @@ def score(clone: Path, case: Object, subject: list[str]) -> tuple[bool, str]:
     counted = [change for change in result["changes"] if strict or change["level"] == "change"]
     if builtin:
         return code == 1, causes(counted)
-    shown = any(
+    shown = values or any(
         change["kind"] == case["kind"] and case["layer"] in (None, change["layer"]) and not change["caused_by"]
         for change in counted
     )
@@ -60,11 +63,14 @@ def main() -> int:
     parser.add_argument("clone", type=Path)
     parser.add_argument("cases", type=Path)
     parser.add_argument("--builtin", action="store_true")
+    parser.add_argument("--values", action="store_true")
     args = parser.parse_args()
     results = []
     for case in json.loads(args.cases.read_text(encoding="utf-8-sig")):
+        if "package" in case:
+            continue
         subject = [] if args.builtin else [str(args.cases.parent / case["config"]), "--mode", case["mode"]]
-        right, detail = score(args.clone, case, subject)
+        right, detail = score(args.clone, case, subject, args.values)
         results.append(right)
         print(f"{'right' if right else 'WRONG':<10} {case['config']}: {detail}", flush=True)
     print(f"{sum(results)} of {len(results)} right")

@@ -67,6 +67,11 @@ class _Search:
                 yield TracedChanges(boundary, case, made)
             elif not further:
                 yield TracedChanges(boundary, case, (change,))
+            # What fails at one end cannot show there whether it has also changed while it ran.
+            for side in (side for side in sides if key.is_run_failure and side not in further):
+                hidden = (item for item in evidence.changes(case, *side) if _is_hidden_by(change, item))
+                for item in {item.key: item for item in hidden}.values():
+                    yield from self.run(case, item, *side)
 
     def _boundary(self, case: Case, change: Change, good: Node, bad: Node) -> Boundary | None:
         """Find where the change starts. Return None if the merge base already shows it."""
@@ -95,6 +100,11 @@ class _Search:
     def _remember(self, topic: object, boundary: Boundary) -> None:
         if all(known.after != boundary.after for known in self._known[topic]):
             self._known[topic].append(boundary)
+
+
+def _is_hidden_by(failure: Change, change: Change) -> bool:
+    is_same_part = change.kind == failure.kind and (change.layer == failure.layer or change.kind != "values")
+    return is_same_part and not change.key.is_run_failure and not change.caused_by
 
 
 def _category(change: Change) -> tuple[str | None, str]:

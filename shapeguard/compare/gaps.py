@@ -7,7 +7,7 @@ from shapeguard.compare.measurements import MeasurementPairs, Sides
 from shapeguard.compare.values import reseeded
 from shapeguard.core.comparison import Gap
 from shapeguard.core.kinds import Tolerance
-from shapeguard.probe.protocol.snapshot import ENGINE, Snapshot
+from shapeguard.probe.protocol.snapshot import ENGINE, MAIN_BATCH, Snapshot
 
 _PARTS = {"loss": "its loss", "gradient": "the backward pass", "update": "the optimizer"}
 
@@ -58,9 +58,9 @@ def left_out_batches(before: Snapshot, after: Snapshot) -> list[str]:
         item, serious = pair.either, [reason for reason in pair.not_run if not reason.is_harmless]
         if not serious or item.layer in broken or measured.fails_on_one_side(pair):
             continue
-        if item.subject == ENGINE:
-            found.setdefault(ENGINE, f"RETURNN's engine fails on this config: {serious[0].detail}.")
-        elif item.kind == "values" or not item.batch.startswith("main"):
-            part = _PARTS.get(item.kind, "it") if item.kind == "gradient" else item.layer
-            found.setdefault(item.batch, f"The {item.batch} batch was left out from {part} on: {serious[0].detail}.")
+        if item.subject != ENGINE and item.batch and (item.kind == "values" or not item.batch.startswith(MAIN_BATCH)):
+            where = "the backward pass" if item.kind == "gradient" else item.layer
+            found.setdefault(
+                item.batch, f"The {item.batch} batch was left out, as {where} rejects it: {serious[0].detail}"
+            )
     return list(found.values())

@@ -20,6 +20,8 @@ from shapeguard.probe.protocol.snapshot import MAIN_BATCH
 _SETTINGS = "scale", "as_error", "use_normalized_loss"
 # An update in float32 is the difference of two rounded variables.
 _UPDATE_ROUNDING = 3e-8
+# Where all is dropped, a norm may be left with nothing but rounding.
+_DRAWN_ROUNDING = 1e-4
 
 
 def training_changes(
@@ -122,30 +124,19 @@ class _Finder:
 
     def _draws(self) -> Iterator[Change]:
         found: dict[str, Change] = {}
-        unlike: dict[str, str] = {}
         for sides in self._comparable("random"):
             layer, (old, new) = sides.either.layer, ((side and side.numbers) or {} for side in sides)
-            if old == new:
-                continue
-            counts = [(side.get("drawn"), sum(filter(None, side.values()))) for side in (old, new)]
-            if counts[0][0] == counts[1][0] and counts[0] != counts[1]:
-                # One side makes a choice in a way that we do not see, so its rare outcome was not forced.
-                unlike[layer] = layer
-            else:
-                is_resized = counts[0][0] != counts[1][0] or self._forward.get(layer, layer) != layer
+            is_resized = old.get("drawn") != new.get("drawn")
+            # Not every way to make a choice is recognised. One that only one side has is judged by its outcomes.
+            if is_resized or not (old.items() <= new.items() or new.items() <= old.items()):
                 found[layer] = self._pair.measured_change(sides, self._forward.get(layer) if is_resized else None)
         yield from found.values()
         # What is drawn upstream decides what a layer gets in the passes with other draws.
         origins = {**{name: change.origin or name for name, change in found.items()}, **self._forward}
-        skipped = self._downstream_of(unlike)
-        for sides in sorted(
-            self._comparable("random"), key=lambda sides: self._pair.rank(sides.either.subject or sides.either.layer)
-        ):
-            item = sides.either
-            if item.layer not in {**skipped, **found} and self._values_differ(sides, self._limit(sides), 1e-4):
-                tensor = item.subject or item.layer
-                origin = self._downstream_of(origins).get(tensor)
-                origins.setdefault(tensor, origin or item.layer)
+        for sides in sorted(self._comparable("random"), key=lambda sides: self._pair.rank(_tensor_of(sides))):
+            if sides.either.layer not in found and self._values_differ(sides, self._limit(sides), _DRAWN_ROUNDING):
+                origin = self._downstream_of(origins).get(_tensor_of(sides))
+                origins.setdefault(_tensor_of(sides), origin or sides.either.layer)
                 yield self._pair.measured_change(sides, origin)
 
     def _initial(self) -> Iterator[Change]:
@@ -182,6 +173,10 @@ class _Finder:
             if sides.old != sides.new and sides.either.subject not in self._altered:
                 is_needed = not sides.new.not_run if sides.new else bool(sides.old and sides.old.not_run)
                 yield replace(self._pair.measured_change(sides, None), breaks_checkpoints=is_needed)
+
+
+def _tensor_of(sides: Sides) -> str:
+    return sides.either.subject or sides.either.layer
 
 
 def _first_of_each(changes: Iterator[Change] | Sequence[Change]) -> list[Change]:

@@ -27,6 +27,8 @@ class Sample:
     variant: str
     situations: list[str]
     layers: Net
+    since_format: int = 1
+    """The format of goldens that was current when it was added."""
 
     def config_name(self, situation: str) -> str:
         return f"layers/{self.layer_class}@" + (f"{self.variant}.{situation}" if self.variant else situation)
@@ -41,9 +43,17 @@ def linear(size: int, source: Source = "x") -> LayerOptions:
 
 
 def sample(
-    name: str, on: str, source: Source = "x", /, *, given: Net | None = None, but: str = "", **options: Any
+    name: str,
+    on: str,
+    source: Source = "x",
+    /,
+    *,
+    given: Net | None = None,
+    but: str = "",
+    since_format: int = 1,
+    **options: Any,
 ) -> Sample:
     """Make the sample `CLASS` or `CLASS.VARIANT` for the situations `on`, less `but`. `given` are further layers."""
     layer_class, _, variant = name.partition(".")
     layers = {**(given or {}), "layer": layer(layer_class, source, **options, is_output_layer=True)}
-    return Sample(layer_class, variant, [item for item in on.split() if item not in but.split()], layers)
+    return Sample(layer_class, variant, [item for item in on.split() if item not in but.split()], layers, since_format)

@@ -64,8 +64,9 @@ class Situation:
     mode: Mode = "train"
     behavior_version: int | None = None
 
-    def config(self, layers: Net) -> str:
+    def config(self, layers: Net, **settings: Any) -> str:
         values: dict[str, Any] = {
+            **settings,
             "extern_data": {"data": self.data, "classes": _LABELS},
             "network": self.network(layers),
         }

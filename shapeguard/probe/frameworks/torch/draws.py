@@ -32,6 +32,7 @@ _active: list[Draws] = []
 class _Draw:
     layer: str | None
     numbers: int
+    is_integer: bool = False
     rates: set[float] = field(default_factory=set)
 
 
@@ -58,7 +59,11 @@ class Draws:
 
         def item(raw: Any) -> Any:
             number, known = usual(raw), self._grids.get(storage_of(raw))
-            return _Number(number, self, known[0], known[1].numpy()) if known and type(number) is float else number
+            return (
+                _Number(number, self, known[0], known[1].numpy())
+                if known and type(number) is float and not known[0].is_integer
+                else number
+            )
 
         _active.append(self)
         torch.Tensor.item = item
@@ -73,15 +78,18 @@ class Draws:
         return draw and _Number(low + (high - low) * self._variant.quantile, self, draw, low + (high - low) * GRID)
 
     def outcome(self, draw: _Draw, choice: Choice, numbers: int) -> Any:
-        """Tally a choice that is made for this many numbers of a draw, and return its outcome in this pass."""
+        """Tally a choice that is made for this many numbers of a draw, and return its outcome in this pass.
+
+        Return None for a drawn integer. It is often a count, whose comparisons have to agree with each other.
+        """
         if draw.layer and choice.rate not in draw.rates:
+            # Dropout at a rate of 0 may as well draw nothing.
+            if not draw.is_integer and (draw.rates == {0} or not (draw.rates or choice.rate)):
+                self.tally.add_draw(draw.layer, draw.numbers if choice.rate else -draw.numbers)
             if choice.rate:
-                self.tally.add_choice(draw.layer, draw.numbers, choice.rate, numbers <= SEQUENCES)
-            elif not draw.rates:
-                # Dropout at a rate of 0 may as well draw nothing.
-                self.tally.add_draw(draw.layer, -draw.numbers)
+                self.tally.add_choice(draw.layer, draw.numbers, choice.rate, draw.is_integer or numbers <= SEQUENCES)
             draw.rates.add(choice.rate)
-        return choice.rare if self._variant.is_rare(numbers) else choice.usual
+        return None if draw.is_integer else choice.rare if self._variant.is_rare(numbers) else choice.usual
 
     def _start(self, numbers: int) -> _Draw | None:
         self._count += 1
@@ -96,6 +104,7 @@ class Draws:
         if not draw or name in _SEEDED:
             return
         result.copy_(torch.as_tensor(self._fixed(name, given, result)))
+        draw.is_integer = name in _INTEGER
         parameters = (given.get(key) for key in ("p", "self")) if name == "bernoulli" else ()
         rates = next((item for item in parameters if item is not None and item is not result), 0.5)
         if name in _UNIFORM | _INTEGER:
@@ -126,16 +135,19 @@ class Draws:
         if len(followed) > 1 or any(item.numel() != 1 for item in others) or "out" in kwargs:
             return
         if name == "_to_copy":
+            draw.is_integer |= not result.is_floating_point() and len(grid.to(result.dtype).unique()) > 2
             self._settle(draw, grid.double() if result.is_floating_point() else grid.to(result.dtype), result)
         elif torch.Tag.pointwise in operation.tags and (known[0] or not operation._schema.is_mutable):
             given = (grid.clone() if found else item for item, found in zip(args, known))
             # The grid has more digits than the draw, and an operation may refuse to mix them.
             with contextlib.suppress(RuntimeError):
+                draw.is_integer |= name == "floor" and len(grid.floor().unique()) > 2
                 self._settle(draw, operation(*given, **kwargs).reshape(-1), result)
 
     def _settle(self, draw: _Draw, grid: Any, result: Any) -> None:
         if choice := Choice.among(grid.detach().numpy()):
-            result.fill_(self.outcome(draw, choice, result.numel()))
+            if (outcome := self.outcome(draw, choice, result.numel())) is not None:
+                result.fill_(outcome)
         else:
             self._grids[storage_of(result)] = draw, grid.detach()
 

@@ -32,7 +32,9 @@ class OptimizedModule(torch.nn.Module):  # type: ignore[misc]
 def _compile(model: Any = None, **options: Any) -> Any:
     if model is None:
         return functools.partial(_compile, **options)
-    used.add("torch.compile")
+    # PyTorch compiles some functions of its own on import.
+    if not sys._getframe(1).f_globals["__name__"].startswith("torch."):
+        used.add("torch.compile")
     return OptimizedModule(model) if isinstance(model, torch.nn.Module) and not options.get("disable") else model
 
 
@@ -49,7 +51,7 @@ class _FlexAttentionFinder:
 
             def exec_module(module: Any) -> None:
                 execute(module)
-                module._validate_device = lambda *tensors: None
+                module._validate_device = lambda *tensors: used.add("flex_attention")
 
             spec.loader.exec_module = exec_module
         return spec

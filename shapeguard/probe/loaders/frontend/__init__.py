@@ -33,7 +33,7 @@ class Loader(ReturnnLoader):
                 importlib.import_module(name, __name__)
             # Without an engine, the step is called directly.
             with contextlib.suppress(Exception):
-                importlib.import_module("returnn.torch.engine")
+                importlib.import_module(".engine", __name__).import_engine()
 
     def task(self) -> str:
         return "forward" if self.job.mode == "eval" and self.job.format > 1 else super().task()

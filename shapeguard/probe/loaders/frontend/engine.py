@@ -105,6 +105,8 @@ class EngineStep(DirectStep):
             return self.run(batch, train_flag, backward, watch)
         if error:
             found.append(self._failure("gradient", error) if self.trains else self._failure("values", error, ENGINE))
+        if error and not self.trains and batch.frames == self.main.frames:
+            self.not_exercised[f"RETURNN's engine rejects the outputs: {failure.summary(error)}"] = None
         return [*self._losses()[0], *self._without_gradients(backward), *found]
 
     def make_optimizer(self) -> Optimizer | None:
@@ -149,7 +151,7 @@ class EngineStep(DirectStep):
         return None
 
     def _start_engine(self) -> None:
-        module = importlib.import_module("returnn.torch.engine")
+        module = import_engine()
         config = self._engine_config()
         with _without_helper_process():
             self._engine = engine = module.Engine(config=config)
@@ -228,6 +230,17 @@ class EngineStep(DirectStep):
         else:
             engine.eval_datasets, engine._eval_dataloaders = {"dev": dataset}, {"dev": loader}
             engine.eval_model()
+
+
+def import_engine() -> Any:
+    """Import the engine's module. Until c0ac991b0 it imports a data loader that torchdata has since dropped."""
+    stand_ins: Any = {name: types.SimpleNamespace(DataLoader2=None) for name in ("torchdata", "torchdata.dataloader2")}
+    added = [name for name in stand_ins if sys.modules.setdefault(name, stand_ins[name]) is stand_ins[name]]
+    try:
+        return importlib.import_module("returnn.torch.engine")
+    finally:
+        for name in added:
+            del sys.modules[name]
 
 
 def _past_the_engine(function: Callable[..., Any]) -> Callable[..., Any]:

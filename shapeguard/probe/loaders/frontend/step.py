@@ -87,8 +87,8 @@ class DirectStep:
         faults = [f"ignored {key}" for key in _ENGINE_SETTINGS if self._config.opt_typed_value(key)]
         if self._has_lazy_modules:
             faults.append("could not run lazy modules")
-        if "torch.compile" in standins.used:
-            faults.append("could not run compiled code")
+        if "flex_attention" in standins.used:
+            faults.append("could not run flex_attention")
         return [*faults, "put only the first PyTorch module into eval"] if len(self._torch_roots()) > 1 else faults
 
     def _call_step(self, watch: Watch, **arguments: Any) -> None:

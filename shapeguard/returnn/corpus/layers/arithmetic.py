@@ -16,6 +16,7 @@ _SCORES = {"scores": linear(6)}
 _MATRIX = {"y": layer("linear", out_dim=EIGHT), "matrix": layer("variable", None, shape=(EIGHT, FOUR))}
 _COPIED_SCORES = _SCORES | {"y": layer("copy", "scores")}
 _CTC: LayerOptions = {"align_target": "data:classes", "topology": "ctc", "input_type": "log_prob"}
+_PEAK = {"peak": layer("reduce", mode="max", axes=("B", "T"))}
 _TOTAL = {"y": layer("reduce", mode="sum", axes=("B", "T", "F"))}
 _POSTERIORS = {"prob": layer("softmax", target="classes")}
 _PROB = {"prob": layer("softmax", n_out=5)}
@@ -52,12 +53,16 @@ SAMPLES = [
     sample("gradient", SEQUENCE, None, y="y", x="x", given=_TOTAL, but="two_dynamic"),
     sample("loss", FRAMEWISE, "prob", loss_="ce", target_="classes", given=_PROB, but="two_dynamic loop beam_loop"),
     sample("math_norm", FRAMEWISE, p=2, axes="F"),
+    sample("math_norm.all_axes", "plain", p=2, axes=("B", "T", "F"), since_format=2),
     sample("math_norm.time", FEW, p=1, axes="T", keep_dims=True),
     sample("pool", SEQUENCE, mode="max", pool_size=(2,), padding="same", but="two_dynamic beam"),
     sample("pool.two_axes", FEW + " time_major", "image", mode="avg", pool_size=(1, 2), given=IMAGE),
     sample("pool.channel_first", FEW, mode="max", pool_size=(3,), strides=2, use_channel_first=True),
     sample("pool.named", "versioned two_dynamic", mode="max", pool_size=(2,), in_spatial_dims=["T"]),
     sample("reduce", SEQUENCE, mode="max", axes="T"),
+    sample("reduce.all_axes", FEW + " versioned time_major", mode="mean", axes=("B", "T", "F"), since_format=2),
+    sample("reduce.all_axes_argmax", "plain", "peak", mode="argmax", axes="F", given=_PEAK, since_format=2),
+    sample("reduce.all_labels", "sparse", mode="max", axes=("B", "T"), since_format=2),
     sample("reduce.argmax", FRAMEWISE, mode="argmax", axes="F"),
     sample("reduce.batch", FEW, mode="sum", axes=("B", "T")),
     sample("reduce.keep_dims", FEW + " time_major", mode="mean", axes="T", keep_dims=True),

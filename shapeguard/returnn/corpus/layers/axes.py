@@ -20,6 +20,7 @@ _CHUNKS = {"chunks": layer("time_chunking", chunk_size=4, chunk_step=2)}
 _FLAT = {"flat": layer("flatten_batch")}
 _START = {**LENGTHS, "start": layer("eval", "lengths", eval="source(0) // 2")}
 _WINDOWS = {**TIMED, "windows": layer("window", "timed", window_dim=THREE)}
+_MORE_LABELS = {"more": layer("reinterpret_data", increase_sparse_dim=2)}
 _TIME_MASK = {**TIMED, "peak": layer("reduce", "timed", mode="max", axes=("B", "F")), "mask": MASK["mask"]}
 _MERGED = {"merged": layer("merge_dims", axes=("B", "T"))}
 _SIZES = {**LENGTHS, "two": layer("eval", "lengths", eval="source(0) * 0 + 2"), "sizes": layer("stack", ["two", "two"])}
@@ -64,17 +65,21 @@ SAMPLES = [
     sample("reinterpret_data.axes", FEW, "image", set_axes={"F": "dim:4"}, given=IMAGE),
     sample("reinterpret_data.dim_tags", FEW + " versioned", set_dim_tags={"T": NEW_TIME}),
     sample("reinterpret_data.more_labels", "sparse", increase_sparse_dim=1),
+    sample("reinterpret_data.fewer_labels", "sparse", set_sparse_dim=4, since_format=2),
+    sample("linear.more_labels", "sparse", "more", activation=None, n_out=4, given=_MORE_LABELS, since_format=2),
     sample("reinterpret_data.size_base", FEW + " sparse", size_base="data:classes"),
     sample("reinterpret_data.to_sparse", "plain loop", "index", set_sparse=True, set_sparse_dim=9, given=_INDICES),
     sample("remove", "sparse", "timed", symbol=0, out_dim=OLD_TIME, given=TIMED),
     sample("repeat", SEQUENCE + " sparse", repetitions=2, axis="T"),
     sample("repeat.by_layer", FEW + " time_major", repetitions="index", axis="T", given=_INDICES),
     sample("reshape", FRAMEWISE, in_dims=["F"], out_dims=[TWO, FOUR]),
+    sample("resize.labels", "sparse", factor=2, axis="T", kind="fill", fill_value=8, since_format=2),
     sample("resize", SEQUENCE + " sparse", factor=2, axis="T"),
     sample("resize.feature", FEW, factor=2, axis="F", kind="linear"),
     sample("scatter_nd", SEQUENCE, position="index", position_axis="T", output_dim_via_time_from="x", given=_INDICES),
     sample("search_sorted", SEQUENCE, None, sorted_sequence="peak", values="peak", axis="T", given=MASK),
     sample("shift_axis", SEQUENCE + " sparse", axis="T", amount=1),
+    sample("shift_axis.far", "plain", axis="T", amount=5, adjust_size_info=False, since_format=2),
     sample("shift_axis.unpadded", FEW, axis="T", amount=-1, pad=False),
     sample("slice", SEQUENCE + " sparse", axis="T", slice_start=1, slice_step=2),
     sample("slice.feature", FEW + " versioned loop", axis="F", slice_end=3),
