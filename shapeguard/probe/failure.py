@@ -10,6 +10,7 @@ import contextlib
 import errno
 import os
 import re
+import sysconfig
 import traceback
 from types import FrameType
 from typing import Callable, Iterator
@@ -17,7 +18,7 @@ from typing import Callable, Iterator
 _EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.EIO)
 _MESSAGE_LIMIT = 240
 
-hidden_folders: list[str] = []
+hidden_folders = [sysconfig.get_path("purelib")]
 """The folders that differ between machines, and so are cut from messages."""
 
 

@@ -63,8 +63,12 @@ class Plan:
         for variant in self.draws:
             add(Pass(self.main, draws=variant))
         add(Pass(replace(medium, name="long", frames=_LONG_IN_TRAINING if self.trains else _LONG, gains=(1, 8))))
-        # Where nothing is proved, try inputs that suit a logarithm, and then ones that pass any threshold.
-        others = replace(medium, name="positive", gains=(), is_positive=True), replace(medium, name="huge", gains=_HUGE)
+        # Where nothing is proved, try inputs that suit a logarithm, ones that pass any threshold, and more labels.
+        others = [
+            replace(medium, name="positive", gains=(), is_positive=True),
+            replace(medium, name="huge", gains=_HUGE),
+        ]
+        others += [Batch("labelled", medium.frames)] if medium.frames_per_label else []
         for batch in others:
             if self._vacuous(found):
                 add(Pass(batch, self.trains))

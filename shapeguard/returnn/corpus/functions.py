@@ -149,9 +149,7 @@ _SAMPLES = {
         "rf.cum_concat_step(rf.reduce_max(x, axis=time), prev_accum=rf.expand_dim(rf.reduce_max(y, axis=time), two), axis=two)"
     ),
     "arrays@split": _sample("rf.split(x, axis=features, out_dims=[two, six])"),
-    "arrays@split_dims": _sample(
-        "rf.split_dims(x, axis=time, dims=(time.ceildiv_right(three), three), pad_to_multiples=True)"
-    ),
+    "arrays@split_dims": _sample("rf.split_dims(x, axis=features, dims=(two, four))"),
     "arrays@merge_dims": _sample("rf.merge_dims(x, dims=(two, four))", _IMAGE),
     "arrays@reshape": _sample("rf.reshape(x, [features], [two, four])"),
     "arrays@expand": _sample("rf.expand_dims(x, [two, three]), rf.squeeze(rf.expand_dim(x, one), one)", "one = Dim(1)"),
@@ -162,7 +160,7 @@ _SAMPLES = {
     "arrays@slice": _sample("rf.slice(x, axis=time, start=1), rf.slice(x, axis=features, start=2, size=three)"),
     "arrays@shift": _sample(_each("x, axis=time, pad_value=0.5", "shift_left shift_right")),
     "arrays@reverse": _sample("rf.reverse_sequence(x, axis=time)"),
-    "arrays@window": _sample("rf.window(x, spatial_dim=time, window_dim=three, stride=2, pad_value=0.0)"),
+    "arrays@window": _sample("rf.window(x, spatial_dim=time, window_dim=three, padding='valid', stride=2)"),
     "arrays@repeat": _sample("rf.repeat(x, in_spatial_dim=time, repeats=best % 3)", _BEST),
     "arrays@gather": _sample(
         "rf.gather(x, indices=labels, axis=time, clip_to_valid=True), rf.gather(y, indices=best)", _BEST

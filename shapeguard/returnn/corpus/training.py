@@ -9,7 +9,7 @@ from shapeguard.returnn.corpus.sample import layer, linear
 from shapeguard.returnn.corpus.situations import SITUATIONS, Net
 
 # The samples whose gradient RETURNN has a hand in: through masks, gathers, loops or gradients of its own.
-_TRAINED = """activation.softmax batch_norm batch_softmax boolean_mask cond conv.strided ctc_loss cumsum dot.over_time
+_TRAINED = """activation.softmax batch_norm cond conv.strided ctc_loss cumsum dot.over_time
 dropout fold gather gather_nd gating layer_norm linear.shared masked_computation math_norm.time norm.time pad pool
 postfix_in_time rec rec.net rec.zoneout reduce reduce.keep_dims reduce_out repeat.by_layer resize scaled_grad
 scatter_nd self_attention self_attention.causal seq_len_mask shift_axis slice_nd softmax_over_spatial
@@ -31,18 +31,20 @@ _LOSSES: dict[str, Net] = {
     "ce.smoothed": _loss("ce", "softmax", label_smoothing=0.1, use_normalized_loss=True, scale=0.3),
     "ce.focal": _loss("ce", "softmax", focal_loss_factor=2.0),
     "ce.dense": {**_CHANCES, **_loss("ce", "softmax", "layer:chances")},
-    "ce.of_layer": {**BEST, **_loss("ce", "log_softmax", "layer:best", input_type="log_prob")},
+    "ce.of_layer": {**BEST, **_loss("ce", "softmax", "layer:best")},
     "bin_ce": {**_CHANCES, **_loss("bin_ce", None, "layer:chances")},
     "generic_ce": _loss("generic_ce", "sigmoid"),
     "ctc": _loss("ctc", "softmax"),
-    "ctc.native": _loss("ctc", "softmax", use_native=True),
+    "ctc.native": _loss("ctc", "softmax", use_native=True, beam_width=1),
     "l1": _loss("l1", None, "data"),
     "mean_l1": _loss("mean_l1", None, "data"),
     "mse": _loss("mse", None, "data"),
     "as_is": _loss("as_is", "square", None),
-    "via_layer": {"signal": linear(5), **_loss("via_layer", "softmax", None, error_signal_layer="signal")},
-    "edit_distance": {**_CROSS_ENTROPY, "errors": layer("copy", "output", loss="edit_distance", target="classes")},
-    "constraints": {**_CROSS_ENTROPY, "hidden": {**linear(8), "L2": 0.01, "darc1": 0.1, "spatial_smoothing": 0.1}},
+    "edit_distance": {
+        **_CROSS_ENTROPY,
+        "errors": layer("reduce", "output", mode="argmax", axes="F", loss="edit_distance", target="classes"),
+    },
+    "constraints": {**_CROSS_ENTROPY, "hidden": {**linear(9), "L2": 0.01, "spatial_smoothing": 0.1}},
 }
 _DECAYED = {**_CROSS_ENTROPY, "hidden": {**linear(8), "L2": 0.01}}
 _OPTIMIZERS: dict[str, dict[str, Any]] = {

@@ -17,6 +17,7 @@ _NAMESPACES = ("nn", "math", "linalg", "random", "train", "losses", "summary", "
 
 def install() -> None:
     import tensorflow as tf
+    from tensorflow.python import training
     from tensorflow.python.ops import control_flow_ops
     from tensorflow.python.util import nest
 
@@ -25,6 +26,11 @@ def install() -> None:
         control_flow_ops, {name: getattr(v1, name) for name in ("cond", "while_loop", "Assert", "case")}
     )
     library_names.offer(nest, {"is_sequence": tf.nest.is_nested})
+    # RETURNN's Nadam imports this module.
+    if not importlib.util.find_spec("tensorflow.python.training.training_ops"):
+        library_names.offer(
+            training, {"training_ops": importlib.import_module("tensorflow.python.ops.gen_training_ops")}
+        )
     if not importlib.util.find_spec("tensorboard"):
         # TensorFlow used to bring TensorBoard along, which implements these.
         for name in ("audio", "histogram", "image", "scalar", "text"):

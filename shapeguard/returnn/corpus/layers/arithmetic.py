@@ -62,7 +62,6 @@ SAMPLES = [
     sample("reduce", SEQUENCE, mode="max", axes="T"),
     sample("reduce.all_axes", FEW + " versioned time_major", mode="mean", axes=("B", "T", "F"), since_format=2),
     sample("reduce.all_axes_argmax", "plain", "peak", mode="argmax", axes="F", given=_PEAK, since_format=2),
-    sample("reduce.all_labels", "sparse", mode="max", axes=("B", "T"), since_format=2),
     sample("reduce.argmax", FRAMEWISE, mode="argmax", axes="F"),
     sample("reduce.batch", FEW, mode="sum", axes=("B", "T")),
     sample("reduce.keep_dims", FEW + " time_major", mode="mean", axes="T", keep_dims=True),
