@@ -1,13 +1,15 @@
 """Time shapeguard against what users do by hand, in turn and with a cold cache.
 
-    python scripts/benchmark.py CLONE [--published CONFIG] [--runs N] [--only NAME...]
+    python scripts/benchmark.py CLONE [--published CONFIG] [--other COMMAND] [--runs N] [--only NAME...]
 
 CLONE is a clone of RETURNN, and CONFIG one that 2ff056de3 changes. Times are medians. Memory is the peak, over all
-processes, of their proportional set sizes.
+processes, of their proportional set sizes. COMMAND starts another release of shapeguard, to time its runs of real
+models beside these.
 """
 
 import argparse
 import contextlib
+import itertools
 import os
 import shlex
 import statistics
@@ -28,6 +30,7 @@ NEWEST = "b46ff5f0f"
 SPLIT = Path(__file__).parent.parent / "tests/configs/split_feature_axis.config"
 STEP = shlex.join([sys.executable, str(Path(__file__).with_name("baseline_step.py").absolute())])
 SHAPEGUARD = shlex.join([sys.executable, "-m", "shapeguard"])
+CONFORMER = Path(__file__).with_name("conformer_ctc.config")
 SAMPLED_CASES = 8
 
 Measure = tuple[float, float]
@@ -43,7 +46,7 @@ def measure(command: str, folder: Path, expected: str = "") -> Measure:
         process = subprocess.Popen(command, shell=True, cwd=folder, env=environ, stdout=output, stderr=output)
         while True:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(1)
+                process.wait(0.25)
                 break
             with contextlib.suppress(psutil.Error):
                 peak = max(
@@ -91,7 +94,9 @@ def bisection(name: str, runs: int, clone: Path, good: str, config: Path) -> Non
 
 
 def recording(runs: int, clone: Path) -> None:
-    texts = [text for name, (text, _) in corpus.texts().items() if "frontend/" not in name]
+    texts = [
+        item.text for name, item in corpus.texts().items() if name.startswith(("builtin:models", "builtin:layers"))
+    ]
 
     def by_hand(folder: Path) -> Measure:
         """A process for each case, on all cores. A sample of the cases stands for all."""
@@ -124,10 +129,27 @@ def scaling(runs: int, clone: Path) -> None:
             compare(f"{configs} x {layers} layers", runs, None, f"{SHAPEGUARD} diff {flags}; test $? = 1")
 
 
+def real_models(runs: int, clone: Path, configs: Sequence[Path], commands: Sequence[str]) -> None:
+    """One build of each config with each command. A first run compiles the native ops, and is not counted."""
+    for config, flag in itertools.product(configs, ("--no-values", "--values")):
+        flags = shlex.join([str(config), "--repo", str(clone), "--rev", NEWEST, "--mode", "train", flag])
+        with tempfile.TemporaryDirectory() as folder:
+            # A setting that no config reads keeps the cache from answering.
+            turns = [
+                [measure(f"{command} show {flags} --set turn={turn}", Path(folder)) for command in commands]
+                for turn in range(runs + 1)
+            ]
+        sides = (
+            f"{seconds:.1f} s, {megabytes:.0f} MB" for seconds, megabytes in map(median, zip(*turns[1:], strict=True))
+        )
+        print(f"{config.name} {flag}: {'; the other release '.join(sides)}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clone", type=lambda text: Path(text).absolute())
     parser.add_argument("--published", type=lambda text: Path(text).absolute())
+    parser.add_argument("--other")
     parser.add_argument("--runs", type=int, default=3)
     works: dict[str, Callable[[], None]] = {
         "help": lambda: compare("--help", args.runs, None, f"{SHAPEGUARD} --help"),
@@ -135,6 +157,12 @@ def main() -> None:
         "900": lambda: bisection("900 commits", args.runs, args.clone, GOOD_900, SPLIT.absolute()),
         "published": lambda: bisection("published config", args.runs, args.clone, GOOD_30, args.published),
         "record": lambda: recording(args.runs, args.clone),
+        "models": lambda: real_models(
+            args.runs,
+            args.clone,
+            [CONFORMER.absolute(), *filter(None, [args.published])],
+            [SHAPEGUARD, *filter(None, [args.other])],
+        ),
         "scale": lambda: scaling(args.runs, args.clone),
     }
     parser.add_argument("--only", nargs="+", choices=works, default=list(works))
