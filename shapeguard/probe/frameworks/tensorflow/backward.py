@@ -54,16 +54,21 @@ class Backward:
             self._keep(zip(gradients_module.gradients(loss, list(variables)), variables))
 
     @contextlib.contextmanager
-    def intercepting(self) -> Iterator[None]:
-        """Keep the gradients that any optimizer computes, and hand it seeded ones."""
+    def intercepting(self, originals: Mapping[str, Any]) -> Iterator[None]:
+        """Keep the gradients that any optimizer computes, and hand it seeded ones.
+
+        It may be given small variables in place of the real ones, which `originals` has by the small ones' names.
+        """
         optimizer = tf.compat.v1.train.Optimizer
         usual = optimizer.compute_gradients
 
-        def compute_gradients(*args: Any, **options: Any) -> Any:
+        def compute_gradients(instance: Any, loss: Any, var_list: Any, *args: Any, **options: Any) -> Any:
             with self._with_edges():
-                found = usual(*args, **options)
+                found = usual(
+                    instance, loss, [originals.get(item.op.name, item) for item in var_list], *args, **options
+                )
             self._keep(found)
-            return [(None if gradient is None else self._stand_in(variable), variable) for gradient, variable in found]
+            return [(None if pair[0] is None else self._stand_in(item), item) for pair, item in zip(found, var_list)]
 
         optimizer.compute_gradients = compute_gradients
         try:

@@ -24,14 +24,14 @@ Results = Dict[Hashable, Union[List[List[Any]], NotRun]]
 class Run:
     """Runs the default graph. Call `want` for all tensors, sources first, and then `passes`."""
 
-    def __init__(self, owners: Mapping[Any, Owner], format: int, step: int, later: Collection[Any] = ()) -> None:
+    def __init__(self, owners: Mapping[Any, Owner], format: int, step: int) -> None:
         self._graph = tf.compat.v1.get_default_graph()
         ops = self._graph.get_operations()
         self.may_vary = draws.may_vary(ops)
         if self.may_vary:
             # TensorFlow runs Python code in threads of its own.
             footprint.mark_incomplete()
-        self.variables = Variables(owners, format, step, later)
+        self.variables = Variables(owners, format, step)
         self.draws = draws.Draws(ops, format)
         self.moved: dict[str, Any] = {}
         """By how much the last pass has moved each variable that it has."""

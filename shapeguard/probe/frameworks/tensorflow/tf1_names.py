@@ -45,6 +45,23 @@ def install() -> None:
                     setattr(module, name, _with_old_keywords(function, earlier, dropped))
 
 
+def select_rows_in_where() -> None:
+    """Let the user's `tf.where` select rows by a vector, as in TensorFlow 1, where it could not broadcast instead."""
+    import tensorflow as tf
+
+    usual = tf.where
+
+    def where(*args: Any, **options: Any) -> Any:
+        shapes = [item.shape.as_list() for item in args if tf.is_tensor(item) and item.shape.ndims]
+        selects_rows = len(shapes) == 3 and shapes[0] == [None] and len(shapes[1]) == len(shapes[2]) > 1
+        if selects_rows and (shapes[1][-1] or shapes[2][-1] or 1) > 1 and is_users_code(sys._getframe(1)):
+            used.add(_STAND_IN)
+            return tf.compat.v1.where(*args, **options)
+        return usual(*args, **options)
+
+    tf.where = where
+
+
 def _with_old_keywords(function: Any, earlier: Any, dropped: set[str]) -> Any:
     """Send a call with a keyword that only TensorFlow 1 has, such as `keep_dims`, to TensorFlow 1's function."""
 

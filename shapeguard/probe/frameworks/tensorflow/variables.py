@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Collection, Hashable, Mapping, NamedTuple
+from typing import Any, Hashable, Mapping, NamedTuple
 
 import numpy
 import tensorflow as tf
@@ -23,7 +23,7 @@ class Owner(NamedTuple):
 
 
 class Variables:
-    def __init__(self, owners: Mapping[Any, Owner], format: int, step: int, later: Collection[Any] = ()) -> None:
+    def __init__(self, owners: Mapping[Any, Owner], format: int, step: int) -> None:
         """Prepare to seed the floats among `owners`, whose keys are `ref()`s. Other variables use their initializer."""
         variables = tf.compat.v1.global_variables() + tf.compat.v1.local_variables()
         trainable = {item.ref() for item in tf.compat.v1.trainable_variables()}
@@ -42,8 +42,7 @@ class Variables:
             holder = tf.compat.v1.placeholder(variable.dtype.base_dtype, variable.shape)
             self._setters[variable.ref()] = holder, tf.group(tf.compat.v1.assign(variable, holder))
         self._steps = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.GLOBAL_STEP)
-        # The optimizer's variables are as large as the model, and wait until they are needed.
-        self._others = [item for item in variables if item.ref() not in self._setters and item.ref() not in later]
+        self._others = [item for item in variables if item.ref() not in self._setters]
         self._constant_vectors = {
             item.ref(): item.initial_value
             for item in self._seeded

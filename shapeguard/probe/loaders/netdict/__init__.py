@@ -9,6 +9,7 @@ import sys
 from typing import Any
 
 from ... import failure
+from ...frameworks.tensorflow import tf1_names
 from ...protocol.messages import Build, Job
 from ...protocol.snapshot import Snapshot
 from ...standins import used
@@ -37,6 +38,8 @@ class Loader(ReturnnLoader):
         _skip_checkpoints()
         _stand_in_for_gpu()
         native_ops.install(compiled_ops if job.values else None)
+        if job.format > 1:
+            tf1_names.select_rows_in_where()
 
     def default_modes(self) -> tuple[str, ...]:
         return ("train", "search") if self.loaded.can_search else ("train",)

@@ -9,8 +9,11 @@ import tensorflow as tf
 
 from ... import failure
 from ...frameworks.tensorflow.backward import Backward
+from ...numerics import seeded
 from ...protocol.snapshot import Measurement, NotRun
 from .walk import Walk
+
+_CORNER = 16
 
 STEP = "(step)"
 """The name under which changes of the total loss and of the optimizer are reported."""
@@ -25,6 +28,8 @@ class Objective:
         """By their layer and their subject: the tensors and settings of each loss, by name."""
         self.total: Any = None
         self.updater: Any = None
+        self.updated: dict[str, Any] = {}
+        """By the name of each trainable variable, the one that the updater works on."""
         self.failures: list[Measurement] = []
 
     def build_losses(self) -> None:
@@ -38,18 +43,19 @@ class Objective:
     def build_update(self, config: Any, backward: Backward) -> None:
         from returnn.tf.updater import Updater
 
-        variables: Sequence[Any] = ()
+        with failure.config_code():
+            variables = self._network.get_trainable_params()
+        # `extra_updates` finds variables by their names.
+        self.updated = {item.op.name: item if config.has("extra_updates") else _shrunk(item) for item in variables}
+        originals = {self.updated[item.op.name].op.name: item for item in variables}
         try:
-            with failure.config_code(), backward.intercepting():
-                variables = self._network.get_trainable_params()
-                if not variables:
-                    return
-                updater = Updater(
-                    config=config, network=self._network, initial_learning_rate=config.float("learning_rate", 1.0)
-                )
-                updater.set_trainable_vars(variables)
-                updater.get_optim_op()
-            self.updater = updater
+            with failure.config_code(), backward.intercepting(originals):
+                if variables:
+                    rate = config.float("learning_rate", 1.0)
+                    updater = Updater(config=config, network=self._network, initial_learning_rate=rate)
+                    updater.set_trainable_vars(list(self.updated.values()))
+                    updater.get_optim_op()
+                    self.updater = updater
         except failure.ConfigFailure as failed:
             if self._takes_gradients(backward, variables):
                 self._fail(STEP, "update", failed.error)
@@ -87,6 +93,17 @@ class Objective:
 
     def _fail(self, layer: str, kind: Any, error: BaseException) -> None:
         self.failures.append(Measurement(layer, kind, not_run=NotRun("fails", failure.summary(error))))
+
+
+def _shrunk(variable: Any) -> Any:
+    """Return a corner of a large variable, with the same options, so that the optimizer's slots take no memory."""
+    shape = [min(size, _CORNER) for size in variable.shape.as_list()]
+    if shape == variable.shape.as_list() or hasattr(variable, "returnn_custom_update"):
+        return variable
+    values = seeded.noise(seeded.generator(shape), shape) / 10
+    corner = tf.compat.v1.Variable(values, name=f"corners/{variable.op.name}", dtype=variable.dtype.base_dtype)
+    vars(corner).update({name: value for name, value in vars(variable).items() if name.startswith("RETURNN")})
+    return corner
 
 
 def _given(numbers: Mapping[str, Any]) -> dict[str, Any]:

@@ -52,7 +52,6 @@ class Training:
         self._computed, self.not_exercised = self._computed_layers(outputs), self._omissions(outputs + tensors)
         drawing = owners_of_ops(outputs)
         self._labels = feed.label_keys(walk.extern, network.extern_data.default_input)
-        before = {item.ref() for item in tf.compat.v1.global_variables()}
         self._backward: Backward | None = None
         self._broken: set[str] = set()
         self._drawing: list[str] = []
@@ -60,14 +59,12 @@ class Training:
             self._backward = Backward(outputs, owners_of_ops(outputs + tensors))
             objective.build_update(loaded.config, self._backward)
         self._found += [*objective.failures, *update.saved_otherwise(network, layers)]
-        self._run = start(
-            walk, job.format, self._step, {item.ref() for item in tf.compat.v1.global_variables()} - before
-        )
+        self._run = start(walk, job.format, self._step)
         self._values = LayerValues(self._run, walk, layers)
         self._draws = [(drawing[item.op], item) for item in self._run.draws.found if item.op in drawing]
         self._losses = self._want_losses()
         self._gradients, self._edges = self._want_gradients()
-        self._update = objective.updater and update.Update(objective.updater, self._owners, self._backward)
+        self._update = objective.updater and update.Update(objective, self._owners, self._backward)
 
     def measure(self) -> Snapshot:
         main = self._loaded.main_batch()

@@ -11,18 +11,16 @@ from ... import failure
 from ...frameworks.tensorflow.run import Run
 from ...numerics import fingerprint
 from ...protocol.snapshot import Layer, Measurement, NotRun
-from .objective import STEP
-
-_CORNER = 1024
+from .objective import STEP, Objective
 
 
 class Update:
     """Create this while the graph can still grow."""
 
-    def __init__(self, updater: Any, owners: Mapping[str, str], backward: Any) -> None:
-        self._updater, self._owners, self._backward = updater, owners, backward
-        trained = (item for item in updater.trainable_vars if item.op.name in owners)
-        self._corners = {item.op.name: tf.reshape(item, [-1])[:_CORNER] for item in trained}
+    def __init__(self, objective: Objective, owners: Mapping[str, str], backward: Any) -> None:
+        updater = self._updater = objective.updater
+        self._owners, self._backward = owners, backward
+        self._corners = {name: item for name, item in objective.updated.items() if name in owners}
         self._rate = tf.compat.v1.placeholder(tf.float32, [])
         self._set_rate = tf.compat.v1.assign(updater.learning_rate_var, self._rate)
 

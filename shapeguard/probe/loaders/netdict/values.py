@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Collection, Hashable, Mapping, Sequence
+from typing import Any, Hashable, Mapping, Sequence
 
 import numpy
 import tensorflow as tf
@@ -132,9 +132,7 @@ class LayerValues:
         return found
 
 
-def start(
-    walk: Walk, format: int, step: int, later: Collection[Any] = (), variants: Sequence[tuple[str, Any]] = ()
-) -> Run:
+def start(walk: Walk, format: int, step: int, variants: Sequence[tuple[str, Any]] = ()) -> Run:
     """Prepare to run the network. Each of the `variants` gets the variables' values that the layer of its name gets."""
     owned = [(variable, name, walk.layers[name]) for name, variable in owners(walk, unsaved=True)]
     further = [(variable, name, layer) for name, layer in variants for variable in layer.params.values()]
@@ -144,7 +142,7 @@ def start(
         item.ref(): Owner(name, id(layer), feed.deviation(layer, item), layer.layer_class == "variable")
         for item, name, layer in further + owned
     }
-    return Run(found, format, step, later)
+    return Run(found, format, step)
 
 
 def _ending(name: str, endings: Mapping[str, _Ending]) -> _Ending | None:

@@ -17,20 +17,40 @@ from typing import Any, Iterator
 
 from ... import failure, standins
 
-# Before 2026, RETURNN's ops expect to be linked with a BLAS, and find none in today's numpy.
+# Before 2026, RETURNN's ops expect to be linked with a BLAS, and find none in today's numpy. Later ones can do without,
+# but that is slow in an op that is not optimised. The sums have the same order on every processor.
 _BLAS = """
-extern "C" __attribute__((optimize("O3"), visibility("hidden"))) int sgemm_(
+#pragma GCC optimize("O3", "fp-contract=off")
+static float dot(const float* a, const float* b, long count, long step) {
+  float parts[16] = {}, sum = 0;
+  long k = 0;
+  for (; step == 1 && k + 16 <= count; k += 16)
+    for (int lane = 0; lane < 16; lane++) parts[lane] += a[k + lane] * b[k + lane];
+  for (; k < count; k++) sum += a[k] * b[k * step];
+  for (float part : parts) sum += part;
+  return sum;
+}
+extern "C" __attribute__((visibility("hidden"))) int sgemm_(
     char* transposed_a, char* transposed_b, int* rows, int* columns, int* depth, float* alpha, float* a, int* step_a,
     float* b, int* step_b, float* beta, float* c, int* step_c) {
   const bool flip_a = (*transposed_a | 32) != 'n', flip_b = (*transposed_b | 32) != 'n';
-  const long m = *rows, down = flip_a ? *step_a : 1, across = flip_a ? 1 : *step_a;
-  for (long j = 0; j < *columns; j++) {
-    float* out = c + j * *step_c;
-    for (long i = 0; i < m; i++) out[i] = *beta ? *beta * out[i] : 0;
-    for (long k = 0; k < *depth; k++) {
-      const float factor = *alpha * (flip_b ? b[j + k * *step_b] : b[k + j * *step_b]);
-      for (long i = 0; i < m; i++) out[i] += factor * a[i * down + k * across];
-    }
+  const long m = *rows, down = flip_b ? *step_b : 1, across = flip_b ? 1 : *step_b;
+  // A few columns at a time share one pass over `a`, which is too large for the cache.
+  for (long first = 0; first < *columns; first += 4) {
+    const long end = first + 4 < *columns ? first + 4 : *columns;
+    for (long j = first; j < end; j++)
+      for (long i = 0; i < m; i++) c[i + j * *step_c] = *beta ? *beta * c[i + j * *step_c] : 0;
+    for (long line = 0; line < (flip_a ? m : *depth); line++)
+      for (long j = first; j < end; j++) {
+        const float* __restrict in = a + line * *step_a;
+        float* __restrict out = c + j * *step_c;
+        if (flip_a) {
+          out[line] += *alpha * dot(in, b + j * across, *depth, down);
+          continue;
+        }
+        const float factor = *alpha * b[line * down + j * across];
+        for (long i = 0; i < m; i++) out[i] += factor * in[i];
+      }
   }
   return 0;
 }
@@ -126,7 +146,7 @@ def _library(compiler: Any, cache: str) -> str:
         code = code.replace("Status::OK()", "Status()")
     code = _NOTIFICATION + re.sub(r"(?m)^(\s*)Notification ", r"\1PlainNotification ", code)
     version = tf.__version__.partition("-")[0].split(".")
-    macros = {"NDEBUG": 1, **(compiler.options.get("c_macro_defines") or {})}
+    macros = {"NDEBUG": 1, "HAVE_CUSTOM_BLAS": 1, **(compiler.options.get("c_macro_defines") or {})}
     if tuple(map(int, version[:2])) >= (2, 20):
         macros.update(zip(("TF_MAJOR_VERSION", "TF_MINOR_VERSION", "TF_PATCH_VERSION"), version))
     flags = ["-shared", "-fPIC", "-O0", "-w", "-std=c++17", *tf.sysconfig.get_compile_flags()]
