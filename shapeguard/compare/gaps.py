@@ -34,8 +34,8 @@ def _measurement_gaps(measured: MeasurementPairs) -> Iterator[Gap]:
     for name, (old, new) in measured.unlike.items():
         yield Gap(measured.step, f"the {name} batch fits as {old} before, and as {new} after", one_sided=True)
     if measured.runs:
-        old, new = (run.vacuous or {} for run in measured.runs)
-        yield from (Gap(name, new[name]) for name in new if name in old)
+        before, after = (run.vacuous or {} for run in measured.runs)
+        yield from (Gap(name, after[name]) for name in after if name in before)
     # A part of the step that fails on one batch is covered by the others.
     parts: dict[tuple[str, str], list[Sides]] = defaultdict(list)
     for pair in measured.of("loss", "gradient", "update"):

@@ -8,7 +8,7 @@ from nets import layer, net
 
 from shapeguard.compare.snapshots import compare
 from shapeguard.core.kinds import Tolerance
-from shapeguard.probe.numerics import fingerprint, seeded
+from shapeguard.probe.numerics import batches, fingerprint
 from shapeguard.probe.numerics.fingerprint import Padded, along
 
 KEYS = ["B", "None", "5"]
@@ -94,5 +94,5 @@ def test_large_labels_complex_numbers_and_text_are_told_apart():
 
 
 def test_an_input_has_junk_in_its_padding():
-    data = seeded.data("data", (3, 9, 50), "float32", None, {1: along(LENGTHS, 0, 3)})
+    data = batches.main().data("data", (3, 9, 50), "float32", None, {1: along(LENGTHS, 0, 3)}, 0)
     assert abs(data[1]).max() < 2 < data[2, 2:].min()

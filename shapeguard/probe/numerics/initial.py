@@ -14,7 +14,7 @@ _MOST_FOR_SPREAD = 1 << 18
 
 
 class Sample(NamedTuple):
-    count: int
+    size: int
     mean: float
     deviation: float
     low: float
@@ -44,10 +44,10 @@ class Draw(NamedTuple):
     def moved_onto(self, sample: Sample) -> tuple[float, float] | None:
         """Return the true mean and deviation of a sample that is this draw, scaled and shifted. Else return None."""
         own = self.sample
-        if sample.count == own.count and (sample.low, sample.high) == (own.low, own.high):
+        if sample.size == own.size and (sample.low, sample.high) == (own.low, own.high):
             return self.mean, self.deviation
         # Any two numbers can be moved onto any other two.
-        if sample.count != own.count or own.count < 3 or not numpy.allclose(sample.extremes, own.extremes, atol=1e-4):
+        if sample.size != own.size or own.size < 3 or not numpy.allclose(sample.extremes, own.extremes, atol=1e-4):
             return None
         factor = sample.deviation / own.deviation
         return sample.mean + factor * (self.mean - own.mean), factor * self.deviation
@@ -58,17 +58,17 @@ def measure(layer: str, name: str, array: Any, draws: Iterable[Draw] | None) -> 
     if draws is None or array.dtype.kind == "c" or not array.size or not numpy.isfinite(array).all():
         return Measurement(layer, "init", name, values=fingerprint.of_variable(array))
     sample = Sample.of(array)
-    if sample.count > 1 and sample.low == sample.high:
+    if sample.size > 1 and sample.low == sample.high:
         return Measurement(layer, "init", name, values=fingerprint.of_variable(array))
     for draw in draws:
         if moments := draw.moved_onto(sample):
             mean, deviation = _rounded(*moments)
-            exact = Distribution(draw.family, mean, deviation, _SPREADS[draw.family], sample.count)
+            exact = Distribution(draw.family, mean, deviation, _SPREADS[draw.family], sample.size)
             return Measurement(layer, "init", name, distribution=exact)
-    some = array.reshape(-1)[:: sample.count // _MOST_FOR_SPREAD + 1]
+    some = array.reshape(-1)[:: sample.size // _MOST_FOR_SPREAD + 1]
     spread = round(float(numpy.abs(some - sample.mean).mean()) / (sample.deviation or 1), 3)
     extremes = tuple(round(end, 4) for end in sample.extremes)
-    found = Distribution("sample", *_rounded(sample.mean, sample.deviation), spread, sample.count, extremes)
+    found = Distribution("sample", *_rounded(sample.mean, sample.deviation), spread, sample.size, extremes)
     return Measurement(layer, "init", name, distribution=found)
 
 

@@ -80,7 +80,7 @@ class Plan:
     def _fitted(self, batch: Batch, run: Callable[[Pass], list[Measurement]]) -> tuple[Batch, list[Measurement]]:
         """Return the batch with labels that the model accepts, and its measurements."""
         failing = {layer.name for layer in self.layers if layer.not_run}
-        tried = []
+        tried: list[tuple[int, bool, int, Batch, list[Measurement]]] = []
         for candidate in batch.with_labels_that_may_fit(self.labels):
             measurements = run(Pass(candidate, self.trains))
             failures = [item for item in measurements if item.fails and item.kind in ("values", "loss")]

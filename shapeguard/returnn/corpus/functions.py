@@ -141,12 +141,14 @@ _SAMPLES = {
     "dims@resize": _sample("rf.replace_dim_v2(x, in_dim=features, out_dim=out)"),
     "dims@more_labels": _sample("rf.set_sparse_dim(labels, classes + 1), rf.cast(labels, 'int64')"),
     "arrays@constants": _sample(
-        "rf.zeros([two]), rf.ones([two]), rf.zeros_like(x), rf.ones_like(x), rf.full(dims=[two], fill_value=3), rf.fill(dims=[two], fill_value=0.5), rf.constant(2.0, dims=[two]), rf.convert_to_tensor(3), rf.copy(x)"
+        "rf.zeros([two]), rf.ones([two]), rf.zeros_like(x), rf.ones_like(x), rf.full(dims=[two], fill_value=3), "
+        "rf.fill(dims=[two], fill_value=0.5), rf.constant(2.0, dims=[two]), rf.convert_to_tensor(3), rf.copy(x)"
     ),
     "arrays@concat": _sample("rf.concat((x, features), (y, features)), rf.concat_features(x, y)"),
     "arrays@concat_time": _sample("rf.concat((x, time), (y, time), handle_dynamic_dims=True)"),
     "arrays@cum_concat": _sample(
-        "rf.cum_concat_step(rf.reduce_max(x, axis=time), prev_accum=rf.expand_dim(rf.reduce_max(y, axis=time), two), axis=two)"
+        "rf.cum_concat_step(rf.reduce_max(x, axis=time), prev_accum=rf.expand_dim(rf.reduce_max(y, axis=time), two), "
+        "axis=two)"
     ),
     "arrays@split": _sample("rf.split(x, axis=features, out_dims=[two, six])"),
     "arrays@split_dims": _sample("rf.split_dims(x, axis=features, dims=(two, four))"),
@@ -195,22 +197,27 @@ _SAMPLES = {
         "rf.top_k_mask(x, axis=features, k=3), rf.top_p_mask(rf.softmax(x, axis=features), axis=features, p=0.6)"
     ),
     "arrays@complex": _sample(
-        "rf.complex_as_real(rf.make_complex(x, y)), rf.abs(rf.real_as_complex(rf.stack([x, y], out_dim=two)[0], pair_dim=two))"
+        "rf.complex_as_real(rf.make_complex(x, y)), "
+        "rf.abs(rf.real_as_complex(rf.stack([x, y], out_dim=two)[0], pair_dim=two))"
     ),
     "control@cond": _sample("rf.cond(rf.get_run_ctx().train_flag, lambda: x, lambda: y)"),
     "control@scan": _sample(
-        "rf.scan(spatial_dim=time, xs=x, initial=first, ys=first.copy_template(), body=lambda frame, state: (rf.tanh(frame + state),) * 2)",
+        "rf.scan(spatial_dim=time, xs=x, initial=first, ys=first.copy_template(), body=lambda frame, "
+        "state: (rf.tanh(frame + state),) * 2)",
         "first = rf.reduce_mean(y, axis=time); first.feature_dim = features",
     ),
     "control@while_loop": _sample(
-        "rf.while_loop(lambda state: state[0] < 3, lambda state: (state[0] + 1, rf.tanh(state[1]) + y), (rf.zeros((), dtype='int32'), x))"
+        "rf.while_loop(lambda state: state[0] < 3, lambda state: (state[0] + 1, rf.tanh(state[1]) + y), (rf.zeros((), "
+        "dtype='int32'), x))"
     ),
     "control@sequential": _module(
-        "rf.Sequential(rf.Linear(features, out), rf.tanh); self.more = rf.ModuleList(rf.Linear(out, two)); self.scales = rf.ParameterList([rf.Parameter([two])])",
+        "rf.Sequential(rf.Linear(features, out), rf.tanh); self.more = rf.ModuleList(rf.Linear(out, two)); "
+        "self.scales = rf.ParameterList([rf.Parameter([two])])",
         "rf.sequential(self.layer(x), *self.more) * self.scales[0]",
     ),
     "control@schedule": _module(
-        "rf.PiecewiseLinear({-1.0: 0.0, 0.0: 1.0, 2.0: 0.5}); self.schedule = rf.PiecewiseLinearStepwiseScheduler({0: 0.0, 2000000: 1.0})",
+        "rf.PiecewiseLinear({-1.0: 0.0, 0.0: 1.0, 2.0: 0.5}); "
+        "self.schedule = rf.PiecewiseLinearStepwiseScheduler({0: 0.0, 2000000: 1.0})",
         "self.layer(x) * self.schedule()",
     ),
     "gradients@scaled": _sample("rf.scaled_gradient(x, 0.3), rf.stop_gradient(y) * x"),
@@ -224,11 +231,14 @@ _SAMPLES = {
         "rf.label_smoothed_log_prob_gradient(rf.log_softmax(x, axis=features), 0.1, axis=features, exclude_labels=[0])"
     ),
     "losses@cross_entropy": _sample(
-        "[rf.cross_entropy(estimated=estimated, estimated_type=kind, target=best, axis=features) for kind, estimated in {'logits': y, 'probs': rf.softmax(y, axis=features), 'log-probs': rf.log_softmax(y, axis=features)}.items()]",
+        "[rf.cross_entropy(estimated=estimated, estimated_type=kind, target=best, axis=features) "
+        "for kind, estimated in {'logits': y, 'probs': rf.softmax(y, axis=features), 'log-probs': rf.log_softmax(y, "
+        "axis=features)}.items()]",
         _BEST,
     ),
     "losses@smoothing": _sample(
-        "rf.cross_entropy(estimated=y, estimated_type='logits', target=rf.label_smoothing(best, 0.1), axis=features), rf.smooth_one_hot(labels, label_prob=0.8)",
+        "rf.cross_entropy(estimated=y, estimated_type='logits', target=rf.label_smoothing(best, 0.1), axis=features), "
+        "rf.smooth_one_hot(labels, label_prob=0.8)",
         _BEST,
     ),
     "losses@ctc": _sample(f"rf.ctc_loss({_CTC})"),
@@ -242,23 +252,28 @@ _SAMPLES = {
     ),
     "random@dropout": _sample("rf.dropout(x, 0.1), rf.dropout(y, 0.2, axis=features)"),
     "random@noise": _sample(
-        "x + rf.random_normal(x.dims, stddev=0.1), x * rf.random_uniform([batch_dim], minval=0.9, maxval=1.1), x + rf.random(x.dims, distribution='uniform', bound=0.1), rf.random_uniform([batch_dim], minval=2, maxval=9, dtype='int32')"
+        "x + rf.random_normal(x.dims, stddev=0.1), x * rf.random_uniform([batch_dim], minval=0.9, maxval=1.1), "
+        "x + rf.random(x.dims, distribution='uniform', bound=0.1), "
+        "rf.random_uniform([batch_dim], minval=2, maxval=9, dtype='int32')"
     ),
     "random@truncated": _sample("x + rf.random_truncated_normal(x.dims, mean=0.0, stddev=0.1)"),
     "random@choice": _sample(
-        "rf.random_choice_with_replacement([two], probs=rf.softmax(mean, axis=features), axis=features), rf.random_choice_without_replacement(log_probs=mean, axis=features, num_samples_dim=two)",
+        "rf.random_choice_with_replacement([two], probs=rf.softmax(mean, axis=features), axis=features), "
+        "rf.random_choice_without_replacement(log_probs=mean, axis=features, num_samples_dim=two)",
         "mean = rf.reduce_mean(x, axis=x.dims[:2])",
     ),
     "random@specaugment": _sample(
         "rf.audio.specaugment(x, spatial_dim=time, feature_dim=features, max_consecutive_spatial_dims=2)"
     ),
     "random@weights": _module(
-        "rf.Linear(features, out); rf.weight_dropout(self.layer, 'weight', drop_prob=0.1); rf.weight_noise(self.layer, 'bias', std=0.1)"
+        "rf.Linear(features, out); rf.weight_dropout(self.layer, 'weight', drop_prob=0.1); "
+        "rf.weight_noise(self.layer, 'bias', std=0.1)"
     ),
     "random@attention": _module("rf.SelfAttention(features, **heads, att_dropout=0.2)", _OVER_TIME),
     "signals@stft": _sample("rf.abs(rf.stft(audio, in_spatial_dim=samples, frame_step=4, frame_length=8)[0])", _AUDIO),
     "signals@log_mel": _sample(
-        "rf.audio.log_mel_filterbank_from_raw(audio, in_spatial_dim=samples, out_dim=three, sampling_rate=1000, window_len=0.016)",
+        "rf.audio.log_mel_filterbank_from_raw(audio, in_spatial_dim=samples, out_dim=three, sampling_rate=1000, "
+        "window_len=0.016)",
         _AUDIO,
     ),
     "convolution@functions": _sample(
@@ -279,7 +294,10 @@ _SAMPLES = {
         _VOLUME,
     ),
     "convolution@pool": _sample(
-        "rf.pool2d(x, mode='avg', pool_size=2, padding='same', in_spatial_dims=[time, four]), rf.pool3d(x, mode='max', pool_size=2, padding='same', in_spatial_dims=[time, four, three]), rf.max_pool(x, pool_size=3, padding='same', in_spatial_dims=[time]), rf.pool(x, mode='avg', pool_size=2, in_spatial_dims=[four])",
+        "rf.pool2d(x, mode='avg', pool_size=2, padding='same', in_spatial_dims=[time, four]), "
+        "rf.pool3d(x, mode='max', pool_size=2, padding='same', in_spatial_dims=[time, four, three]), "
+        "rf.max_pool(x, pool_size=3, padding='same', in_spatial_dims=[time]), "
+        "rf.pool(x, mode='avg', pool_size=2, in_spatial_dims=[four])",
         _VOLUME,
     ),
     "norms@batch": _module("rf.BatchNorm(features, use_mask=True)"),
@@ -301,7 +319,8 @@ _SAMPLES = {
     "positions@relative_causal": _module("rf.RelPosCausalSelfAttention(features, **heads)", _OVER_TIME),
     "positions@rotary_causal": _module("rf.RotaryPosCausalSelfAttention(features, **heads)", _OVER_TIME),
     "cross_attention@dot": _sample(
-        "rf.dot_attention(rf.reduce_mean(x, axis=time), y, rf.replace_dim(x, in_dim=features)[0], key_dim=features, axis=time)"
+        "rf.dot_attention(rf.reduce_mean(x, axis=time), y, rf.replace_dim(x, in_dim=features)[0], key_dim=features, "
+        "axis=time)"
     ),
     "cross_attention@module": _module(
         "rf.CrossAttention(features, features, **heads)",
@@ -313,7 +332,8 @@ _SAMPLES = {
         settings="from returnn.frontend.encoder import conformer",
     ),
     "blocks@conformer_v2": _module(
-        "conformer_v2.ConformerEncoderV2(features, num_layers=1, ff_dim=six, num_heads=2, conv_kernel_size=3); self.front = conformer_v2.ConformerFrontend(features, features, input_layer=None)",
+        "conformer_v2.ConformerEncoderV2(features, num_layers=1, ff_dim=six, num_heads=2, conv_kernel_size=3); "
+        "self.front = conformer_v2.ConformerFrontend(features, features, input_layer=None)",
         "self.layer(self.front(x, in_spatial_dim=time)[0], spatial_dim=time)",
         settings="from returnn.frontend.encoder import conformer_v2",
     ),

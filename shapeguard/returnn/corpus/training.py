@@ -1,4 +1,4 @@
-"""Net dicts that train: samples of the losses and the optimizers, and the layers' samples between weights and a loss."""
+"""Net dicts that train: samples of losses and optimizers, and the layers' samples between weights and a loss."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -39,10 +39,11 @@ def measure(variables: Sequence[tuple[str, Any]]) -> Iterator[Measurement]:
     with graph.session() as session:
         for group in groups:
             results = session.run([(item.initial_value, [op.outputs[0] for op in ops or ()]) for _, item, ops in group])
-            for (layer, variable, ops), (value, drawn) in zip(group, results):
-                found = [
-                    initial.Draw(*_MOMENTS[draws.kind_of(op)], initial.Sample.of(array))
-                    for op, array in zip(ops or (), drawn)
-                    if array.size
-                ]
-                yield initial.measure(layer, variable.op.name, value[...], None if ops is None else found)
+            for (layer, variable, sources), (value, drawn) in zip(group, results):
+                found = None if sources is None else [_draw(*item) for item in zip(sources, drawn) if item[1].size]
+                yield initial.measure(layer, variable.op.name, value[...], found)
+
+
+def _draw(op: Any, array: Any) -> initial.Draw:
+    family, mean, deviation = _MOMENTS[draws.kind_of(op)]
+    return initial.Draw(family, mean, deviation, initial.Sample.of(array))

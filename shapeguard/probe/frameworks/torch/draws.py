@@ -74,8 +74,8 @@ class Draws:
             _active.pop()
 
     def uniform_number(self, low: float, high: float) -> float | None:
-        draw = self._start(1)
-        return draw and _Number(low + (high - low) * self._variant.quantile, self, draw, low + (high - low) * GRID)
+        draw, value = self._start(1), low + (high - low) * self._variant.quantile
+        return _Number(value, self, draw, low + (high - low) * GRID) if draw else None
 
     def outcome(self, draw: _Draw, choice: Choice, numbers: int) -> Any:
         """Tally a choice that is made for this many numbers of a draw, and return its outcome in this pass.
@@ -180,7 +180,7 @@ class _Number(float):
         choice = Choice.among(compare(known["grid"], other)) if type(other) in (int, float) else None
         return known["draws"].outcome(known["draw"], choice, 1) if choice else compare(float(self), other)
 
-    __lt__, __le__, __gt__, __ge__ = map(  # type: ignore[assignment]
+    __lt__, __le__, __gt__, __ge__ = map(
         functools.partial(functools.partialmethod, _compare), (operator.lt, operator.le, operator.gt, operator.ge)
     )
 

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import types
 from typing import Any, Callable, Iterator
+from unittest import mock
 
 import numpy
 import returnn.frontend as rf
@@ -39,11 +40,11 @@ _GIVEN = {"device": "cpu", "stop_on_nonfinite_train_score": False, "allow_random
 
 
 class _Stop(BaseException):
-    """Leaves the engine, past its handlers for exceptions. It may carry a result, or an exception of the step."""
+    """Leaves the engine, past its handlers for exceptions. It may carry an exception of the step."""
 
 
 def _stop(*args: Any, **options: Any) -> None:
-    raise _Stop(*args[:1])
+    raise _Stop
 
 
 class EngineStep(DirectStep):
@@ -68,15 +69,17 @@ class EngineStep(DirectStep):
     def checkpoint(self) -> Tensors | None:
         if self._refusal:
             return None
-        engine, saved = self._engine, []
-        # The engine would first make the folder.
-        engine.model_filename, usual = tempfile.gettempdir() + "/model", torch.save
-        torch.save = lambda content, *args, **options: _stop(saved.append(content))
-        try:
-            self._in_engine(engine._save_model)
-        finally:
-            torch.save = usual
-        return dict(saved[0]["model"]) if saved else dict(engine._pt_model.state_dict())
+        engine, saved = self._engine, {}
+
+        def save(content: Any, *args: Any, **options: Any) -> None:
+            saved.update(content["model"])
+            raise _Stop
+
+        engine.model_filename = tempfile.gettempdir() + "/model"
+        with mock.patch.object(torch, "save", save):
+            error = self._in_engine(engine._save_model)
+        # In a dry run, the engine saves nothing.
+        return saved if saved and not error else dict(engine._pt_model.state_dict())
 
     def run(self, batch: Batch, train_flag: bool, backward: bool, watch: Watch) -> list[Measurement]:
         if self._refusal:
@@ -146,7 +149,7 @@ class EngineStep(DirectStep):
         except failure.ConfigFailure as failed:
             return failed.error
         except _Stop as stop:
-            if stop.args and isinstance(stop.args[0], BaseException):
+            if stop.args:
                 raise stop.args[0] from stop.args[0].__cause__
         return None
 
@@ -157,12 +160,12 @@ class EngineStep(DirectStep):
             self._engine = engine = module.Engine(config=config)
         # The optimizer is made later and only if it is needed, since it imports PyTorch's compiler.
         idle = types.SimpleNamespace(param_groups=[], zero_grad=lambda **options: None, step=_stop)
-        create = module.Updater.create_optimizer
-        module.Updater.create_optimizer = lambda updater: vars(updater).update(optimizer=idle, step=_stop)
-        try:
+
+        def create_optimizer(updater: Any) -> None:
+            updater.optimizer, updater.step = idle, _stop
+
+        with mock.patch.object(module.Updater, "create_optimizer", create_optimizer):
             (engine.init_train_from_config if self.trains else engine.init_network_from_config)(config=config)
-        finally:
-            module.Updater.create_optimizer = create
         if not self.trains and not hasattr(engine, "forward_with_callback"):
             self._refuse(NotRun("unable", "it has no task forward yet"))
         engine.epoch = self._epoch
@@ -261,11 +264,7 @@ def _without_helper_process() -> Iterator[None]:
     manager = types.SimpleNamespace(Value=lambda kind, value: types.SimpleNamespace(value=value))
     watchdog = sys.modules.get("returnn.util.multi_proc_manager_with_watchdog")
     places = [(torch.multiprocessing, "Manager"), *([(watchdog, "create_manager")] if watchdog else [])]
-    usual = [getattr(*place) for place in places]
-    for place in places:
-        setattr(*place, lambda *args, **options: manager)
-    try:
+    with contextlib.ExitStack() as patches:
+        for owner, name in places:
+            patches.enter_context(mock.patch.object(owner, name, lambda *args, **options: manager))
         yield
-    finally:
-        for place, function in zip(places, usual):
-            setattr(*place, function)

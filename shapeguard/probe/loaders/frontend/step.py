@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 import returnn.frontend as rf
 import torch
@@ -38,7 +38,7 @@ class DirectStep:
         self._extern = inputs.templates(self._config, "extern_data")
         loaded.check_sizes(self._extern)
         inputs.check(self._extern)
-        self.labels = inputs.label_keys(self._extern)
+        self.labels: Sequence[str] = inputs.label_keys(self._extern)
         self._model: Any = None
         self._has_lazy_modules = False
 

@@ -48,8 +48,8 @@ class Reading:
             for index, step in enumerate(self._steps(results, ending, sequences))
             if fingerprint.is_sampled_step(index)
         ]
-        for step in steps if layer else ():
-            step.array = fingerprint.thinned(step.array, layer)
+        if layer:
+            steps = [replace(step, array=fingerprint.thinned(step.array, layer)) for step in steps]
         return fingerprint.of_steps(steps, in_loop=self._loop is not None)
 
     def _steps(self, results: Results, ending: _Ending | None, sequences: int) -> list[Padded]:
