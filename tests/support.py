@@ -144,3 +144,16 @@ def causes(changes):
 
 def by_config(cases):
     return {Path(case["config"]).name: case for case in cases if case["mode"] == "train"}
+
+
+def compare_sides(shell, texts):
+    """Write configs, and compare all with themselves under another value of `side`. Return the cases by name."""
+    for name, text in texts.items():
+        (shell.cwd / f"{name}.config").write_text(text)
+    flags = ["--base", PINNED, "--rev", PINNED, "--base-set", "side=0", "--values", "--mode", "train"]
+    result = shell.json("diff", ".", *flags).json
+    cases = by_config(result["cases"])
+    for name, case in cases.items():
+        case["changes"] = [change for change in result["changes"] if change["config"] == name]
+        case["run"] = lambda *more, name=name: shell("diff", name, *flags, *more)
+    return {name.removesuffix(".config"): case for name, case in cases.items()}

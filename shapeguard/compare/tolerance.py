@@ -43,7 +43,14 @@ def distributions_agree(old: Distribution, new: Distribution) -> bool:
         # A sample of one number tells nothing.
         return bool(samples) or math.isclose(old.mean, new.mean, rel_tol=_EXACT)
     return (
-        abs(old.mean - new.mean) <= limit * max(old.deviation, new.deviation)
+        not any(_exceeds(one, other) for one, other in ((old, new), (new, old)))
+        and abs(old.mean - new.mean) <= limit * max(old.deviation, new.deviation)
         and abs(math.log(old.deviation / new.deviation)) <= limit
         and abs(old.spread - new.spread) <= max(error / 3, 2 * _EXACT)
     )
+
+
+def _exceeds(sample: Distribution, other: Distribution) -> bool:
+    """Return whether a sample holds a value that a uniform distribution never gives."""
+    distances = (abs(sample.mean + end * sample.deviation - other.mean) for end in sample.extremes)
+    return other.family == "uniform" and max(distances, default=0) > 1.01 * math.sqrt(3) * other.deviation

@@ -1,7 +1,7 @@
 """`--values` and `upgrade`, on real RETURNN."""
 
 import pytest
-from support import CONFIGS, PINNED, Shell, by_config, causes, with_option, write_config
+from support import CONFIGS, PINNED, Shell, causes, compare_sides, with_option, write_config
 
 DATA = {"data": {"dim": 6}, "classes": {"dim": 5, "sparse": True}}
 
@@ -98,14 +98,7 @@ def compared(tmp_path_factory, shared):
     for name, pair in PAIRS.items():
         before = "import tensorflow as tf\ntf.compat.v1.enable_control_flow_v2()" if name == "hidden" else ""
         write_config(folder / f"{name}.config", f"{pair!r}[config.int('side', 1)]", before, DATA)
-    flags = ["--base", PINNED, "--rev", PINNED, "--base-set", "side=0", "--values", "--mode", "train"]
-    shell = Shell(folder, shared / "cache")
-    result = shell.json("diff", ".", *flags).json
-    cases = by_config(result["cases"])
-    for name, case in cases.items():
-        case["changes"] = [change for change in result["changes"] if change["config"] == name]
-        case["run"] = lambda name=name: shell("diff", name, *flags)
-    return {name.removesuffix(".config"): case for name, case in cases.items()}
+    return compare_sides(Shell(folder, shared / "cache"), {})
 
 
 @pytest.mark.parametrize(

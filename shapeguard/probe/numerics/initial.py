@@ -9,7 +9,7 @@ import numpy
 from ..protocol.snapshot import Distribution, Measurement
 from . import fingerprint
 
-_SPREADS = {"uniform": 0.866, "normal": 0.798}
+_SPREADS = {"uniform": 0.866, "normal": 0.798, "truncated normal": 0.822}
 _MOST_FOR_SPREAD = 1 << 18
 
 
@@ -36,7 +36,7 @@ class Sample(NamedTuple):
 class Draw(NamedTuple):
     """The numbers that one op drew, and their distribution."""
 
-    family: Literal["uniform", "normal"]
+    family: Literal["uniform", "normal", "truncated normal"]
     mean: float
     deviation: float
     sample: Sample

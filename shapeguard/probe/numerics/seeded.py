@@ -78,6 +78,11 @@ def squeezed(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(size for size in shape if size != 1)
 
 
+def is_scale(constant: float, format: int) -> bool:
+    """Return whether a vector that starts as this one number is a scale or a variance, and not a bias."""
+    return bool(constant > (0 if format == 1 else 0.5))
+
+
 def is_running_statistic(name: str) -> bool:
     """Return whether a buffer's name is that of a mean or a variance, whose initial 0 or 1 would hide its use."""
     return name.endswith(("mean", "var", "variance"))

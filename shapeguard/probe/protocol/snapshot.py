@@ -186,7 +186,7 @@ class Layer:
 class Distribution:
     """What a variable's initial values are drawn from."""
 
-    family: Literal["uniform", "normal", "sample"]
+    family: Literal["uniform", "normal", "truncated normal", "sample"]
     """With `sample`, the other fields describe the values that were drawn. Otherwise they are exact."""
     mean: float
     deviation: float
@@ -200,9 +200,8 @@ class Distribution:
         if self.family == "uniform":
             reach = self.deviation * 3**0.5
             return f"uniform from {self.mean - reach:.4g} to {self.mean + reach:.4g}"
-        return (
-            f"{'normal' if self.family == 'normal' else 'random'}, mean {self.mean:.4g}, deviation {self.deviation:.4g}"
-        )
+        family = "random" if self.family == "sample" else self.family
+        return f"{family}, mean {self.mean:.4g}, deviation {self.deviation:.4g}"
 
 
 MeasurementKind = Literal["values", "loss", "gradient", "backward", "state", "update", "random", "init", "params"]

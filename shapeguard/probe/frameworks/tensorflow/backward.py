@@ -41,7 +41,13 @@ class Backward:
         self._seeded = tf.compat.v1.placeholder(tf.float32, [_PERIOD])
         self._numbers = 0
         for name, tensor in outputs:
-            if tensor.dtype.is_floating and graph.context_of(tensor) is None and owners.get(tensor.op) == name:
+            # A layer's output can be a variable itself.
+            if (
+                isinstance(tensor, tf.Tensor)
+                and tensor.dtype.is_floating
+                and graph.context_of(tensor) is None
+                and owners.get(tensor.op) == name
+            ):
                 for op in tensor.consumers():
                     if op in owners and (edge := (owners[op], name)) not in self._edges:
                         self._edges[edge] = tf.identity(tensor)

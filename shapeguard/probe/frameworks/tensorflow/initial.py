@@ -13,6 +13,7 @@ from . import draws, graph
 _MOMENTS: dict[str, Any] = {
     "RandomUniform": ("uniform", 0.5, 12**-0.5),
     "RandomStandardNormal": ("normal", 0, 1),
+    "TruncatedNormal": ("truncated normal", 0, 0.87963),
     "RandomNormal": ("normal", 0, 1),
 }
 _NUMBERS_AT_A_TIME = 1 << 23

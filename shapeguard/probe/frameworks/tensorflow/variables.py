@@ -27,7 +27,7 @@ class Variables:
         """Prepare to seed the floats among `owners`, whose keys are `ref()`s. Other variables use their initializer."""
         variables = tf.compat.v1.global_variables() + tf.compat.v1.local_variables()
         trainable = {item.ref() for item in tf.compat.v1.trainable_variables()}
-        self._owners, self._step = owners, step
+        self._owners, self._format, self._step = owners, format, step
         owned = [item for item in variables if item.ref() in owners]
         self._state = [item for item in owned if item.ref() not in trainable and item.dtype.base_dtype != tf.string]
         self._state_values: list[Any] = []
@@ -81,8 +81,8 @@ class Variables:
 
     def _spec(self, variable: Any, constant: Any) -> seeded.VariableSpec:
         owner, shape = self._owners[variable.ref()], variable.shape.as_list()
-        # A vector that starts as one positive number is a scale or a variance.
-        is_scale = bool(constant is not None and constant.size and 0 < constant.min() == constant.max())
+        is_uniform = constant is not None and bool(constant.size) and constant.min() == constant.max()
+        is_scale = is_uniform and seeded.is_scale(constant.min(), self._format)
         deviation = None if len(shape) < 2 or constant is not None else owner.deviation
         sizes = seeded.squeezed(shape)
         return seeded.VariableSpec(variable.op.name, owner.layer, shape, sizes, is_scale, deviation, owner.instance)

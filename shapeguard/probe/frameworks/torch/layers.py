@@ -166,8 +166,19 @@ def _each_padded(layers: Sequence[Layer], recorder: Recorder) -> Iterator[tuple[
     for layer in layers:
         steps = recorder.records[layer.name].steps if layer.name in recorder.records else []
         if steps and all(tensor.array is not None for tensor in steps):
-            keys, labels = fingerprint.axis_keys(layer, dims), [axis.dim for axis in layer.axes]
-            yield layer, [_padded(tensor, keys, labels, known_lengths) for tensor in steps]
+            keys = fingerprint.axis_keys(layer, dims)
+            yield layer, [_padded(item, keys, _labels(layer, item, known_lengths), known_lengths) for item in steps]
+
+
+def _labels(layer: Layer, tensor: CapturedTensor, known: dict[str | None, Any]) -> list[str | None]:
+    """Return the dim of each axis. A plain one takes a dim of its size, as the main batch cannot tell all apart."""
+
+    def label(axis: Axis, size: int | None) -> str | None:
+        if tensor.dims is not None or axis.is_batch or axis.size is not None:
+            return axis.dim
+        return next((dim for dim in (axis.dim, *known) if dim in known and known[dim].max() == size), None)
+
+    return [label(axis, size) for axis, size in zip(layer.axes, tensor.shape)]
 
 
 def _padded(tensor: CapturedTensor, keys: list[str], labels: list[str | None], known: dict[str | None, Any]) -> Padded:

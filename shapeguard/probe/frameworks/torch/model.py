@@ -113,7 +113,9 @@ class Model:
         if variable.is_state and not is_statistic and variable.name not in self.random_buffers:
             return None
         # A variable with one element looks constant even if it was drawn at random, so only 1 marks it as a scale.
-        is_scale = is_constant_vector and bool(raw.min() > 0 if raw.numel() > 1 else raw.min() == 1)
+        is_scale = is_constant_vector and bool(
+            seeded.is_scale(raw.min(), self.format) if raw.numel() > 1 else raw.min() == 1
+        )
         fan_in = shape[0] if variable.first_axis_is_input else int(numpy.prod(shape[1:]))
         if "Embedding" in type(module).__name__:
             fan_in = 1

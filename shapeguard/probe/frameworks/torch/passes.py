@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, Callable, Dict, Protocol, Sequence
@@ -71,10 +72,9 @@ class Passes:
 
         def watch(inputs: Tensors, function: Callable[[], Tensors]) -> None:
             observed.autocast = _is_autocast_enabled() and torch.get_default_dtype() == torch.float32
-            if layers and observed.autocast:
-                function = torch.autocast("cpu", enabled=False)(function)
+            precision = torch.autocast("cpu", enabled=False) if layers and observed.autocast else nullcontext()
             recorder.add_inputs(inputs)
-            with failure.config_code(self._layer_of):
+            with precision, failure.config_code(self._layer_of):
                 results = recorder.watch(function)
             recorder.add_results(results)
 

@@ -1,0 +1,126 @@
+"""The training step of net dicts, with RETURNN's own losses and updater."""
+
+import pytest
+from support import Shell, causes, compare_sides
+
+CONFIG = """#!rnn.py
+import tensorflow as tf
+use_tensorflow = True
+new = config.int("side", 1)
+extern_data = {{"data": {{"dim": 6}}, "classes": {{"dim": 4, "sparse": True}}}}
+network = {{
+    "first": {{"class": "linear", "from": "data", "activation": "tanh", "n_out": 6}},
+    "block": {{"from": "first", {block}}},
+    "beside": {{"class": "activation", "from": "first", "activation": "tanh"}},
+    "sum": {{"class": "combine", "kind": "add", "from": ["beside", "block"]}},
+    "output": {{"class": "softmax", "from": "sum", "target": "classes", "loss": "ce", {output}}},
+}}
+{more}
+"""
+LINEAR = '"class": "linear", "activation": None, "n_out": 6'
+CTC = """
+network["sum"] = {"class": "pool", "mode": "max", "from": "block", "pool_size": (4,), "padding": "same"}
+network["output"].update(loss="ctc", n_out=5, loss_opts={"ctc_opts": {"ctc_merge_repeated": bool(new)}})
+"""
+LOOP = """"class": "rec", "unit": {
+    "inner": {"class": "linear", "from": ["data:source", "prev:output"], "activation": "tanh", "n_out": 6},
+    "output": {"class": "scaled_grad", "from": "inner", "scale": 1.0 + new},
+}"""
+
+
+def net(block=LINEAR, output="", more=""):
+    return CONFIG.format(block=block, output=output, more=more)
+
+
+def evaluated(code):
+    return net(f'"class": "eval", "eval": lambda source, **_: (lambda x: {code})(source(0))')
+
+
+CHANGES = {
+    "scale": (net(output='"loss_opts": {"scale": 1.0 + new}'), {("output", "loss")}),
+    "smoothing": (net(output='"loss_opts": {"label_smoothing": 0.1 * new}'), {("output", "loss")}),
+    "l2": (net(f'{LINEAR}, "L2": 0.01 + new'), {("block", "loss")}),
+    "ctc_behind_pooling": (net(more=CTC), {("output", "loss")}),
+    "loss_stops_building": (
+        net(output='"loss_opts": {"input_type": "log_prob" if new else "prob"}'),
+        {("output", "loss")},
+    ),
+    "gradient": (net('"class": "scaled_grad", "scale": 1.0 + new / 20'), {("block", "gradient")}),
+    "stopped": (evaluated("tf.stop_gradient(x) if new else tf.identity(x)"), {("block", "gradient")}),
+    "gradient_in_a_loop": (net(LOOP), {("block", "gradient")}),
+    "momentum": (
+        net('"class": "batch_norm", "masked_time": True, "delay_sample_update": True, "momentum": 0.1 + new / 100'),
+        {("block", "state")},
+    ),
+    "constant": (
+        net('"class": "variable", "from": [], "shape": (6,), "trainable": False, "init": 1.0 + new'),
+        {("block", "values"), ("block", "init")},
+    ),
+    "init": (
+        net(f"{LINEAR}, \"forward_weights_init\": f\"glorot_{{('uniform', 'normal')[new]}}\""),
+        {("block", "init")},
+    ),
+    "init_scale": (
+        net(f'{LINEAR}, "bias_init": f"random_uniform_initializer(-1, {{1 + new / 20}})"'),
+        {("block", "init")},
+    ),
+    "shared_mask": (
+        net('"class": "dropout", "dropout": 0.1, "dropout_noise_shape": {"*": None} if new else None'),
+        {("block", "random")},
+    ),
+    "rare_fill": (evaluated("tf.where(tf.random.uniform(tf.shape(x)) < 0.01, float(new), x)"), {("block", "random")}),
+    "rate": (
+        evaluated("tf.cond(tf.random.uniform([]) < 0.1 + new / 50, lambda: x, lambda: -x)"),
+        {("block", "random")},
+    ),
+    "beta": (
+        net(more='optimizer = {"class": "nadam", "beta2": 0.98 + new / 100}\nlearning_rate = 0.01'),
+        {("(step)", "update")},
+    ),
+    "clipping": (net(more="gradient_clip_global_norm = 5.0 + new\nlearning_rate = 0.01"), {("(step)", "update")}),
+    "own_rate": (net(f'{LINEAR}, "updater_opts": {{"gradient_clip": 1.0 + new}}'), {("block", "update")}),
+    "saved_slots": (
+        net(more='optimizer = {"class": "adam"}\ndebug_save_updater_vars = bool(new)'),
+        {("(step)", "params")},
+    ),
+    "longer_than_its_sequences": (
+        net(
+            '"class": "copy"',
+            more='network["far"] = {"class": "eval", "from": "data", "eval": f"tf.pad(source(0), [[0, 0], [0, {new}], [0, 0]])", "is_output_layer": True}',
+        ),
+        {("far", "dims")},
+    ),
+}
+REFACTORS = {
+    "mask_turned_round": evaluated(
+        "x * tf.cast(tf.random.uniform(tf.shape(x)) >= 0.1 if new else tf.random.uniform(tf.shape(x)) < 0.9, x.dtype)"
+    ),
+    "other_seed": net(f'{LINEAR}, "forward_weights_init": f"random_normal_initializer(seed={{new}})"'),
+    "rows_as_in_tensorflow_1": evaluated("tf.where(tf.reduce_max(x, [1, 2]) > 2, -x, x) if new else tf.identity(x)"),
+}
+OTHERS = {
+    "scheduled": net(
+        '"class": "eval", "eval": f"source(0) * tf.where(self.network.global_train_step < 500, {1.0 + new}, 1.0)"'
+    ),
+    "dead": evaluated("x * 0"),
+}
+
+
+@pytest.fixture(scope="module")
+def compared(tmp_path_factory, shared):
+    texts = {**{name: text for name, (text, _) in CHANGES.items()}, **REFACTORS, **OTHERS}
+    return compare_sides(Shell(tmp_path_factory.mktemp("steps"), shared / "cache"), texts)
+
+
+def test_each_edit_is_found_in_its_layer(compared):
+    assert {name: causes(compared[name]["changes"]) for name in CHANGES} == {name: CHANGES[name][1] for name in CHANGES}
+    assert {change["layer"] for change in compared["gradient"]["changes"] if change["caused_by"]} == {"first"}
+    assert "fails when run: NotImplementedError" in compared["loss_stops_building"]["changes"][0]["after"]
+    assert {name: compared[name]["status"] for name in REFACTORS} == dict.fromkeys(REFACTORS, "same")
+
+
+def test_what_was_not_exercised_is_said(compared):
+    assert compared["dead"]["status"] == "partial" and "it is constant" in compared["dead"]["not_run"][0]["reason"]
+    case = compared["scheduled"]
+    assert case["status"] == "same" and "only step 1000000 was tried" in case["not_exercised"][0]
+    assert case["run"]("--step", "3").code == 1
