@@ -133,5 +133,6 @@ def _refuse_empty_selection(comparisons: list[Comparison], corpus: Corpus, selec
     if selection.kind in RUN_KINDS and not any(item.case and item.case.values for item in comparisons):
         raise UsageError(f"--kind {selection.kind} needs the networks to be run. Add --values.")
     names = {layer.name for item in comparisons for side in (item.before, item.after) for layer in layers_of(side)}
-    if selection.layer and names and selection.layer not in names:
+    runs = (item.after.snapshot.run for item in comparisons if isinstance(item.after, Build))
+    if selection.layer and names and selection.layer not in {*names, *(run.name for run in runs if run)}:
         raise UsageError(f"no case has a layer {selection.layer!r}. `shapeguard show CONFIG` lists the names.")

@@ -36,6 +36,9 @@ def _measurement_gaps(measured: MeasurementPairs) -> Iterator[Gap]:
     if measured.runs:
         before, after = (run.vacuous or {} for run in measured.runs)
         yield from (Gap(name, after[name]) for name in after if name in before)
+    moved = [side.values.scale for pair in measured.of("update") for side in pair if side and side.values]
+    if moved and not any(moved):
+        yield Gap(measured.step, "the update is 0, which proves nothing; --step or --epoch may give a learning rate")
     # A part of the step that fails on one batch is covered by the others.
     parts: dict[tuple[str, str], list[Sides]] = defaultdict(list)
     for pair in measured.of("loss", "gradient", "update"):

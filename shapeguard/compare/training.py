@@ -133,11 +133,17 @@ class _Finder:
         yield from found.values()
         # What is drawn upstream decides what a layer gets in the passes with other draws.
         origins = {**{name: change.origin or name for name, change in found.items()}, **self._forward}
-        for sides in sorted(self._comparable("random"), key=lambda sides: self._pair.rank(_tensor_of(sides))):
-            if sides.either.layer not in found and self._values_differ(sides, self._limit(sides), _DRAWN_ROUNDING):
-                origin = self._downstream_of(origins).get(_tensor_of(sides))
-                origins.setdefault(_tensor_of(sides), origin or sides.either.layer)
-                yield self._pair.measured_change(sides, origin)
+        parts = {name: origins[layer.part_of] for name, layer in self._pair.new.items() if layer.part_of in found}
+        drawn_by_step = {name: self._measured.step for name in self._pair.new if self._measured.step in found}
+        explained = {**drawn_by_step, **self._downstream_of({**parts, **origins})}
+        for sides in sorted(self._comparable("random"), key=lambda sides: self._pair.rank(sides.either.layer)):
+            layer = sides.either.layer
+            if layer not in origins and self._values_differ(sides, self._limit(sides), _DRAWN_ROUNDING):
+                if layer not in explained:
+                    explained = {**self._downstream_of({layer: layer}), **explained}
+                # What a change to the forward pass explains has its own change already.
+                if layer not in self._upstream:
+                    yield self._pair.measured_change(sides, explained[layer])
 
     def _initial(self) -> Iterator[Change]:
         for sides in self._measured.of("init"):
@@ -173,10 +179,6 @@ class _Finder:
             if sides.old != sides.new and sides.either.subject not in self._altered:
                 is_needed = not sides.new.not_run if sides.new else bool(sides.old and sides.old.not_run)
                 yield replace(self._pair.measured_change(sides, None), breaks_checkpoints=is_needed)
-
-
-def _tensor_of(sides: Sides) -> str:
-    return sides.either.subject or sides.either.layer
 
 
 def _first_of_each(changes: Iterator[Change] | Sequence[Change]) -> list[Change]:

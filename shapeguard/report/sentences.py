@@ -54,8 +54,12 @@ def not_compared(item: Comparison) -> Iterator[str]:
 
 def gaps_of(outcome: Build | Unfinished) -> list[Gap]:
     gaps = [Gap(layer.name, str(layer.not_run)) for layer in layers_of(outcome) if layer.not_run]
-    vacuous = outcome.snapshot.run.vacuous if isinstance(outcome, Build) and outcome.snapshot.run else None
-    return [*gaps, *(Gap(name, reason) for name, reason in (vacuous or {}).items())]
+    return [*gaps, *vacuous(outcome)]
+
+
+def vacuous(outcome: Build | Unfinished) -> list[Gap]:
+    reasons = outcome.snapshot.run.vacuous if isinstance(outcome, Build) and outcome.snapshot.run else None
+    return [Gap(name, reason) for name, reason in (reasons or {}).items()]
 
 
 def not_run(gaps: Iterable[Gap]) -> Iterator[str]:

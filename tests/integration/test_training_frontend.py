@@ -65,9 +65,7 @@ RESCALED_GRADIENT = "x = self.inner(x); return x.detach() + (x - x.detach()) * (
 CHANGES = {
     "scale": (loss("scale=0.3 + new"), {("loss:l2", "loss")}),
     "as_error": (
-        model(
-            step='context.mark_as_loss(logits.exp().sum(), "a", as_error=bool(new)); context.mark_as_loss(logits.square().sum(), "b")'
-        ),
+        model(step='for name in "ab": context.mark_as_loss(logits.square().sum(), name, as_error=name == "a" * new)'),
         {("loss:a", "loss")},
     ),
     "normalised": (loss("use_normalized_loss=bool(new)"), {("loss:l2", "loss")}),
@@ -115,6 +113,10 @@ CHANGES = {
     ),
     "rare_branch": (model("return x * (2 + new) if random.random() > 0.999 else self.inner(x)"), {("block", "random")}),
     "rare_fill": (model("return x.masked_fill(torch.rand_like(x) < 0.01, new)"), {("block", "random")}),
+    "fill_of_another_modules_mask": (
+        model("return x.masked_fill(self.drop(torch.ones_like(x)) == 0, new)", "self.drop = nn.Dropout(0.1)"),
+        {("block", "random")},
+    ),
     "largest_width": (model("return x * torch.randint(2, 8 + new, ())"), {("block", "random")}),
     "decay": (trained("{'class': 'adamw', 'weight_decay': 1e-6 * (1 + new)}"), {("train_step", "update")}),
     "clipping": (trained("{'class': 'adam'}", "gradient_clip_global_norm = 5.0 + new"), {("train_step", "update")}),

@@ -22,6 +22,10 @@ CTC = """
 network["sum"] = {"class": "pool", "mode": "max", "from": "block", "pool_size": (4,), "padding": "same"}
 network["output"].update(loss="ctc", n_out=5, loss_opts={"ctc_opts": {"ctc_merge_repeated": bool(new)}})
 """
+PADDED = """
+padded = f"tf.pad(source(0), [[0, 0], [0, {new}], [0, 0]])"
+network["far"] = {"class": "eval", "from": "data", "eval": padded, "is_output_layer": True}
+"""
 LOOP = """"class": "rec", "unit": {
     "inner": {"class": "linear", "from": ["data:source", "prev:output"], "activation": "tanh", "n_out": 6},
     "output": {"class": "scaled_grad", "from": "inner", "scale": 1.0 + new},
@@ -86,7 +90,7 @@ CHANGES = {
     "longer_than_its_sequences": (
         net(
             '"class": "copy"',
-            more='network["far"] = {"class": "eval", "from": "data", "eval": f"tf.pad(source(0), [[0, 0], [0, {new}], [0, 0]])", "is_output_layer": True}',
+            more=PADDED,
         ),
         {("far", "dims")},
     ),
@@ -95,6 +99,7 @@ REFACTORS = {
     "mask_turned_round": evaluated(
         "x * tf.cast(tf.random.uniform(tf.shape(x)) >= 0.1 if new else tf.random.uniform(tf.shape(x)) < 0.9, x.dtype)"
     ),
+    "kept_state": net('"class": "rec", "unit": "basiclstm", "n_out": 6, "initial_state": "keep_over_epoch"'),
     "other_seed": net(f'{LINEAR}, "forward_weights_init": f"random_normal_initializer(seed={{new}})"'),
     "rows_as_in_tensorflow_1": evaluated("tf.where(tf.reduce_max(x, [1, 2]) > 2, -x, x) if new else tf.identity(x)"),
 }
@@ -102,7 +107,8 @@ OTHERS = {
     "scheduled": net(
         '"class": "eval", "eval": f"source(0) * tf.where(self.network.global_train_step < 500, {1.0 + new}, 1.0)"'
     ),
-    "dead": evaluated("x * 0"),
+    "dead": net(more='network["sum"] = {"class": "eval", "from": "block", "eval": "source(0) * 0"}'),
+    "zeros": evaluated("x * 0"),
 }
 
 
@@ -121,6 +127,7 @@ def test_each_edit_is_found_in_its_layer(compared):
 
 def test_what_was_not_exercised_is_said(compared):
     assert compared["dead"]["status"] == "partial" and "it is constant" in compared["dead"]["not_run"][0]["reason"]
+    assert compared["zeros"]["status"] == "same"
     case = compared["scheduled"]
     assert case["status"] == "same" and "only step 1000000 was tried" in case["not_exercised"][0]
     assert case["run"]("--step", "3").code == 1

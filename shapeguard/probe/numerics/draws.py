@@ -70,14 +70,11 @@ class Tally:
         self._counts.setdefault(layer, Counter())[f"at a rate of {rate:.3g}"] += numbers
         self._has_branches |= is_branch
 
-    @property
-    def layers(self) -> list[str]:
-        return [layer for layer, counts in self._counts.items() if counts["drawn"]]
-
     def variants(self) -> tuple[Variant, ...]:
         """Return the further passes that can show something. Masks alone, as those of dropout, need only one."""
-        are_all_choices = all(sum(counts.values()) >= 2 * counts["drawn"] for counts in self._counts.values())
-        return () if not self.layers else (HIGH,) if are_all_choices and not self._has_branches else (LOW, HIGH)
+        counts = [each for each in self._counts.values() if each["drawn"]]
+        are_all_choices = all(sum(each.values()) >= 2 * each["drawn"] for each in counts)
+        return () if not counts else (HIGH,) if are_all_choices and not self._has_branches else (LOW, HIGH)
 
     def measurements(self) -> list[Measurement]:
         return [

@@ -102,12 +102,16 @@ class Plan:
             elif item.kind == "loss" and item.numbers and "sum" in item.numbers and not item.numbers.get("as_error"):
                 losses[item.layer, item.subject].append(item.numbers["sum"])
         reasons = {name: "its gradient is NaN" for (name, _), each in gradients.items() if _is_nan(each)}
-        for layer in self.layers:
-            if layer.values and not layer.is_input:
-                if _is_nan(values[layer.name]):
-                    reasons[layer.name] = "it is NaN"
-                elif layer.name in self.computed and _is_constant(values[layer.name]):
-                    reasons[layer.name] = "it is constant"
+        constant = {name for name in values if name in self.computed and _is_constant(values[name])}
+        read = {source for layer in self.layers for source in layer.sources}
+        passed_on = {source for layer in self.layers if layer.name not in constant for source in layer.sources}
+        for layer in (layer for layer in self.layers if layer.values and not layer.is_input):
+            # Zeros in the shape of a layer that has other readers hide nothing.
+            hides = layer.variables or layer.name not in read or set(layer.sources) - constant - passed_on
+            if _is_nan(values[layer.name]):
+                reasons[layer.name] = "it is NaN"
+            elif layer.name in constant and hides:
+                reasons[layer.name] = "it is constant"
         for (name, _), sums in losses.items():
             if not any(sums):
                 reasons[name] = "its loss is 0" if 0 in sums else "its loss is NaN or infinite"

@@ -100,11 +100,12 @@ class Run:
         for readings, _ in self._taps.values():
             readings.clear()
         ends = list(dict.fromkeys(end for _, some in taps.values() for end in some))
+        session = self.session
         try:
-            values, _ = self.session.run((list(fetches.values()), ends), given)
+            values, _ = session.run((list(fetches.values()), ends), given)
         finally:
             # In format 1, a pass starts from the state that the one before has left.
-            self.moved = self.variables.restore(self.session) if self._format > 1 else {}
+            self.moved = self.variables.restore(session) if self._format > 1 else {}
         results: Results = {key: [list(map(numpy.asarray, arrays))] for key, arrays in zip(fetches, values)}
         idle = NotRun("idle", "its branch is not taken, or its loop makes no step")
         results.update({key: list(readings) or idle for key, (readings, _) in taps.items()})

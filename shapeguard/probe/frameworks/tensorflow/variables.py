@@ -36,7 +36,9 @@ class Variables:
             for item in self._state
             if format > 1 and owners[item.ref()].holds_constants and _is_constant(item.initial_value)
         }
-        self._seeded = [item for item in owned if item.dtype.base_dtype.is_floating and item.ref() not in constants]
+        # A variable that carries a state from one batch to the next has no size yet.
+        floats = [item for item in owned if item.dtype.base_dtype.is_floating and item.shape.is_fully_defined()]
+        self._seeded = [item for item in floats if item.ref() not in constants]
         self._setters = {}
         for variable in self._seeded:
             holder = tf.compat.v1.placeholder(variable.dtype.base_dtype, variable.shape)

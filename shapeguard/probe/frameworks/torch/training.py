@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Iterator, Sequence
+from typing import Sequence
 
 from ... import failure
 from ...numerics import fingerprint, initial
@@ -12,7 +12,6 @@ from ...numerics.draws import USUAL
 from ...numerics.passes import MAIN_IN_EVAL, Pass, Plan, in_order_of_layers
 from ...protocol.snapshot import ENGINE, MAIN_BATCH, NO_GRADIENT, Layer, Measurement, NotRun, StepRun
 from . import layers, update
-from .calls import Recorder
 from .initial import InitialDraws
 from .passes import Observed, Passes
 from .tensors import array_of
@@ -53,7 +52,7 @@ class Training:
         owners = layers.variable_owners(found, self._model)
 
         def run(item: Pass) -> list[Measurement]:
-            return with_layers(self._run(item, tally.layers))
+            return with_layers(self._run(item))
 
         def with_layers(measurements: list[Measurement]) -> list[Measurement]:
             return [item if item.layer else replace(item, layer=owners[item.subject]) for item in measurements]
@@ -67,7 +66,7 @@ class Training:
             result, autocast=first.autocast, measurements=in_order_of_layers([*result.measurements, *updates], found)
         )
 
-    def _run(self, item: Pass, drawing: Sequence[str]) -> list[Measurement]:
+    def _run(self, item: Pass) -> list[Measurement]:
         if item.batch.is_positive:
             self._model.seed(positive=True)
         observed = self._passes.record(item, self._step.trains, values=True, layers=self._layers)
@@ -77,7 +76,7 @@ class Training:
             found += layers.further_values(self._layers, observed.recorder)
             found += layers.backward(self._layers, observed.recorder, item.name)
         else:
-            found = list(self._drawn(observed.recorder, drawing))
+            found = [replace(each, kind="random") for each in layers.further_values(self._layers, observed.recorder)]
         if failed := observed.failed:
             name = failed.layer if any(layer.name == failed.layer for layer in self._layers) else None
             reason = self._reason(item, failure.summary(failed.error), backward=False)
@@ -119,15 +118,6 @@ class Training:
             )
             for name, gradient in gradients.items()
         ]
-
-    def _drawn(self, recorder: Recorder, drawing: Sequence[str]) -> Iterator[Measurement]:
-        """Yield the outputs of the layers that draw. Those of the step are its results and what it passes on."""
-        for item in layers.further_values(self._layers, recorder):
-            layer = next(layer for layer in self._layers if layer.name == item.layer)
-            is_result = layer.layer_class in ("loss", "output")
-            owner = self._step.name if is_result else layer.part_of or layer.name
-            if owner in drawing:
-                yield replace(item, layer=owner, kind="random", subject=layer.name * (layer.name != owner))
 
     def _updates(self, owners: dict[str, str], with_gradient: set[str]) -> list[Measurement]:
         try:

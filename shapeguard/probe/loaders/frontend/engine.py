@@ -94,8 +94,7 @@ class EngineStep(DirectStep):
             # The engine knows only one dynamic axis for each input.
             for key in arrays.keys() & arguments["extern_data"].data.keys():
                 inputs.set_sizes(arguments["extern_data"][key], arrays[key], batch)
-            with torch.set_grad_enabled(train_flag and (backward or not self._skips_gradients(batch))):
-                self._call_step(watch, **arguments)
+            self._call_step(watch, batch, train_flag, **arguments)
             if self.trains and not (backward and rf.get_run_ctx().losses and self._losses()[1] is not None):
                 raise _Stop
 
@@ -131,10 +130,6 @@ class EngineStep(DirectStep):
         batches = self._config.opt_typed_value("accum_grad_multiple_step") or 1
         settings = {} if callable(batches) else {"batches for one update": float(batches)}
         return Optimizer(optimizer, lambda: (update or optimizer.step)(**options), settings)
-
-    def _skips_gradients(self, batch: Batch) -> bool:
-        """Return whether a pass is so long that its autograd graph would take much memory."""
-        return max(batch.frames) > 3 * max(self.main.frames)
 
     def _refuse(self, reason: NotRun) -> None:
         self._refusal = reason
@@ -178,7 +173,7 @@ class EngineStep(DirectStep):
             standins.used.add("checkpoints")
         for copied, settings in ((config.dict, own.dict), (config.typed_dict, own.typed_dict)):
             copied.update({key: value for key, value in settings.items() if key not in (*_HIDDEN, *_GIVEN)})
-        make_model = _past_the_engine(lambda **options: DirectStep.make_model(self))
+        make_model = _past_the_engine(self._get_model)
         step = _past_the_engine(lambda **arguments: self._on_step(**arguments))
         config.typed_dict.update(_GIVEN, get_model=make_model, **{self.name: step})
         return config

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any, Callable, Sequence
+from typing import Any, Sequence
 
 import returnn.frontend as rf
 import torch
@@ -43,8 +43,11 @@ class DirectStep:
         self._has_lazy_modules = False
 
     def make_model(self) -> Any:
+        return self._get_model(device="cpu")
+
+    def _get_model(self, **options: Any) -> Any:
         with failure.config_code():
-            self._model = _call(self._config.typed_value("get_model"), epoch=self._epoch, step=self._step, device="cpu")
+            self._model = self._call("get_model", **{**options, "epoch": self._epoch, "step": self._step})
             if not isinstance(self._model, (torch.nn.Module, rf.Module)):
                 raise failure.ProbeError(f"get_model returned {type(self._model).__name__} instead of a module")
         # A lazy module makes its variables in its first call.
@@ -70,16 +73,15 @@ class DirectStep:
             start(**eras.accepted(start, train_flag=train_flag, **options))
             for module in self._torch_roots()[: 1 if self._format == 1 else None]:
                 module.train(train_flag)
-        with torch.set_grad_enabled(train_flag):
-            self._call_step(watch, model=self._model, extern_data=extern)
-            losses, total = self._losses()
-            if not backward or total is None:
-                return losses + self._without_gradients(backward)
-            try:
-                with failure.config_code():
-                    total.backward()
-            except failure.ConfigFailure as failed:
-                losses.append(self._failure("gradient", failed.error))
+        self._call_step(watch, batch, train_flag, model=self._model, extern_data=extern)
+        losses, total = self._losses()
+        if not backward or total is None:
+            return losses + self._without_gradients(backward)
+        try:
+            with failure.config_code():
+                total.backward()
+        except failure.ConfigFailure as failed:
+            losses.append(self._failure("gradient", failed.error))
         return losses
 
     def format_1_faults(self) -> list[str]:
@@ -91,10 +93,10 @@ class DirectStep:
             faults.append("could not run flex_attention")
         return [*faults, "put only the first PyTorch module into eval"] if len(self._torch_roots()) > 1 else faults
 
-    def _call_step(self, watch: Watch, **arguments: Any) -> None:
+    def _call_step(self, watch: Watch, batch: Batch, train_flag: bool, **arguments: Any) -> None:
         def step() -> Tensors:
             with omissions.noting_reads(type(rf.get_run_ctx()), "step", note_step):
-                _call(self._config.typed_value(self.name), **arguments)
+                self._call(self.name, **arguments)
             context = rf.get_run_ctx()
             outputs = {f"output:{name}": item for name, item in context.outputs.data.items()}
             return {**outputs, **{f"loss:{name}": item.loss for name, item in context.losses.items()}}
@@ -103,10 +105,20 @@ class DirectStep:
             self.not_exercised[omissions.other_steps(self._step)] = None
 
         given = arguments["extern_data"].data
-        watch(
-            {key: given[key] for key in sorted(self._extern.data) if key in given and given[key].dtype != "string"},
-            step,
-        )
+        tensors = {
+            key: given[key] for key in sorted(self._extern.data) if key in given and given[key].dtype != "string"
+        }
+        # The autograd graph of the long batch would take much memory, and is not needed.
+        with torch.set_grad_enabled(train_flag and batch.name != "long"):
+            watch(tensors, step)
+
+    def _call(self, name: str, **arguments: Any) -> Any:
+        """Call a function of the config. Unlike the engine, do not insist that it takes further keywords."""
+        function = self._config.typed_value(name)
+        if not any(item.kind == item.VAR_KEYWORD for item in inspect.signature(function).parameters.values()):
+            self.not_exercised[f"RETURNN's engine needs **kwargs in {name}, which was called without them."] = None
+            arguments = eras.accepted(function, **arguments)
+        return function(**arguments)
 
     def _losses(self) -> tuple[list[Measurement], Any]:
         """Return the losses of the last step, and their total if gradients can be taken of it."""
@@ -161,12 +173,6 @@ class DirectStep:
 
     def _torch_variables(self) -> list[Any]:
         return [raw for module in self._torch_roots() for raw in (*module.parameters(), *module.buffers())]
-
-
-def _call(function: Callable[..., Any], **arguments: Any) -> Any:
-    """Call a function of the config. Unlike the engine, do not insist that it takes further keywords."""
-    takes_all = any(item.kind == item.VAR_KEYWORD for item in inspect.signature(function).parameters.values())
-    return function(**(arguments if takes_all else eras.accepted(function, **arguments)))
 
 
 def _number(value: Any) -> float:

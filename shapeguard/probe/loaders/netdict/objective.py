@@ -30,6 +30,7 @@ class Objective:
         self.updater: Any = None
         self.updated: dict[str, Any] = {}
         """By the name of each trainable variable, the one that the updater works on."""
+        self.own_variables: list[Any] = []
         self.failures: list[Measurement] = []
 
     def build_losses(self) -> None:
@@ -43,6 +44,8 @@ class Objective:
     def build_update(self, config: Any, backward: Backward) -> None:
         from returnn.tf.updater import Updater
 
+        known = tf.compat.v1.get_collection_ref(tf.compat.v1.GraphKeys.GLOBAL_VARIABLES)
+        count = len(known)
         with failure.config_code():
             variables = self._network.get_trainable_params()
         # `extra_updates` finds variables by their names.
@@ -59,6 +62,8 @@ class Objective:
         except failure.ConfigFailure as failed:
             if self._takes_gradients(backward, variables):
                 self._fail(STEP, "update", failed.error)
+        # The updater's variables are initialised with the update, so that a failure is told as the optimizer's.
+        self.own_variables, known[count:] = known[count:], []
 
     def _takes_gradients(self, backward: Backward, variables: Sequence[Any]) -> bool:
         """Take the gradients, if the updater has failed before it did. Return whether a variable has one."""

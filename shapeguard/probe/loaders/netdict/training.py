@@ -54,7 +54,6 @@ class Training:
         self._labels = feed.label_keys(walk.extern, network.extern_data.default_input)
         self._backward: Backward | None = None
         self._broken: set[str] = set()
-        self._drawing: list[str] = []
         if self._trains and objective.total is not None:
             self._backward = Backward(outputs, owners_of_ops(outputs + tensors))
             objective.build_update(loaded.config, self._backward)
@@ -73,7 +72,6 @@ class Training:
         self._broken = {layer.name for layer in layers if layer.not_run and not layer.not_run.is_harmless}
         results = self._pass(Pass(main, self._trains), self._trains)
         tally = self._tally(results)
-        self._drawing = tally.layers
         found = [*self._found, *tally.measurements(), *self._read_main(results, MAIN_BATCH)]
         if self._trains:
             found += self._read_main(self._pass(Pass(main), False), MAIN_IN_EVAL)
@@ -149,7 +147,7 @@ class Training:
             self._run.variables.load(self._run.session)
         found = self._values.further(results, len(item.batch.frames))
         if item.draws is not USUAL:
-            found = [replace(each, kind="random") for each in found if each.layer in self._drawing and each.values]
+            found = [replace(each, kind="random") for each in found if each.values]
         else:
             found += [*self._read_losses(results), *self._read_gradients(results, thins=True)]
         return [replace(each, batch=item.name) for each in found]

@@ -21,6 +21,8 @@ class Update:
         updater = self._updater = objective.updater
         self._owners, self._backward = owners, backward
         self._corners = {name: item for name, item in objective.updated.items() if name in owners}
+        slots = {item.ref() for item in updater.optimizer_vars}
+        self._initializers = [item.initializer for item in objective.own_variables if item.ref() not in slots]
         self._rate = tf.compat.v1.placeholder(tf.float32, [])
         self._set_rate = tf.compat.v1.assign(updater.learning_rate_var, self._rate)
 
@@ -28,14 +30,15 @@ class Update:
         from returnn.learning_rate_control import load_learning_rate_control_from_config
 
         session = run.session
+        session.run(self._initializers)
         before = {name: numpy.array(corner, numpy.float64) for name, corner in session.run(self._corners).items()}
         with failure.config_code():
             config.set("learning_rate_file", None)
             control = load_learning_rate_control_from_config(config)
             rate = control.get_learning_rate_for_epoch(epoch or config.int("num_epochs", 0) or 1)
             batches = max(config.int("accum_grad_multiple_step", 1) or 1, 1)
-            session.run(self._updater.optimizer_init_vars_op)
             session.run(self._set_rate, {self._rate: rate})
+            session.run(self._updater.optimizer_init_vars_op)
             for turn, gradient in enumerate(self._backward.feeds()):
                 # Of the batches that are accumulated for one update, the first and the last are run.
                 for offset in sorted({0, batches - 1}):

@@ -1,7 +1,7 @@
 """The text of the commands that describe the layers at one revision: `show` and `check`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import get_args
 
 from shapeguard.core.change import Lengths, Numbers
@@ -13,11 +13,15 @@ from shapeguard.report.plain import counted, cut, join, listing, most_items, tab
 
 
 def show(builds: Builds, verbose: bool) -> str:
-    blocks = []
+    blocks: list[Iterable[str]] = []
     for case, outcome in builds.outcomes.items():
         if is_built(outcome):
             stand_ins = [f"Stand-ins: {', '.join(outcome.stand_ins)}."] if outcome.stand_ins else []
             blocks.append([f"{case.label} at {builds.revision.label}", *table(layer_rows(outcome)), *stand_ins])
+            blocks += [
+                table(_batch_rows(outcome)),
+                [*sentences.not_run(sentences.vacuous(outcome)), *outcome.not_exercised],
+            ]
         else:
             blocks.append([sentences.failure_line(case.label, outcome)])
     return join(*blocks)
@@ -41,6 +45,25 @@ def layer_rows(build: Build) -> list[list[str]]:
         else:
             rows.append([*row, "", f"not run: {layer.not_run}" if layer.not_run else ""])
     return rows if any(row[-1] for row in rows[1:]) else [row[:-2] for row in rows]
+
+
+def _batch_rows(build: Build) -> list[list[str]]:
+    """Return a table of the batches that were run, with the losses on each."""
+    if not (run := build.snapshot.run):
+        return []
+    results: dict[str, list[str]] = defaultdict(list)
+    for item in run.measurements:
+        if item.fails:
+            results[item.batch].append(f"{item.layer} fails")
+        elif item.kind == "loss" and item.numbers and (key := next(iter({"sum", "total"} & set(item.numbers)), None)):
+            number = item.numbers[key]
+            results[item.batch].append(
+                f"{'total' if key == 'total' else item.layer} {'not finite' if number is None else f'{number:.5g}'}"
+            )
+    return [
+        ["batch", "sequences", "losses"],
+        *([name, text, ", ".join(results[name])] for name, text in run.batches.items()),
+    ]
 
 
 def check(result: Check, verbose: bool) -> str:
