@@ -55,7 +55,13 @@ def score(clone: Path, case: Object, subject: list[str], values: bool) -> tuple[
     shown &= case["kind"] != "order" or all(change["kind"] == "order" for change in counted)
     code, result = shapeguard(clone, "bisect", case["good"], case["bad"], *strict, *subject)
     named = [item["commit"] for item in result["culprits"]]
-    return shown and code == 0 and named == [culprit], f"{causes(counted)} in {[(sha or '?')[:9] for sha in named]}"
+    # A commit that only lets a loss or a layer run at all may be named beside the culprit.
+    others = [item for item in result["culprits"] if item["commit"] != culprit]
+    only_repair = all(
+        change["after"] == "runs" for item in others for change in item["changes"] if not change["caused_by"]
+    )
+    is_named = culprit in named and only_repair
+    return shown and code == 0 and is_named, f"{causes(counted)} in {[(sha or '?')[:9] for sha in named]}"
 
 
 def main() -> int:

@@ -81,6 +81,10 @@ CHANGES = {
         net(more='optimizer = {"class": "nadam", "beta2": 0.98 + new / 100}\nlearning_rate = 0.01'),
         {("(step)", "update")},
     ),
+    "keras_optimizer": (
+        net(more="nadam = True\nlearning_rate = 0.01\ngradient_clip = 1.0 + new"),
+        {("(step)", "update")},
+    ),
     "clipping": (net(more="gradient_clip_global_norm = 5.0 + new\nlearning_rate = 0.01"), {("(step)", "update")}),
     "own_rate": (net(f'{LINEAR}, "updater_opts": {{"gradient_clip": 1.0 + new}}'), {("block", "update")}),
     "saved_slots": (

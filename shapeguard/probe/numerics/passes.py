@@ -110,7 +110,7 @@ class Plan:
             hides = layer.variables or layer.name not in read or set(layer.sources) - constant - passed_on
             if _is_nan(values[layer.name]):
                 reasons[layer.name] = "it is NaN"
-            elif layer.name in constant and hides:
+            elif layer.name in constant and layer.sources and hides:
                 reasons[layer.name] = "it is constant"
         for (name, _), sums in losses.items():
             if not any(sums):

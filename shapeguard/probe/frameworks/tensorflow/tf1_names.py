@@ -62,6 +62,15 @@ def select_rows_in_where() -> None:
     tf.where = where
 
 
+def restore_keras_optimizers() -> None:
+    """Put back the optimizers that Keras had until 2.10, whose private methods RETURNN calls."""
+    import tensorflow as tf
+
+    for name, legacy in vars(getattr(tf.keras.optimizers, "legacy", object)).items():
+        for module in {tf.keras.optimizers, tf.optimizers} if hasattr(legacy, "_create_all_weights") else ():
+            setattr(module, name, legacy)
+
+
 def _with_old_keywords(function: Any, earlier: Any, dropped: set[str]) -> Any:
     """Send a call with a keyword that only TensorFlow 1 has, such as `keep_dims`, to TensorFlow 1's function."""
 

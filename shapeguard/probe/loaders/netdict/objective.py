@@ -8,6 +8,7 @@ from typing import Any, Mapping, Sequence
 import tensorflow as tf
 
 from ... import failure
+from ...frameworks.tensorflow import tf1_names
 from ...frameworks.tensorflow.backward import Backward
 from ...numerics import seeded
 from ...protocol.snapshot import Measurement, NotRun
@@ -42,8 +43,7 @@ class Objective:
             self._fail(self._layer_named(failed.layer or "") or STEP, "loss", failed.error)
 
     def build_update(self, config: Any, backward: Backward) -> None:
-        from returnn.tf.updater import Updater
-
+        tf1_names.restore_keras_optimizers()
         known = tf.compat.v1.get_collection_ref(tf.compat.v1.GraphKeys.GLOBAL_VARIABLES)
         count = len(known)
         with failure.config_code():
@@ -54,6 +54,8 @@ class Objective:
         try:
             with failure.config_code(), backward.intercepting(originals):
                 if variables:
+                    from returnn.tf.updater import Updater
+
                     rate = config.float("learning_rate", 1.0)
                     updater = Updater(config=config, network=self._network, initial_learning_rate=rate)
                     updater.set_trainable_vars(list(self.updated.values()))
