@@ -69,11 +69,13 @@ class Backward:
         usual = optimizer.compute_gradients
 
         def compute_gradients(instance: Any, loss: Any, var_list: Any, *args: Any, **options: Any) -> Any:
-            with self._with_edges():
+            # Until 2022, RETURNN took a second gradient after the update, for decoupled constraints.
+            follows_update = bool(tf.compat.v1.get_default_graph()._control_dependencies_stack)
+            with contextlib.nullcontext() if follows_update else self._with_edges():
                 found = usual(
                     instance, loss, [originals.get(item.op.name, item) for item in var_list], *args, **options
                 )
-            self._keep(found)
+            self._keep(() if follows_update else found)
             return [(None if pair[0] is None else self._stand_in(item), item) for pair, item in zip(found, var_list)]
 
         optimizer.compute_gradients = compute_gradients

@@ -34,7 +34,14 @@ _CHECKPOINTS = "load", "import_model_train_epoch1", "preload_from_files"
 _HIDDEN = (
     *_CHECKPOINTS,
     *("model", "load_epoch", "start_epoch", "start_batch", "learning_rate_file", "eval_datasets", "torch_distributed"),
-    *("torch_cuda_graph", "torch_profile", "use_tensorboard", "hot_reloading", "debug_shell_before_train_loop"),
+    *(
+        "dry_run",
+        "torch_cuda_graph",
+        "torch_profile",
+        "use_tensorboard",
+        "hot_reloading",
+        "debug_shell_before_train_loop",
+    ),
 )
 _GIVEN = {"device": "cpu", "stop_on_nonfinite_train_score": False, "allow_random_model_init": True}
 
@@ -72,14 +79,15 @@ class EngineStep(DirectStep):
         engine, saved = self._engine, {}
 
         def save(content: Any, *args: Any, **options: Any) -> None:
-            saved.update(content["model"])
+            saved.update(content.get("model", content))
             raise _Stop
 
         engine.model_filename = tempfile.gettempdir() + "/model"
         with mock.patch.object(torch, "save", save):
             error = self._in_engine(engine._save_model)
-        # In a dry run, the engine saves nothing.
-        return saved if saved and not error else dict(engine._pt_model.state_dict())
+        if error:
+            self.not_exercised[f"RETURNN's engine cannot save the model: {failure.summary(error)}"] = None
+        return None if error else saved
 
     def run(self, batch: Batch, train_flag: bool, backward: bool, watch: Watch) -> list[Measurement]:
         if self._refusal:
@@ -150,6 +158,9 @@ class EngineStep(DirectStep):
 
     def _start_engine(self) -> None:
         module = import_engine()
+        if not self.trains and not hasattr(module.Engine, "forward_with_callback"):
+            self._refuse(NotRun("unable", "it has no task forward yet"))
+            return
         config = self._engine_config()
         with _without_helper_process():
             self._engine = engine = module.Engine(config=config)
@@ -161,8 +172,6 @@ class EngineStep(DirectStep):
 
         with mock.patch.object(module.Updater, "create_optimizer", create_optimizer):
             (engine.init_train_from_config if self.trains else engine.init_network_from_config)(config=config)
-        if not self.trains and not hasattr(engine, "forward_with_callback"):
-            self._refuse(NotRun("unable", "it has no task forward yet"))
         engine.epoch = self._epoch
 
     def _engine_config(self) -> Any:
