@@ -1,9 +1,15 @@
 """RETURNN's native ops, with a real compiler."""
 
+import ctypes
+import itertools
 import shutil
+import subprocess
 
+import numpy
 import pytest
 from support import write_config
+
+from shapeguard.probe.loaders.returnn import compiler
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs a compiler")
@@ -23,3 +29,21 @@ def test_a_native_op_is_compiled_once_for_all_revisions_and_builds_as_its_stand_
     fork.filler()
     # `false` would fail to compile anything.
     assert sg.json(*flags, "--values", env={"CXX": "false"}).json["cases"] == [real]
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs a compiler")
+def test_the_matrix_product_of_native_ops_is_right_in_every_layout(tmp_path):
+    (tmp_path / "blas.cc").write_text(compiler._BLAS.replace('"hidden"', '"default"'))
+    subprocess.run(["g++", "-shared", "-fPIC", "blas.cc", "-o", "blas.so"], cwd=tmp_path, check=True)
+    sgemm, random = ctypes.CDLL(tmp_path / "blas.so").sgemm_, numpy.random.RandomState(0)
+    for flips in itertools.product((b"n", b"T"), repeat=2):
+        a, b, c = (random.randn(*shape).astype("float32") for shape in ((37, 35), (35, 7), (37, 7)))
+        expected = 2 * a @ b + c / 2
+        a, b, c = (
+            numpy.asfortranarray(item.T if flip == b"T" else item)
+            for item, flip in zip((a, b, c), (*flips, b"n"), strict=True)
+        )
+        arguments = [37, 7, 35, 2.0, a, len(a), b, len(b), 0.5, c, len(c)]
+        arrays = [numpy.asarray(item, "int32" if isinstance(item, int) else "float32") for item in arguments]
+        sgemm(*flips, *(ctypes.c_void_p(item.ctypes.data) for item in arrays))
+        assert numpy.allclose(c, expected, atol=1e-4)

@@ -11,7 +11,7 @@ from shapeguard.returnn.corpus.situations import SITUATIONS, Net
 # The samples whose gradient RETURNN has a hand in: through masks, gathers, loops or gradients of its own.
 _TRAINED = """activation.softmax batch_norm cond conv.strided ctc_loss cumsum dot.over_time
 dropout fold gather gather_nd gating layer_norm linear.shared masked_computation math_norm.time norm.time pad pool
-postfix_in_time rec rec.net rec.zoneout reduce reduce.keep_dims reduce_out repeat.by_layer resize scaled_grad
+postfix_in_time rec rec.net rec.with_zoneout reduce reduce.keep_dims reduce_out repeat.by_layer resize scaled_grad
 scatter_nd self_attention self_attention.causal seq_len_mask shift_axis slice_nd softmax_over_spatial
 sparse_softmax_cross_entropy_with_logits switch synthetic_gradient tikhonov_regularization time_chunking top_k
 transposed_conv window""".split()  # noqa: SIM905

@@ -87,7 +87,7 @@ class EngineStep(DirectStep):
             error = self._in_engine(engine._save_model)
         if error:
             self.not_exercised[f"RETURNN's engine cannot save the model: {failure.summary(error)}"] = None
-        return None if error else saved
+        return saved if saved and not error else None
 
     def run(self, batch: Batch, train_flag: bool, backward: bool, watch: Watch) -> list[Measurement]:
         if self._refusal:

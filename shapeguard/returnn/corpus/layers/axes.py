@@ -53,6 +53,7 @@ SAMPLES = [
     sample("merge_dims", FRAMEWISE, "image", axes=("dim:4", "dim:2"), given=IMAGE),
     sample("merge_dims.static", FEW + " time_major loop", "image", axes="static", given=IMAGE),
     sample("merge_dims.except_time", FEW, "image", axes="except_time", given=IMAGE),
+    sample("merge_dims.reversed", "plain versioned", "image", axes=("dim:2", "dim:4"), given=IMAGE, since_format=2),
     sample("merge_dims.batch_time", SEQUENCE + " sparse", axes=("B", "T"), but="beam"),
     sample("merge_dims.time_feature", FEW + " versioned", axes=("T", "F"), keep_order=True),
     sample("merge_dims.spatial", "two_dynamic", axes="spatial"),

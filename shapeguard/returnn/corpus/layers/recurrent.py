@@ -4,6 +4,7 @@ from shapeguard.returnn.corpus.given import LABELS, NEW_TIME, POOLED
 from shapeguard.returnn.corpus.sample import FEW, SEQUENCE, LayerOptions, layer, linear, sample
 
 _LSTM = {"lstm": layer("rec", unit="nativelstm2", n_out=4)}
+_ZONEOUT = {"zoneout_factor_cell": 0.15, "zoneout_factor_output": 0.05}
 _SUM = {
     "total": layer("eval", ["data:source", "prev:total"], eval="source(0) + source(1)", n_out=8),
     "output": layer("copy", "total"),
@@ -56,6 +57,7 @@ SAMPLES = [
     sample("rec.gru", "plain versioned loop", unit="gru", n_out=4),
     sample("rec.standard_lstm", "plain loop", unit="standardlstm", n_out=4),
     sample("rec.zoneout", "plain versioned loop", unit="zoneoutlstm", n_out=4),
+    sample("rec.with_zoneout", "plain versioned", unit="zoneoutlstm", n_out=4, unit_opts=_ZONEOUT, since_format=2),
     sample("rec.net", SEQUENCE, unit=_SUM),
     sample("rec.other_target", FEW, target="classes", unit=_CLASSIFIER),
     sample("rec.own_end", "plain versioned", [], max_seq_len=5, include_eos=True, unit=_OWN_END, given=POOLED),
