@@ -99,12 +99,12 @@ def test_the_corpus_covers_the_losses_and_the_frontend(sg, work):
     assert losses - set(re.findall(r"""["']loss["']: ["'](\w+)""", texts)) == LOSSES_NOT_COVERED.keys()
 
 
-# The other versions reject configs (1 to 5, 7, 8, 11, 13, 14, 16, 22), only permute axes (9, 18), concern datasets (26),
-# or end a race between threads, of which a run here has one (15).
+# The other versions reject configs (1 to 5, 7, 8, 11, 13, 14, 16, 22), permute axes (9, 18) or concern datasets (26).
 SHOWS_VERSION = {
     6: ("layers/merge_dims@reversed.plain", "values"),
     10: ("layers/conv@plain", "params"),
     12: ("layers/batch_norm@plain", "params"),
+    15: ("optimizers/nadam@plain", "update"),
     17: ("layers/rec@with_zoneout.plain", "values"),
     19: ("frontend/random@attention.plain", "random"),
     20: ("frontend/blocks@language_model.plain", "values"),
