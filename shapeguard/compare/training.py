@@ -3,8 +3,7 @@
 A change here is an effect if the forward pass has changed in its layer or upstream of it.
 """
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -15,7 +14,7 @@ from shapeguard.compare.measurements import Sides
 from shapeguard.core.change import Change, RunState
 from shapeguard.core.graph import reached_from
 from shapeguard.core.kinds import Tolerance
-from shapeguard.probe.protocol.snapshot import MAIN_BATCH
+from shapeguard.probe.protocol.snapshot import ENGINE, MAIN_BATCH, MeasurementKind
 
 _SETTINGS = "scale", "as_error", "use_normalized_loss"
 # An update in float32 is the difference of two rounded variables.
@@ -59,11 +58,13 @@ class _Finder:
         reached = {name: origins[root] for name, root in reached_from(origins, self._pair.readers).items()}
         return {self._measured.step: origins[min(origins, key=self._pair.rank)], **reached} if origins else {}
 
-    def _comparable(self, *kinds: str) -> Iterator[Sides]:
-        for sides in self._measured.of(*kinds):  # type: ignore[arg-type]
-            item = sides.either
-            is_shared = item.layer in self._pair.aligned or item.layer == self._measured.step
-            if is_shared and item.layer not in self._incomparable and item.subject not in self._altered:
+    def _is_on_both_sides(self, layer: str) -> bool:
+        return layer in self._pair.aligned or layer == self._measured.step
+
+    def _comparable(self, kind: MeasurementKind) -> Iterator[Sides]:
+        for sides in self._measured.of(kind):
+            layer, subject = sides.either.layer, sides.either.subject
+            if self._is_on_both_sides(layer) and layer not in self._incomparable and subject not in self._altered:
                 yield sides
 
     def _limit(self, sides: Sides) -> float:
@@ -76,26 +77,21 @@ class _Finder:
         return bool(old and new and not within.agree(old, new, atol + rtol * max(old.scale, new.scale)))
 
     def _failures(self) -> Iterator[Change]:
-        for sides in self._measured.of():
+        # A layer that fails on the main batch has its change already.
+        layers = (*self._pair.old.values(), *self._pair.new.values())
+        broken = {layer.name for layer in layers if layer.not_run and not layer.not_run.is_harmless}
+        for sides in filter(self._measured.fails_on_one_side, self._measured.of()):
             item = sides.either
-            is_known = item.layer in self._pair.aligned or item.layer == self._measured.step
-            # A layer that fails on the main batch has its change already.
-            is_repeated = item.kind == "values" and any(layer.not_run for layer in self._pair.sides(item.layer))
-            if is_known and not is_repeated and self._measured.fails_on_one_side(sides):
+            if self._is_on_both_sides(item.layer) and (item.kind != "values" or item.layer not in broken):
                 old, new = (RunState(side.not_run if side and side.fails else None) for side in sides)
                 change = self._pair.measured_change(sides, self._upstream.get(item.layer))
-                yield replace(
-                    change,
-                    old=old,
-                    new=new,
-                    note=item.subject if item.kind == "values" and item.subject else change.note,
-                )
+                yield replace(change, old=old, new=new, note="in the engine" if item.subject == ENGINE else change.note)
 
     def _losses(self) -> Iterator[Change]:
         origin = None
         fails_to_build = any(sides.not_run and not sides.either.batch for sides in self._measured.of("loss"))
         for sides in sorted(self._comparable("loss"), key=lambda sides: sides.either.layer == self._measured.step):
-            item, (old, new) = sides.either, ((side and side.numbers) or {} for side in sides)
+            item, (old, new) = sides.either, _numbers(sides)
             if sides.not_run or (not all(sides) and (item.batch != MAIN_BATCH or fails_to_build)):
                 continue
             rtol, atol = self._limit(sides), self._tolerance.atol
@@ -125,13 +121,16 @@ class _Finder:
     def _draws(self) -> Iterator[Change]:
         found: dict[str, Change] = {}
         for sides in self._comparable("random"):
-            layer, (old, new) = sides.either.layer, ((side and side.numbers) or {} for side in sides)
+            layer, (old, new) = sides.either.layer, _numbers(sides)
             is_resized = old.get("drawn") != new.get("drawn")
             # Not every way to make a choice is recognised. One that only one side has is judged by its outcomes.
             if is_resized or not (old.items() <= new.items() or new.items() <= old.items()):
                 found[layer] = self._pair.measured_change(sides, self._forward.get(layer) if is_resized else None)
         yield from found.values()
-        # What is drawn upstream decides what a layer gets in the passes with other draws.
+        yield from self._rare_outcomes(found)
+
+    def _rare_outcomes(self, found: dict[str, Change]) -> Iterator[Change]:
+        """Yield the changes in the passes with other draws. `found` has the layers whose draws themselves changed."""
         origins = {**{name: change.origin or name for name, change in found.items()}, **self._forward}
         parts = {name: origins[layer.part_of] for name, layer in self._pair.new.items() if layer.part_of in found}
         drawn_by_step = {name: self._measured.step for name in self._pair.new if self._measured.step in found}
@@ -163,7 +162,7 @@ class _Finder:
         same_variables = not self._altered and all(map(all, updates))
         found = []
         for sides in filter(all, updates):
-            old, new = ((side and side.numbers) or {} for side in sides)
+            old, new = _numbers(sides)
             options = [key for key in new if key in old and not within.numbers_agree(old[key], new[key], 1e-6)]
             if options or (same_variables and self._values_differ(sides, self._tolerance.rtol, _UPDATE_ROUNDING)):
                 found.append(self._pair.measured_change(sides, None, options))
@@ -181,9 +180,13 @@ class _Finder:
                 yield replace(self._pair.measured_change(sides, None), breaks_checkpoints=is_needed)
 
 
-def _first_of_each(changes: Iterator[Change] | Sequence[Change]) -> list[Change]:
+def _numbers(sides: Sides) -> list[dict[str, float | None]]:
+    return [side.numbers if side and side.numbers else {} for side in sides]
+
+
+def _first_of_each(changes: Iterable[Change]) -> list[Change]:
     """Keep one change for each subject of a layer, from the first batch that shows it."""
-    kept: dict[object, list[Change]] = defaultdict(list)
+    kept: dict[object, Change] = {}
     for change in changes:
-        kept[change.key, getattr(change.new, "subject", None)].append(change)
-    return [first for first, *_ in kept.values()]
+        kept.setdefault((change.key, getattr(change.new, "subject", None)), change)
+    return list(kept.values())

@@ -57,6 +57,7 @@ def observe(
         if batch != main and not (other := record(batch, step.trains, values, is_first=True)).failed:
             main, first, so_far[:] = batch, other, so_far[-1:]
             break
+        del so_far[1:]
     recorded = [checked(first)]
     reader = layers.LayerReader(model, recorded[0])
     trials = try_laws(recorded[0])

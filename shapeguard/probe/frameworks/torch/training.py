@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Sequence
+from typing import Any, Sequence
 
 from ... import failure
 from ...numerics import fingerprint, initial
@@ -37,7 +37,7 @@ class Training:
     def finish_pass(self, item: Pass, observed: Observed, train_flag: bool, is_main: bool = False) -> None:
         """Measure what the pass has left in the variables, and put them back as they were."""
         moved = self._model.restore()
-        observed.measurements += self._gradients(item, observed, train_flag)
+        observed.measurements += self._gradients(item, observed)
         if is_main and not observed.failed:
             batch = MAIN_BATCH if train_flag == self._step.trains else MAIN_IN_EVAL
             state = (Measurement("", "state", name, values=fingerprint.of_variable(moved[name])) for name in moved)
@@ -99,7 +99,7 @@ class Training:
             else NotRun("fails", error)
         )
 
-    def _gradients(self, item: Pass, observed: Observed, train_flag: bool) -> list[Measurement]:
+    def _gradients(self, item: Pass, observed: Observed) -> list[Measurement]:
         gradients = self._model.take_gradients()
         for index, each in enumerate(observed.measurements):
             if each.kind == "gradient" and each.not_run:
@@ -110,14 +110,7 @@ class Training:
         if not item.backward or observed.failed:
             observed.recorder.backward = None
             return []
-        return [
-            Measurement("", "gradient", name, not_run=NO_GRADIENT)
-            if gradient is None
-            else Measurement(
-                "", "gradient", name, values=fingerprint.of_variable(array_of(gradient.to_dense(), copy=False))
-            )
-            for name, gradient in gradients.items()
-        ]
+        return [_gradient(name, gradient) for name, gradient in gradients.items()]
 
     def _updates(self, owners: dict[str, str], with_gradient: set[str]) -> list[Measurement]:
         try:
@@ -125,3 +118,9 @@ class Training:
             return update.measure(optimizer, self._model, owners, with_gradient, self._step.name) if optimizer else []
         except failure.ConfigFailure as failed:
             return [Measurement(self._step.name, "update", not_run=NotRun("fails", failure.summary(failed.error)))]
+
+
+def _gradient(name: str, raw: Any) -> Measurement:
+    if raw is None:
+        return Measurement("", "gradient", name, not_run=NO_GRADIENT)
+    return Measurement("", "gradient", name, values=fingerprint.of_variable(array_of(raw.to_dense(), copy=False)))

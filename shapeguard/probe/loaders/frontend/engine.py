@@ -31,18 +31,10 @@ from .step import DirectStep
 
 # The engine does not see the settings that name files, datasets, devices or tools for debugging.
 _CHECKPOINTS = "load", "import_model_train_epoch1", "preload_from_files"
-_HIDDEN = (
-    *_CHECKPOINTS,
-    *("model", "load_epoch", "start_epoch", "start_batch", "learning_rate_file", "eval_datasets", "torch_distributed"),
-    *(
-        "dry_run",
-        "torch_cuda_graph",
-        "torch_profile",
-        "use_tensorboard",
-        "hot_reloading",
-        "debug_shell_before_train_loop",
-    ),
-)
+_FILES = "model", "load_epoch", "start_epoch", "start_batch", "learning_rate_file", "eval_datasets", "dry_run"
+_DEVICES = "torch_distributed", "torch_cuda_graph"
+_TOOLS = "torch_profile", "use_tensorboard", "hot_reloading", "debug_shell_before_train_loop"
+_HIDDEN = *_CHECKPOINTS, *_FILES, *_DEVICES, *_TOOLS
 _GIVEN = {"device": "cpu", "stop_on_nonfinite_train_score": False, "allow_random_model_init": True}
 
 
@@ -120,11 +112,11 @@ class EngineStep(DirectStep):
         return [*self._losses()[0], *self._without_gradients(backward), *found]
 
     def make_optimizer(self) -> Optimizer | None:
-        if self._refusal:
-            return None
         if not self._config.typed_value("optimizer"):
             self.not_exercised["The config has no optimizer, so no update was made."] = None
             return None
+        if self._refusal:
+            raise failure.ConfigFailure(failure.ProbeError("RETURNN's engine cannot run the step"), None)
         if self._config.typed_value("dynamic_learning_rate"):
             self.not_exercised[omissions.other_steps(self._step)] = None
         engine, updater = self._engine, self._engine._updater
@@ -141,7 +133,7 @@ class EngineStep(DirectStep):
 
     def _refuse(self, reason: NotRun) -> None:
         self._refusal = reason
-        text = f"RETURNN's engine cannot run the step ({reason.detail}), so it was called directly, with no update."
+        text = f"RETURNN's engine cannot run the step ({reason.detail}), so it was called directly."
         self.not_exercised[text] = None
 
     def _in_engine(self, function: Callable[[], Any]) -> BaseException | None:
