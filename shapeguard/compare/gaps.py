@@ -36,6 +36,11 @@ def _measurement_gaps(measured: MeasurementPairs) -> Iterator[Gap]:
     if measured.runs:
         before, after = (run.vacuous or {} for run in measured.runs)
         yield from (Gap(name, after[name]) for name in after if name in before)
+    if not any(map(measured.fails_on_one_side, measured.of("values"))):
+        for pair in measured.of("values"):
+            is_unable = [reason.why for reason in pair.not_run] == ["unable"] and pair.either.subject != ENGINE
+            if is_unable and not measured.is_stopped_on_both_sides(pair.either.batch):
+                yield Gap(pair.either.layer, f"{measured.note(pair.either.batch)}: {pair.not_run[0]}", one_sided=True)
     moved = [side.values.scale for pair in measured.of("update") for side in pair if side and side.values]
     if moved and not any(moved):
         yield Gap(measured.step, "the update is 0, which proves nothing; --step or --epoch may give a learning rate")
@@ -63,7 +68,6 @@ def left_out_batches(before: Snapshot, after: Snapshot) -> list[str]:
             continue
         if item.subject != ENGINE and item.batch and (item.kind == "values" or not item.batch.startswith(MAIN_BATCH)):
             where = "the backward pass" if item.kind == "gradient" else item.layer
-            found.setdefault(
-                item.batch, f"The {item.batch} batch was left out, as {where} rejects it: {serious[0].detail}"
-            )
+            what = f"{item.batch} {'pass' if item.batch.endswith('draws') else 'batch'}"
+            found.setdefault(item.batch, f"The {what} was left out, as {where} rejects it: {serious[0].detail}")
     return list(found.values())

@@ -61,6 +61,9 @@ class MeasurementPairs:
                 return not (other.fails or _is_unable(other)) if other else side.batch not in stopped
         return False
 
+    def is_stopped_on_both_sides(self, batch: str) -> bool:
+        return all(batch in side for side in self._stopped)
+
     def note(self, batch: str) -> str | None:
         """Say which batch a change shows on, unless that is the main one."""
         if batch in ("", MAIN_BATCH):

@@ -14,11 +14,9 @@ from shapeguard.compare.measurements import Sides
 from shapeguard.core.change import Change, RunState
 from shapeguard.core.graph import reached_from
 from shapeguard.core.kinds import Tolerance
-from shapeguard.probe.protocol.snapshot import ENGINE, MAIN_BATCH, MeasurementKind
+from shapeguard.probe.protocol.snapshot import CHANCES, ENGINE, MAIN_BATCH, Measurement, MeasurementKind
 
 _SETTINGS = "scale", "as_error", "use_normalized_loss"
-# An update in float32 is the difference of two rounded variables.
-_UPDATE_ROUNDING = 3e-8
 # Where all is dropped, a norm may be left with nothing but rounding.
 _DRAWN_ROUNDING = 1e-4
 
@@ -46,10 +44,12 @@ class _Finder:
         self._upstream = self._downstream_of(self._forward)
 
     def find(self) -> list[Change]:
-        losses = _first_of_each(self._losses())
+        draws = list(self._draws())
+        losses = _first_of_each(self._losses(draws[0].origin if draws else None))
         sources = {item.either.layer for item in self._measured.of("loss")}
-        origins = [*(change.origin for change in losses), *map(self._upstream.get, sorted(sources))]
-        rest = *self._failures(), *self._state(), *self._draws(), *self._initial(), *self._updates(), *self._saved()
+        with_gradients = (change for change in losses if not _has_other_draws(change.new.measurement))
+        origins = [*(change.origin for change in with_gradients), *map(self._upstream.get, sorted(sources))]
+        rest = *self._failures(), *self._state(), *draws, *self._initial(), *self._updates(), *self._saved()
         gradients = gradient_changes(self._pair, self._altered, next(filter(None, origins), None), self._tolerance)
         return [*losses, *_first_of_each(rest), *([] if self._incomparable else gradients)]
 
@@ -87,14 +87,14 @@ class _Finder:
                 change = self._pair.measured_change(sides, self._upstream.get(item.layer))
                 yield replace(change, old=old, new=new, note="in the engine" if item.subject == ENGINE else change.note)
 
-    def _losses(self) -> Iterator[Change]:
+    def _losses(self, origin_of_draws: str | None) -> Iterator[Change]:
         origin = None
         fails_to_build = any(sides.not_run and not sides.either.batch for sides in self._measured.of("loss"))
         for sides in sorted(self._comparable("loss"), key=lambda sides: sides.either.layer == self._measured.step):
             item, (old, new) = sides.either, _numbers(sides)
             if sides.not_run or (not all(sides) and (item.batch != MAIN_BATCH or fails_to_build)):
                 continue
-            rtol, atol = self._limit(sides), self._tolerance.atol
+            rtol, atol = self._limit(sides), 0 if item.subject == "constraints" else self._tolerance.atol
             differing = [
                 key
                 for key in {**old, **new}
@@ -104,6 +104,7 @@ class _Finder:
                 change = self._pair.measured_change(sides, None, settings)
             elif differing:
                 explained = origin if item.layer == self._measured.step else None
+                explained = explained or (origin_of_draws if _has_other_draws(item) else None)
                 change = self._pair.measured_change(sides, explained or self._upstream.get(item.layer), differing)
             else:
                 continue
@@ -122,10 +123,14 @@ class _Finder:
         found: dict[str, Change] = {}
         for sides in self._comparable("random"):
             layer, (old, new) = sides.either.layer, _numbers(sides)
+            chances = [side.get(CHANCES) for side in (old, new)]
+            old, new = ({key: side[key] for key in side if key != CHANCES} for side in (old, new))
             is_resized = old.get("drawn") != new.get("drawn")
             # Not every way to make a choice is recognised. One that only one side has is judged by its outcomes.
             if is_resized or not (old.items() <= new.items() or new.items() <= old.items()):
                 found[layer] = self._pair.measured_change(sides, self._forward.get(layer) if is_resized else None)
+            elif None not in chances and not within.numbers_agree(chances[0], chances[1], self._limit(sides)):
+                found[layer] = self._pair.measured_change(sides, self._upstream.get(layer), [CHANCES])
         yield from found.values()
         yield from self._rare_outcomes(found)
 
@@ -150,7 +155,10 @@ class _Finder:
             if not old or not new or new.subject in self._altered:
                 continue
             if old.distribution and new.distribution:
-                differs = not within.distributions_agree(old.distribution, new.distribution)
+                is_fixed_alike = bool(old.values) == bool(new.values) and not self._values_differ(
+                    sides, self._tolerance.rtol, 0
+                )
+                differs = not (is_fixed_alike and within.distributions_agree(old.distribution, new.distribution))
             else:
                 differs = not (old.values and new.values) or self._values_differ(sides, self._tolerance.rtol, 0)
             if differs:
@@ -164,7 +172,7 @@ class _Finder:
         for sides in filter(all, updates):
             old, new = _numbers(sides)
             options = [key for key in new if key in old and not within.numbers_agree(old[key], new[key], 1e-6)]
-            if options or (same_variables and self._values_differ(sides, self._tolerance.rtol, _UPDATE_ROUNDING)):
+            if options or (same_variables and self._values_differ(sides, self._tolerance.rtol, 0)):
                 found.append(self._pair.measured_change(sides, None, options))
         layers, step = {change.layer for change in found}, self._measured.step
         if len(layers) > 1 and layers >= {sides.either.layer for sides in updates if sides.either.subject}:
@@ -178,6 +186,10 @@ class _Finder:
             if sides.old != sides.new and sides.either.subject not in self._altered:
                 is_needed = not sides.new.not_run if sides.new else bool(sides.old and sides.old.not_run)
                 yield replace(self._pair.measured_change(sides, None), breaks_checkpoints=is_needed)
+
+
+def _has_other_draws(item: Measurement | None) -> bool:
+    return item is not None and item.batch.endswith("draws")
 
 
 def _numbers(sides: Sides) -> list[dict[str, float | None]]:

@@ -80,12 +80,16 @@ class Measured(NamedTuple):
             shown = ((key, item.numbers[key]) for key in self.shown_numbers or item.numbers if key in item.numbers)
             numbers = [(key, "not finite" if number is None else f"{number:.7g}") for key, number in shown]
             text = ", ".join(
-                f"{number} {key}" if item.kind == "random" else f"{key} {number}" for key, number in numbers
+                f"{number} {'numbers ' * (key == 'drawn')}{key}" if item.kind == "random" else f"{key} {number}"
+                for key, number in numbers
             )
+        elif item.distribution:
+            fixed = f", and a fixed part with fingerprint {item.values.sums[0]:.4g}" if item.values else ""
+            text = f"{item.distribution}{fixed}"
+        elif item.values and item.kind in ("state", "update"):
+            text = f"moves by {Numbers(item.values, self.shown_sum)}"
         else:
-            text = str(
-                Numbers(item.values, self.shown_sum) if item.values else item.distribution or item.not_run or "saved"
-            )
+            text = str(Numbers(item.values, self.shown_sum) if item.values else item.not_run or "saved")
         return f"{self.subject}: {text}" if self.subject else text
 
 

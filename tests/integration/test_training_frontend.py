@@ -117,6 +117,22 @@ CHANGES = {
         model("return x.masked_fill(self.drop(torch.ones_like(x)) == 0, new)", "self.drop = nn.Dropout(0.1)"),
         {("block", "random")},
     ),
+    "rare_crash": (model("return x.typo if random.random() < 0.1 and new else x"), {("block", "values")}),
+    "rare_loss": (loss("scale=1 + new * (random.random() < 0.2)"), {("loss:l2", "loss")}),
+    "temperature": (model("return x + torch.multinomial((x[0, 0] * (1 + new)).softmax(0), 1)"), {("block", "random")}),
+    "other_gate": (model(make="self.inner.bias.data[2 * new : 2 * new + 2] = 1"), {("block.inner", "init")}),
+    "clipping_at_a_tiny_rate": (
+        trained("{'class': 'adam'}", "learning_rate = 1e-9; gradient_clip_global_norm = 5.0 * new"),
+        {("train_step", "update")},
+    ),
+    "switch_of_the_optimizer": (
+        trained("{'class': 'radam', 'decoupled_weight_decay': bool(new)}"),
+        {("train_step", "update")},
+    ),
+    "peak_of_the_schedule": (
+        trained("{'class': 'sgd'}", "num_epochs = 3; learning_rates = [1e-4, 1e-3 * (1 + new), 1e-5]"),
+        {("train_step", "update")},
+    ),
     "largest_width": (model("return x * torch.randint(2, 8 + new, ())"), {("block", "random")}),
     "decay": (trained("{'class': 'adamw', 'weight_decay': 1e-6 * (1 + new)}"), {("train_step", "update")}),
     "clipping": (trained("{'class': 'adam'}", "gradient_clip_global_norm = 5.0 + new"), {("train_step", "update")}),
@@ -160,6 +176,7 @@ REFACTORS = {
     "random_buffer": model(
         "return x @ self.table", "torch.rand(new); self.register_buffer('table', torch.randn(8, 8))"
     ),
+    "optimizer_with_copies": trained("{'class': 'adagrad'}"),
     "recomputed": model(
         "from torch.utils.checkpoint import checkpoint; run = lambda x: F.dropout(x.tanh(), 0.1); "
         "return checkpoint(run, x, use_reentrant=False) if new else run(x)"

@@ -85,6 +85,16 @@ CHANGES = {
         net(more="nadam = True\nlearning_rate = 0.01\ngradient_clip = 1.0 + new"),
         {("(step)", "update")},
     ),
+    "rare_crash": (
+        evaluated(
+            "tf.cond(tf.random.uniform([]) < 0.1, lambda: tf.gather(x, tf.range(tf.shape(x)[0]) + 9 * new), lambda: x)"
+        ),
+        {("block", "values")},
+    ),
+    "optimizer_at_a_tiny_rate": (
+        net(more='optimizer = {"class": ("adam", "nadam")[new]}\nlearning_rate = 1e-8'),
+        {("(step)", "update")},
+    ),
     "clipping": (net(more="gradient_clip_global_norm = 5.0 + new\nlearning_rate = 0.01"), {("(step)", "update")}),
     "own_rate": (net(f'{LINEAR}, "updater_opts": {{"gradient_clip": 1.0 + new}}'), {("block", "update")}),
     "saved_slots": (

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from ..protocol.snapshot import MAIN_BATCH, Measurement
+from ..protocol.snapshot import CHANCES, MAIN_BATCH, Measurement
 from .batches import SEQUENCES
+from .fingerprint import single_numbers
 
 GRID = (numpy.arange(10_000) + 0.5) / 10_000
 """Evenly spaced quantiles. Doing to them what the model does to a draw gives the distribution of the result."""
@@ -61,14 +62,19 @@ class Tally:
 
     def __init__(self) -> None:
         self._counts: dict[str, Counter[str]] = {}
+        self._chances: dict[str, float] = {}
         self._has_branches = False
 
     def add_draw(self, layer: str, numbers: int) -> None:
         self._counts.setdefault(layer, Counter())["drawn"] += numbers
 
     def add_choice(self, layer: str, numbers: int, rate: float, is_branch: bool) -> None:
-        self._counts.setdefault(layer, Counter())[f"at a rate of {rate:.3g}"] += numbers
+        self._counts.setdefault(layer, Counter())[f"of them decide an event with a chance of {rate:.3g}"] += numbers
         self._has_branches |= is_branch
+
+    def add_chances(self, layer: str, total: float) -> None:
+        """Note draws from given probabilities, by the sum of the probabilities of their likeliest outcomes."""
+        self._chances[layer] = self._chances.get(layer, 0) + total
 
     def variants(self) -> tuple[Variant, ...]:
         """Return the further passes that can show something. Masks alone, as those of dropout, need only one."""
@@ -77,8 +83,11 @@ class Tally:
         return () if not counts else (HIGH,) if are_all_choices and not self._has_branches else (LOW, HIGH)
 
     def measurements(self) -> list[Measurement]:
-        return [
-            Measurement(layer, "random", batch=MAIN_BATCH, numbers=dict(sorted(counts.items(), reverse=True)))
-            for layer, counts in self._counts.items()
-            if counts["drawn"]
-        ]
+        found = []
+        for layer, counts in self._counts.items():
+            chances = {CHANCES: self._chances[layer]} if layer in self._chances else {}
+            if counts["drawn"]:
+                found.append(
+                    Measurement(layer, "random", batch=MAIN_BATCH, numbers=single_numbers({**counts, **chances}))
+                )
+        return found

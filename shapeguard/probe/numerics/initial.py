@@ -6,7 +6,7 @@ from typing import Any, Iterable, Literal, NamedTuple
 
 import numpy
 
-from ..protocol.snapshot import Distribution, Measurement
+from ..protocol.snapshot import Distribution, Measurement, Values
 from . import fingerprint
 
 _SPREADS = {"uniform": 0.866, "normal": 0.798, "truncated normal": 0.822}
@@ -69,7 +69,23 @@ def measure(layer: str, name: str, array: Any, draws: Iterable[Draw] | None) -> 
     spread = round(float(numpy.abs(some - sample.mean).mean()) / (sample.deviation or 1), 3)
     extremes = tuple(round(end, 4) for end in sample.extremes)
     found = Distribution("sample", *_rounded(sample.mean, sample.deviation), spread, sample.size, extremes)
-    return Measurement(layer, "init", name, distribution=found)
+    return Measurement(layer, "init", name, values=_fixed_part(array.reshape(-1)), distribution=found)
+
+
+def _fixed_part(flat: Any) -> Values | None:
+    """Return the fingerprint of the runs of equal numbers, such as a forget gate's bias or a padding row of zeros."""
+    # Numbers that were drawn in half precision repeat by chance.
+    if (
+        flat.dtype.kind != "f"
+        or flat.itemsize < 4
+        or not (flat[:: flat.size // 1000 + 1].astype(numpy.float32).view(numpy.uint32) % 8192).any()
+    ):
+        return None
+    repeats = flat[1:] == flat[:-1]
+    repeats = repeats[1:] & repeats[:-1] if flat.size > 1000 else repeats
+    if not repeats.any():
+        return None
+    return fingerprint.of_variable(numpy.where(repeats, numpy.abs(flat[: len(repeats)]) + 1, 0))
 
 
 def _rounded(mean: float, deviation: float) -> tuple[float, float]:

@@ -12,6 +12,8 @@ FINGERPRINT_SUMS = 8
 MEASUREMENT_SUMS = 4
 MAIN_BATCH = "main"
 """The batch whose fingerprints the layers hold."""
+CHANCES = "in all as the chances of the likeliest outcomes"
+"""The name of the number that describes draws whose probabilities are a tensor."""
 ENGINE = "the engine"
 """The subject of the measurement which says that the revision's engine cannot run the step."""
 

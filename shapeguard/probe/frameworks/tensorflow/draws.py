@@ -33,6 +33,8 @@ class Draw(NamedTuple):
     """The tensor that says how many numbers it draws."""
     choice: Choice | None
     is_branch: bool
+    chances: Any
+    """For a draw from given probabilities, the tensor that `Tally.add_chances` takes. Else None."""
 
 
 class Draws:
@@ -61,7 +63,9 @@ class Draws:
         with graph.inside(op._control_flow_context):
             quantile = tf.gather(tf.constant(quantiles, tf.float64), self.variant)
             self.replaced[id(drawn)] = self._fixed(op, tf.zeros_like(drawn), quantile)
-            self.found.append(Draw(op, tf.size(drawn), choice, is_branch))
+            is_weighted = kind_of(op) == "Multinomial"
+            chances = tf.reduce_sum(tf.reduce_max(tf.nn.softmax(op.inputs[0]), 1)) if is_weighted else None
+            self.found.append(Draw(op, tf.size(drawn), choice, is_branch, chances))
         for reader in consumers:
             graph.rewire(reader, drawn, self.replaced[id(drawn)])
 

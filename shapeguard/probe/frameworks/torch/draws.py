@@ -106,11 +106,14 @@ class Draws:
         result.copy_(torch.as_tensor(self._fixed(name, given, result)))
         draw.is_integer = name in _INTEGER
         parameters = (given.get(key) for key in ("p", "self")) if name == "bernoulli" else ()
-        rates = next((item for item in parameters if item is not None and item is not result), 0.5)
+        rates: Any = next((item for item in parameters if item is not None and item is not result), 0.5)
         if name in _UNIFORM | _INTEGER:
             self._settle(draw, _at(name, given, torch.from_numpy(GRID)), result)
         elif name == "bernoulli" and len(distinct := torch.as_tensor(rates).unique()) == 1:
             self._settle(draw, torch.from_numpy(1 - GRID) < float(distinct), result)
+        elif name in ("bernoulli", "multinomial") and draw.layer:
+            weights = (torch.stack([rates, 1 - rates], -1) if name == "bernoulli" else given["self"]).detach().double()
+            self.tally.add_chances(draw.layer, float((weights.amax(-1) / weights.sum(-1)).sum()))
 
     def _fixed(self, name: str, given: dict[str, Any], result: Any) -> Any:
         if name in _NORMAL:

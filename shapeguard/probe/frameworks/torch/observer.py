@@ -80,7 +80,7 @@ def _raise_as_ours_or_the_configs(
     reset_generators()
     step.make_model()
     passes = Passes(step, model)
-    if all(passes.runs_unobserved(batch, train_flag) for batch, train_flag in so_far):
+    if all(passes.runs_unobserved(Pass(batch), train_flag) for batch, train_flag in so_far):
         reason = f"the model fails only while shapeguard seeds and observes it: {failure.summary(failed.error)}"
         raise failure.ProbeError(reason) from failed.error
     raise failed

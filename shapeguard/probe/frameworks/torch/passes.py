@@ -13,9 +13,12 @@ import torch
 from ... import failure
 from ...numerics import seeded
 from ...numerics.batches import Batch
+from ...numerics.draws import USUAL
 from ...numerics.passes import Pass
 from ...protocol.snapshot import Layer, Measurement
 from .calls import LayerNames, Recorder, arguments_of
+from .draws import Draws
+from .flow import Flow
 from .model import ROOT, Model
 from .update import Optimizer
 
@@ -89,13 +92,16 @@ class Passes:
         recorder.read_lengths()
         return observed
 
-    def runs_unobserved(self, batch: Batch, train_flag: bool, backward: bool = False) -> bool:
+    def runs_unobserved(self, item: Pass, train_flag: bool) -> bool:
+        """Return whether the pass runs when nothing is recorded. Its draws are real, unless it is one of rare draws."""
         reset_generators()
+        draws, is_rare = Draws(item.draws), item.draws is not USUAL
         try:
-            measurements = self.step.run(batch, train_flag, backward, unobserved)
+            with Flow(draws) if is_rare else nullcontext(), draws.in_python() if is_rare else nullcontext():
+                measurements = self.step.run(item.batch, train_flag, item.backward, unobserved)
         except failure.ConfigFailure:
             return False
-        return not any(item.fails and item.kind == "gradient" for item in measurements)
+        return not any(each.fails and each.kind == "gradient" for each in measurements)
 
     def _layer_of(self, frame: FrameType) -> str | None:
         path = self.model.paths.get(id(arguments_of(frame)[0][0]))

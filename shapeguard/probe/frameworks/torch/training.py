@@ -71,12 +71,10 @@ class Training:
             self._model.seed(positive=True)
         observed = self._passes.record(item, self._step.trains, values=True, layers=self._layers)
         self.finish_pass(item, observed, self._step.trains)
-        if item.draws is USUAL:
-            found = [each for each in observed.measurements if each.subject != ENGINE]
-            found += layers.further_values(self._layers, observed.recorder)
-            found += layers.backward(self._layers, observed.recorder, item.name)
-        else:
-            found = [replace(each, kind="random") for each in layers.further_values(self._layers, observed.recorder)]
+        values = layers.further_values(self._layers, observed.recorder)
+        found = [each for each in observed.measurements if each.subject != ENGINE]
+        found += values if item.draws is USUAL else [replace(each, kind="random") for each in values]
+        found += layers.backward(self._layers, observed.recorder, item.name)
         if failed := observed.failed:
             name = failed.layer if any(layer.name == failed.layer for layer in self._layers) else None
             reason = self._reason(item, failure.summary(failed.error), backward=False)
@@ -90,7 +88,7 @@ class Training:
 
     def _reason(self, item: Pass, error: str, backward: bool) -> NotRun:
         """Say why a pass failed. It is the model's doing only if it fails unobserved too."""
-        is_ours = self._passes.runs_unobserved(item.batch, self._step.trains, backward)
+        is_ours = self._passes.runs_unobserved(item._replace(backward=backward), self._step.trains)
         self._model.restore()
         self._model.take_gradients()
         return (
@@ -113,9 +111,11 @@ class Training:
         return [_gradient(name, gradient) for name, gradient in gradients.items()]
 
     def _updates(self, owners: dict[str, str], with_gradient: set[str]) -> list[Measurement]:
+        variables = {item.name: item.raw for _, _, item in self._model.variables if item.name in with_gradient}
+        update.shrink(variables.values())
         try:
-            optimizer = self._step.make_optimizer() if with_gradient else None
-            return update.measure(optimizer, self._model, owners, with_gradient, self._step.name) if optimizer else []
+            optimizer = self._step.make_optimizer() if variables else None
+            return update.measure(optimizer, variables, owners, self._step.name) if optimizer else []
         except failure.ConfigFailure as failed:
             return [Measurement(self._step.name, "update", not_run=NotRun("fails", failure.summary(failed.error)))]
 

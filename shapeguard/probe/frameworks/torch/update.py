@@ -7,7 +7,7 @@ float64, in which a small learning rate still moves them. The model is useless a
 
 from __future__ import annotations
 
-from typing import Any, Callable, Collection, Mapping, NamedTuple
+from typing import Any, Callable, Iterable, Mapping, NamedTuple
 
 import torch
 
@@ -16,30 +16,29 @@ from ...numerics import fingerprint, seeded
 from ...protocol.snapshot import Measurement
 from .draws import Draws
 from .flow import Flow
-from .model import Model
 from .tensors import array_of
 
 _CORNER = 8
+# These options choose among ways to compute the same update.
+_IMPLEMENTATIONS = "foreach", "fused", "capturable", "differentiable"
 
 
 class Optimizer(NamedTuple):
     optimizer: Any
     update: Callable[[], None]
     """Does all that the engine does between the backward pass and the next batch."""
-    settings: dict[str, float]
+    settings: dict[str, float | None]
     """What else decides the update."""
 
 
-def measure(
-    made: Optimizer, model: Model, owners: Mapping[str, str], with_gradient: Collection[str], step: str
-) -> list[Measurement]:
+def shrink(variables: Iterable[Any]) -> None:
+    """Cut the variables down. Do this before the optimizer is made, which may keep copies of them."""
+    for raw in variables:
+        raw.data = raw.data[(slice(_CORNER),) * raw.dim()].to(torch.promote_types(raw.dtype, torch.float64), copy=True)
+
+
+def measure(made: Optimizer, variables: Mapping[str, Any], owners: Mapping[str, str], step: str) -> list[Measurement]:
     groups = {id(raw): group for group in made.optimizer.param_groups for raw in group["params"]}
-    variables = {item.name: item.raw for _, _, item in model.variables if item.name in with_gradient}
-    for raw in variables.values():
-        if not made.optimizer.state.get(raw):
-            raw.data = raw.data[(slice(_CORNER),) * raw.dim()].to(
-                torch.promote_types(raw.dtype, torch.float64), copy=True
-            )
     before = {name: raw.detach().clone() for name, raw in variables.items()}
     gradients = {name: seeded.gradients(raw.shape) for name, raw in variables.items()}
     numbers: dict[str, dict[str, float]] = {name: _options(groups.get(id(raw), {})) for name, raw in variables.items()}
@@ -48,7 +47,7 @@ def measure(
             raw.grad = torch.tensor(gradients[name][turn], dtype=raw.dtype)
         with failure.config_code(), Flow(Draws()):
             made.update()
-    found = [Measurement(step, "update", numbers=fingerprint.single_numbers(made.settings))] if made.settings else []
+    found = [Measurement(step, "update", numbers=made.settings)]
     for name, raw in variables.items():
         moved = fingerprint.of_variable(array_of(raw - before[name]))
         options = fingerprint.single_numbers(numbers[name]) or None
@@ -57,9 +56,11 @@ def measure(
 
 
 def _options(group: Mapping[str, Any]) -> dict[str, float]:
-    """Return the numbers among a parameter group's options. A pair such as `betas` gives two."""
+    """Return the numbers and switches among a parameter group's options. A pair such as `betas` gives two."""
     items = [(key, value) for key, value in group.items() if not isinstance(value, (tuple, list))]
     items += [
         (f"{key}[{i}]", item) for key in group if isinstance(group[key], tuple) for i, item in enumerate(group[key])
     ]
-    return {key: value for key, value in sorted(items) if type(value) in (int, float)}
+    return {
+        key: value for key, value in sorted(items) if type(value) in (int, float, bool) and key not in _IMPLEMENTATIONS
+    }

@@ -24,7 +24,7 @@ from ...frameworks.torch.update import Optimizer
 from ...numerics.batches import Batch
 from ...protocol.messages import Job
 from ...protocol.snapshot import ENGINE, Measurement, NotRun
-from ..returnn import eras, omissions
+from ..returnn import eras, updates
 from ..returnn.config import LoadedConfig
 from . import inputs
 from .step import DirectStep
@@ -118,17 +118,19 @@ class EngineStep(DirectStep):
         if self._refusal:
             raise failure.ConfigFailure(failure.ProbeError("RETURNN's engine cannot run the step"), None)
         if self._config.typed_value("dynamic_learning_rate"):
-            self.not_exercised[omissions.other_steps(self._step)] = None
+            self._note_read("step")
         engine, updater = self._engine, self._engine._updater
         vars(updater).pop("step", None)
         with failure.config_code():
             updater.create_optimizer()
             engine.global_train_step = self._step
             engine.init_train_epoch()
+            batches = self._config.opt_typed_value("accum_grad_multiple_step") or 1
+            if callable(batches):
+                batches = batches(epoch=self._epoch, epoch_continuous=self._epoch, global_train_step=self._step)
+            settings = updates.settings(self._config, batches)
         optimizer, update = updater.get_optimizer(), getattr(updater, "step", None)
         options = eras.accepted(update, grad_scaler=None) if update else {}
-        batches = self._config.opt_typed_value("accum_grad_multiple_step") or 1
-        settings = {} if callable(batches) else {"batches for one update": float(batches)}
         return Optimizer(optimizer, lambda: (update or optimizer.step)(**options), settings)
 
     def _refuse(self, reason: NotRun) -> None:

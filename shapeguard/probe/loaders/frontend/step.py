@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any, Sequence
+from typing import Any, ContextManager, Sequence
 
 import returnn.frontend as rf
 import torch
@@ -46,6 +46,9 @@ class DirectStep:
         return self._get_model(device="cpu")
 
     def _get_model(self, **options: Any) -> Any:
+        for name in ("step", "epoch"):
+            if omissions.reads_argument(self._config.typed_value("get_model"), name):
+                self._note_read(name)
         with failure.config_code():
             self._model = self._call("get_model", **{**options, "epoch": self._epoch, "step": self._step})
             if not isinstance(self._model, (torch.nn.Module, rf.Module)):
@@ -95,14 +98,11 @@ class DirectStep:
 
     def _call_step(self, watch: Watch, batch: Batch, train_flag: bool, **arguments: Any) -> None:
         def step() -> Tensors:
-            with omissions.noting_reads(type(rf.get_run_ctx()), "step", note_step):
+            with self._noting_reads("step"), self._noting_reads("epoch"):
                 self._call(self.name, **arguments)
             context = rf.get_run_ctx()
             outputs = {f"output:{name}": item for name, item in context.outputs.data.items()}
             return {**outputs, **{f"loss:{name}": item.loss for name, item in context.losses.items()}}
-
-        def note_step() -> None:
-            self.not_exercised[omissions.other_steps(self._step)] = None
 
         given = arguments["extern_data"].data
         tensors = {
@@ -111,6 +111,12 @@ class DirectStep:
         # The autograd graph of the long batch would take much memory, and is not needed.
         with torch.set_grad_enabled(train_flag and batch.name != "long"):
             watch(tensors, step)
+
+    def _note_read(self, name: str) -> None:
+        self.not_exercised[omissions.other_steps(self._step) if name == "step" else omissions.OTHER_EPOCHS] = None
+
+    def _noting_reads(self, name: str) -> ContextManager[None]:
+        return omissions.noting_reads(type(rf.get_run_ctx()), name, lambda: self._note_read(name))
 
     def _call(self, name: str, **arguments: Any) -> Any:
         """Call a function of the config. Unlike the engine, do not insist that it takes further keywords."""

@@ -96,6 +96,8 @@ class Training:
         found = (
             [omissions.other_steps(self._step)] if has_schedule or any(item.op in steps for _, item in tensors) else []
         )
+        if any(map(self._loaded.config.has, ("pretrain", "get_network"))):
+            found.append(omissions.OTHER_EPOCHS)
         has_no_loss = self._trains and self._objective.total is None and not self._objective.failures
         return [*found, omissions.NO_LOSS] if has_no_loss else found
 
@@ -106,7 +108,7 @@ class Training:
             self._run.want(keys[-1], [tf.reduce_sum(tf.cast(item, tf.float64)) for item in numbers.values()])
         for index, (_, draw) in enumerate(self._draws):
             keys.append(("draw", index))
-            self._run.want(keys[-1], [draw.count])
+            self._run.want(keys[-1], [draw.count] if draw.chances is None else [draw.count, draw.chances])
         # The engine runs these with each step. They update running statistics.
         for index, op in enumerate(tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.UPDATE_OPS)):
             with graph.inside(getattr(op, "op", op)._control_flow_context), tf.control_dependencies([op]):
@@ -147,9 +149,8 @@ class Training:
             self._run.variables.load(self._run.session)
         found = self._values.further(results, len(item.batch.frames))
         if item.draws is not USUAL:
-            found = [replace(each, kind="random") for each in found if each.values]
-        else:
-            found += [*self._read_losses(results), *self._read_gradients(results, thins=True)]
+            found = [replace(each, kind="random") if each.values else each for each in found]
+        found += [*self._read_losses(results), *self._read_gradients(results, thins=True)]
         return [replace(each, batch=item.name) for each in found]
 
     def _read_main(self, results: Results, batch: str) -> list[Measurement]:
@@ -196,13 +197,15 @@ class Training:
     def _tally(self, results: Results) -> Tally:
         tally = Tally()
         for index, (layer, draw) in enumerate(self._draws):
-            counts = results["draw", index]
-            count = int(numpy.sum(counts)) if isinstance(counts, list) else 0
+            steps = results["draw", index]
+            count, *chances = numpy.sum(steps, 0, numpy.float64) if isinstance(steps, list) else [0]
+            for total in chances:
+                tally.add_chances(layer, float(total))
             # Dropout at a rate of 0 may as well draw nothing.
             if count and (not draw.choice or draw.choice.rate):
-                tally.add_draw(layer, count)
+                tally.add_draw(layer, int(count))
                 if draw.choice:
-                    tally.add_choice(layer, count, draw.choice.rate, draw.is_branch)
+                    tally.add_choice(layer, int(count), draw.choice.rate, draw.is_branch)
         return tally
 
     def _updates(self, given: dict[Any, Any]) -> list[Measurement]:

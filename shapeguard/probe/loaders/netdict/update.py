@@ -11,7 +11,11 @@ from ... import failure
 from ...frameworks.tensorflow.run import Run
 from ...numerics import fingerprint
 from ...protocol.snapshot import Layer, Measurement, NotRun
+from ..returnn import updates
 from .objective import STEP, Objective
+
+# At a smaller learning rate, as at the end of a schedule, the update would drown in the variables' rounding.
+_LEAST_RATE = 1e-3
 
 
 class Update:
@@ -23,6 +27,7 @@ class Update:
         self._corners = {name: item for name, item in objective.updated.items() if name in owners}
         slots = {item.ref() for item in updater.optimizer_vars}
         self._initializers = [item.initializer for item in objective.own_variables if item.ref() not in slots]
+        self._effective_rate = tf.convert_to_tensor(updater.learning_rate)
         self._rate = tf.compat.v1.placeholder(tf.float32, [])
         self._set_rate = tf.compat.v1.assign(updater.learning_rate_var, self._rate)
 
@@ -37,21 +42,24 @@ class Update:
             control = load_learning_rate_control_from_config(config)
             rate = control.get_learning_rate_for_epoch(epoch or config.int("num_epochs", 0) or 1)
             batches = max(config.int("accum_grad_multiple_step", 1) or 1, 1)
-            session.run(self._set_rate, {self._rate: rate})
+            session.run(self._set_rate, {self._rate: max(rate, _LEAST_RATE)})
             session.run(self._updater.optimizer_init_vars_op)
             for turn, gradient in enumerate(self._backward.feeds()):
                 # Of the batches that are accumulated for one update, the first and the last are run.
                 for offset in sorted({0, batches - 1}):
                     run.variables.set_step(session, (step // batches + turn) * batches + offset)
                     session.run(self._updater.get_optim_op(), {**given, **gradient})
-        settings = fingerprint.single_numbers({"learning rate": rate, "batches for one update": batches})
-        return [
-            Measurement(STEP, "update", numbers=settings),
-            *(
-                Measurement(self._owners[name], "update", name, values=fingerprint.of_variable(after - before[name]))
-                for name, after in session.run(self._corners).items()
-            ),
-        ]
+            effective = float(numpy.max(session.run(self._effective_rate, given)))
+            settings = {**fingerprint.single_numbers({"learning rate": rate}), **updates.settings(config, batches)}
+        if effective < _LEAST_RATE / 1000:
+            reason = NotRun("unable", f"its learning rate at step {step} is too small to show; --step N tries another")
+            return [Measurement(STEP, "update", not_run=reason)]
+        moved = {name: after - before[name] for name, after in session.run(self._corners).items()}
+        found = (
+            Measurement(self._owners[name], "update", name, values=fingerprint.of_variable(moved[name]))
+            for name in moved
+        )
+        return [Measurement(STEP, "update", numbers=settings), *found]
 
 
 def saved_otherwise(network: Any, layers: Sequence[Layer]) -> Iterator[Measurement]:
