@@ -62,6 +62,7 @@ CTC = (
     "blank=4 * new, zero_infinity=True), 'ctc')"
 )
 RESCALED_GRADIENT = "x = self.inner(x); return x.detach() + (x - x.detach()) * (1 + new / 20)"
+WARM_UP = "def dynamic_learning_rate(global_train_step, **_): return min(global_train_step / (2000 + 500 * new), 1)"
 CHANGES = {
     "scale": (loss("scale=0.3 + new"), {("loss:l2", "loss")}),
     "as_error": (
@@ -133,6 +134,8 @@ CHANGES = {
         trained("{'class': 'sgd'}", "num_epochs = 3; learning_rates = [1e-4, 1e-3 * (1 + new), 1e-5]"),
         {("train_step", "update")},
     ),
+    "padding_row": (model("return x", "self.table = nn.Embedding(500, 8, 0 if new else None)"), {("block", "init")}),
+    "warm_up": (trained("{'class': 'sgd'}", WARM_UP), {("train_step", "update")}),
     "largest_width": (model("return x * torch.randint(2, 8 + new, ())"), {("block", "random")}),
     "decay": (trained("{'class': 'adamw', 'weight_decay': 1e-6 * (1 + new)}"), {("train_step", "update")}),
     "clipping": (trained("{'class': 'adam'}", "gradient_clip_global_norm = 5.0 + new"), {("train_step", "update")}),

@@ -26,6 +26,10 @@ PADDED = """
 padded = f"tf.pad(source(0), [[0, 0], [0, {new}], [0, 0]])"
 network["far"] = {"class": "eval", "from": "data", "eval": padded, "is_output_layer": True}
 """
+WARM_UP = """
+def dynamic_learning_rate(global_train_step, **_):
+    return tf.minimum(tf.cast(global_train_step, tf.float32) / (2000 + 500 * new), 1)
+"""
 LOOP = """"class": "rec", "unit": {
     "inner": {"class": "linear", "from": ["data:source", "prev:output"], "activation": "tanh", "n_out": 6},
     "output": {"class": "scaled_grad", "from": "inner", "scale": 1.0 + new},
@@ -95,6 +99,7 @@ CHANGES = {
         net(more='optimizer = {"class": ("adam", "nadam")[new]}\nlearning_rate = 1e-8'),
         {("(step)", "update")},
     ),
+    "warm_up": (net(more=WARM_UP), {("(step)", "update")}),
     "clipping": (net(more="gradient_clip_global_norm = 5.0 + new\nlearning_rate = 0.01"), {("(step)", "update")}),
     "own_rate": (net(f'{LINEAR}, "updater_opts": {{"gradient_clip": 1.0 + new}}'), {("block", "update")}),
     "saved_slots": (

@@ -44,7 +44,7 @@ class Draw(NamedTuple):
     def moved_onto(self, sample: Sample) -> tuple[float, float] | None:
         """Return the true mean and deviation of a sample that is this draw, scaled and shifted. Else return None."""
         own = self.sample
-        if sample.size == own.size and (sample.low, sample.high) == (own.low, own.high):
+        if sample == own:
             return self.mean, self.deviation
         # Any two numbers can be moved onto any other two.
         if sample.size != own.size or own.size < 3 or not numpy.allclose(sample.extremes, own.extremes, atol=1e-4):
@@ -60,7 +60,8 @@ def measure(layer: str, name: str, array: Any, draws: Iterable[Draw] | None) -> 
     sample = Sample.of(array)
     if sample.size > 1 and sample.low == sample.high:
         return Measurement(layer, "init", name, values=fingerprint.of_variable(array))
-    for draw in draws:
+    fixed = _fixed_part(array.reshape(-1))
+    for draw in draws if fixed is None else ():
         if moments := draw.moved_onto(sample):
             mean, deviation = _rounded(*moments)
             exact = Distribution(draw.family, mean, deviation, _SPREADS[draw.family], sample.size)
@@ -69,7 +70,7 @@ def measure(layer: str, name: str, array: Any, draws: Iterable[Draw] | None) -> 
     spread = round(float(numpy.abs(some - sample.mean).mean()) / (sample.deviation or 1), 3)
     extremes = tuple(round(end, 4) for end in sample.extremes)
     found = Distribution("sample", *_rounded(sample.mean, sample.deviation), spread, sample.size, extremes)
-    return Measurement(layer, "init", name, values=_fixed_part(array.reshape(-1)), distribution=found)
+    return Measurement(layer, "init", name, values=fixed, distribution=found)
 
 
 def _fixed_part(flat: Any) -> Values | None:

@@ -121,14 +121,19 @@ class EngineStep(DirectStep):
             self._note_read("step")
         engine, updater = self._engine, self._engine._updater
         vars(updater).pop("step", None)
+
+        def start_epoch_at(step: int) -> float:
+            engine.global_train_step = step
+            engine.init_train_epoch()
+            return max(float(group["lr"]) for group in updater.get_optimizer().param_groups)
+
         with failure.config_code():
             updater.create_optimizer()
-            engine.global_train_step = self._step
-            engine.init_train_epoch()
             batches = self._config.opt_typed_value("accum_grad_multiple_step") or 1
             if callable(batches):
                 batches = batches(epoch=self._epoch, epoch_continuous=self._epoch, global_train_step=self._step)
-            settings = updates.settings(self._config, batches)
+            settings = updates.settings(self._config, batches, start_epoch_at)
+            start_epoch_at(self._step)
         optimizer, update = updater.get_optimizer(), getattr(updater, "step", None)
         options = eras.accepted(update, grad_scaler=None) if update else {}
         return Optimizer(optimizer, lambda: (update or optimizer.step)(**options), settings)

@@ -35,6 +35,11 @@ class Update:
         from returnn.learning_rate_control import load_learning_rate_control_from_config
 
         session = run.session
+
+        def rate_at(step: int) -> float:
+            run.variables.set_step(session, step)
+            return float(numpy.max(session.run(self._effective_rate, given)))
+
         session.run(self._initializers)
         before = {name: numpy.array(corner, numpy.float64) for name, corner in session.run(self._corners).items()}
         with failure.config_code():
@@ -49,8 +54,11 @@ class Update:
                 for offset in sorted({0, batches - 1}):
                     run.variables.set_step(session, (step // batches + turn) * batches + offset)
                     session.run(self._updater.get_optim_op(), {**given, **gradient})
-            effective = float(numpy.max(session.run(self._effective_rate, given)))
-            settings = {**fingerprint.single_numbers({"learning rate": rate}), **updates.settings(config, batches)}
+            effective = rate_at(step)
+            settings = {
+                **fingerprint.single_numbers({"learning rate": rate}),
+                **updates.settings(config, batches, rate_at),
+            }
         if effective < _LEAST_RATE / 1000:
             reason = NotRun("unable", f"its learning rate at step {step} is too small to show; --step N tries another")
             return [Measurement(STEP, "update", not_run=reason)]
