@@ -149,7 +149,8 @@ def by_config(cases):
 def compare_sides(shell, texts):
     """Write configs, and compare all with themselves under another value of `side`. Return the cases by name."""
     for name, text in texts.items():
-        (shell.cwd / f"{name}.config").write_text(text)
+        if not (path := shell.cwd / f"{name}.config").exists():
+            path.write_text(text)
     flags = ["--base", PINNED, "--rev", PINNED, "--base-set", "side=0", "--values", "--mode", "train"]
     result = shell.json("diff", ".", *flags).json
     cases = by_config(result["cases"])

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from filelock import FileLock
 from support import CONFIGS, PINNED, Shell, causes, compare_sides
 
 CONFIG = """#!returnn.py
@@ -199,9 +200,12 @@ OTHERS = {
 
 
 @pytest.fixture(scope="module")
-def compared(tmp_path_factory, shared):
+def compared(shared):
     texts = {**{name: text for name, (text, _) in CHANGES.items()}, **REFACTORS, **OTHERS}
-    return compare_sides(Shell(tmp_path_factory.mktemp("steps"), shared / "cache"), texts)
+    # The workers share the folder, and with it the cached builds.
+    (folder := shared / "frontend_steps").mkdir(exist_ok=True)
+    with FileLock(shared / "frontend_steps.lock"):
+        return compare_sides(Shell(folder, shared / "cache"), texts)
 
 
 @pytest.mark.parametrize("name", CHANGES)

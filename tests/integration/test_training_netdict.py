@@ -1,6 +1,7 @@
 """The training step of net dicts, with RETURNN's own losses and updater."""
 
 import pytest
+from filelock import FileLock
 from support import Shell, causes, compare_sides
 
 CONFIG = """#!rnn.py
@@ -30,6 +31,10 @@ WARM_UP = """
 def dynamic_learning_rate(global_train_step, **_):
     return tf.minimum(tf.cast(global_train_step, tf.float32) / (2000 + 500 * new), 1)
 """
+LAST_STOPPED = """
+function = "tf.stop_gradient" if new else "tf.identity"
+network["output"] = {"class": "eval", "from": "sum", "eval": f"{function}(source(0) ** 2)", "loss": "as_is"}
+"""
 LOOP = """"class": "rec", "unit": {
     "inner": {"class": "linear", "from": ["data:source", "prev:output"], "activation": "tanh", "n_out": 6},
     "output": {"class": "scaled_grad", "from": "inner", "scale": 1.0 + new},
@@ -55,6 +60,7 @@ CHANGES = {
     ),
     "gradient": (net('"class": "scaled_grad", "scale": 1.0 + new / 20'), {("block", "gradient")}),
     "stopped": (evaluated("tf.stop_gradient(x) if new else tf.identity(x)"), {("block", "gradient")}),
+    "no_gradient_left": (net(more=LAST_STOPPED), {("output", "gradient")}),
     "gradient_in_a_loop": (net(LOOP), {("block", "gradient")}),
     "momentum": (
         net('"class": "batch_norm", "masked_time": True, "delay_sample_update": True, "momentum": 0.1 + new / 100'),
@@ -132,9 +138,12 @@ OTHERS = {
 
 
 @pytest.fixture(scope="module")
-def compared(tmp_path_factory, shared):
+def compared(shared):
     texts = {**{name: text for name, (text, _) in CHANGES.items()}, **REFACTORS, **OTHERS}
-    return compare_sides(Shell(tmp_path_factory.mktemp("steps"), shared / "cache"), texts)
+    # The workers share the folder, and with it the cached builds.
+    (folder := shared / "netdict_steps").mkdir(exist_ok=True)
+    with FileLock(shared / "netdict_steps.lock"):
+        return compare_sides(Shell(folder, shared / "cache"), texts)
 
 
 def test_each_edit_is_found_in_its_layer(compared):

@@ -76,9 +76,8 @@ class Training:
         if self._trains:
             found += self._read_main(self._pass(Pass(main), False), MAIN_IN_EVAL)
         del results
-        run = Plan(STEP, self._trains, main, self._labels, layers, self._computed, tally.variants()).carry_out(
-            self._further, found
-        )
+        plan = Plan(STEP, self._trains, main, self._labels, layers, self._computed, tally.variants())
+        run = plan.carry_out(self._further, found)
         updates = self._updates(feed.feeds(self._walk.extern, main)[-1])
         return Snapshot(
             layers, run=replace(run, measurements=in_order_of_layers([*run.measurements, *updates], layers))
@@ -93,9 +92,8 @@ class Training:
     def _omissions(self, tensors: list[tuple[str, Any]]) -> list[str]:
         steps = graph.downstream(item.op for item in tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.GLOBAL_STEP))
         has_schedule = self._trains and self._loaded.config.has("dynamic_learning_rate")
-        found = (
-            [omissions.other_steps(self._step)] if has_schedule or any(item.op in steps for _, item in tensors) else []
-        )
+        reads_step = has_schedule or any(item.op in steps for _, item in tensors)
+        found = [omissions.other_steps(self._step)] if reads_step else []
         if any(map(self._loaded.config.has, ("pretrain", "get_network"))):
             found.append(omissions.OTHER_EPOCHS)
         has_no_loss = self._trains and self._objective.total is None and not self._objective.failures
@@ -121,17 +119,18 @@ class Training:
         gradients: dict[Hashable, Measurement] = {}
         edges: dict[Hashable, Reading] = {}
         backward = self._backward
-        if not backward or not backward.of_variables:
+        if not backward or any(item.kind == "gradient" for item in self._objective.failures):
             return gradients, edges
         for (reader, name), gradient in reversed(backward.of_edges.items()):
             key = "backward", name, reader
             gradients[key] = Measurement(reader, "backward", name, not_run=NO_GRADIENT if gradient is None else None)
             if gradient is not None:
                 edges[key] = self._values.reading(key, name, gradient)
-        for name, layer in self._owners.items():
-            gradient, key = backward.of_variables.get(name), ("gradient", name, layer)
-            if name in backward.of_variables:
-                gradients[key] = Measurement(layer, "gradient", name, not_run=NO_GRADIENT if gradient is None else None)
+        # The network may leave a trainable variable out of those that it trains.
+        for name in (item.op.name for item in tf.compat.v1.trainable_variables() if item.op.name in self._owners):
+            layer, gradient = self._owners[name], backward.of_variables.get(name)
+            key = "gradient", name, layer
+            gradients[key] = Measurement(layer, "gradient", name, not_run=NO_GRADIENT if gradient is None else None)
             if gradient is not None:
                 self._run.want(key, [gradient])
         return gradients, edges
@@ -150,7 +149,8 @@ class Training:
         found = self._values.further(results, len(item.batch.frames))
         if item.draws is not USUAL:
             found = [replace(each, kind="random") if each.values else each for each in found]
-        found += [*self._read_losses(results), *self._read_gradients(results, thins=True)]
+        found += self._read_losses(results)
+        found += self._read_gradients(results, thins=True) if item.backward else []
         return [replace(each, batch=item.name) for each in found]
 
     def _read_main(self, results: Results, batch: str) -> list[Measurement]:
@@ -158,8 +158,8 @@ class Training:
         state = (
             Measurement(self._owners[name], "state", name, values=fingerprint.of_variable(item)) for name, item in moved
         )
-        found = *self._read_losses(results), *self._read_gradients(results, thins=False), *state
-        return [replace(item, batch=batch) for item in found]
+        gradients = self._read_gradients(results, thins=False) if batch == MAIN_BATCH else []
+        return [replace(item, batch=batch) for item in (*self._read_losses(results), *gradients, *state)]
 
     def _read_losses(self, results: Results) -> Iterator[Measurement]:
         for (layer, subject), numbers in self._objective.losses.items():
@@ -172,26 +172,20 @@ class Training:
                 )
 
     def _read_gradients(self, results: Results, thins: bool) -> list[Measurement]:
-        found = [results[key] for key in self._gradients if key in results]
-        if reasons := [item for item in found if isinstance(item, NotRun) and not item.is_harmless]:
-            return [
-                Measurement(
-                    STEP,
-                    "gradient",
-                    not_run=min(reasons, key=lambda reason: (reason.why != "fails", "needs" in reason.detail)),
-                )
-            ]
+        reasons = [found for key in self._gradients if isinstance(found := results.get(key), NotRun)]
+        if serious := [reason for reason in reasons if not reason.is_harmless]:
+            # All but one only say which other gradient they need.
+            first = min(serious, key=lambda reason: reason.detail.startswith("it needs"))
+            return [Measurement(STEP, "gradient", not_run=first)]
         measurements = []
-        for key, item in self._gradients.items() if found else ():
+        for key, item in self._gradients.items():
             if item.not_run:
                 measurements.append(item)
-            elif isinstance(arrays := results[key], list):
-                values = (
-                    self._edges[key].further(results, self._values.layers[item.subject] if thins else None)
-                    if key in self._edges
-                    else fingerprint.of_variable(arrays[0][0])
-                )
-                measurements.append(replace(item, values=values))
+            elif isinstance(arrays := results[key], list) and key in self._edges:
+                layer = self._values.layers[item.subject] if thins else None
+                measurements.append(replace(item, values=self._edges[key].further(results, layer)))
+            elif isinstance(arrays, list):
+                measurements.append(replace(item, values=fingerprint.of_variable(arrays[0][0])))
         return measurements
 
     def _tally(self, results: Results) -> Tally:
