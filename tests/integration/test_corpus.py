@@ -74,6 +74,8 @@ FUNCTIONS_NOT_COVERED = {
         make_conv_out_spatial_dims make_transposed_conv_out_spatial_dims register_parametrization""",
     "it serves the backends that build a graph": """amp_cast_compute amp_cast_float32 control_flow_ctx
         get_tensor_consumers get_tensor_dependencies walk_tensor_consumers""",
+    "it needs a native op, which RETURNN compiles anew for each build": """ctc_best_path ctc_durations_from_path
+        ctc_no_label_loop_blank_durations_from_path edit_distance""",
     "only the engine's packed batches use it": "pack_import packed_flat_content",
     "it takes a gradient of its own, or turns them off, which eval does not allow": """gradient set_requires_gradient
         stop_gradient_scope""",
@@ -108,7 +110,7 @@ SHOWS_VERSION = {
     17: ("layers/rec@with_zoneout.plain", "values"),
     19: ("frontend/random@attention.plain", "random"),
     20: ("frontend/blocks@language_model.plain", "values"),
-    21: ("frontend/arrays@pad.plain", "values"),
+    21: ("frontend/arrays@pad.plain", "lengths"),
     23: ("frontend/convolution@functions.plain", "values"),
     24: ("frontend/convolution@functions.plain", "values"),
     25: ("frontend/arrays@scatter_filled.plain", "values"),

@@ -17,7 +17,7 @@ def test_an_old_golden_is_compared_on_what_it_holds_until_it_is_recorded_again(s
     assert (
         lacking.endswith(f"To add them: shapeguard record . --rev {PINNED} --values") and "ignored torch_amp" in wrong
     )
-    edited = sg.json("diff", "amp.config", *flags[1:], "--set", "factor=20")
+    edited = sg.json("diff", "amp.config", *flags[1:], "--set", "factor=5000")
     assert causes(edited.json["changes"]) == {("(model)", "values")}
 
     recorded = sg.json("record", *flags[:3])

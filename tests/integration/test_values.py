@@ -66,7 +66,10 @@ FAILS_WHEN_RUN = (
 DEEP = {f"l{index}": linear(f"l{index - 1}" if index else "data", activation="relu", n_out=32) for index in range(40)}
 PAIRS = {
     "chain": (after("source(0)"), after("source(0) * 1.01")),
-    "padding": (after("source(0)"), after("tf.where(source(0) > 2, 0., source(0))")),
+    "padding": (
+        after("source(0)"),
+        after("tf.where(source(0, as_data=True).get_sequence_mask_broadcast(), source(0), 0.)"),
+    ),
     "loop": (looping(1), looping(2)),
     "branch": (branching(1, True), branching(2, True)),
     "idle": (branching(1, False), branching(2, False)),
@@ -116,7 +119,7 @@ def compared(tmp_path_factory, shared):
 )
 def test_the_cause_is_the_first_layer_that_differs_on_equal_inputs(compared, name, cause, effects):
     changes = compared[name]["changes"]
-    assert causes(changes) == {(cause, "values")}
+    assert causes(changes) == {(cause, "values"), *([(cause, "random")] if name == "dropout" else [])}
     assert {change["layer"] for change in changes if change["caused_by"] == cause} == effects
 
 

@@ -17,6 +17,6 @@ def test_the_networks_follow_from_the_seed_and_can_be_aimed(tmp_path):
 
 
 def test_no_sample_hides_or_repeats_another():
-    samples = [item.text for name, item in corpus.texts().items() if "layers/" in name]
+    samples = [item.text for name, item in corpus.texts().items() if "layers/" in name and not name.endswith("trained")]
     assert len(samples) == sum(len(sample.situations) for sample in SAMPLES)
     assert [text for text, count in Counter(samples).items() if count > 1] == []

@@ -62,8 +62,6 @@ _POSITIVE = "x = rf.sigmoid(x) + 0.1"
 _IMAGE = "x = rf.split_dims(x, axis=features, dims=(four, two))"
 _VOLUME = f"{_IMAGE}; x = rf.expand_dim(x, three)"
 _CTC = "logits=x, targets=labels, input_spatial_dim=time, targets_spatial_dim=steps, blank_index=7"
-_PATH = f"path = rf.ctc_best_path({_CTC})"
-_DURATIONS = "path=path, path_spatial_dim=time, blank_index=7"
 _INTO_FEATURES = "indices=best, indices_dim=time"
 _AUDIO = "audio, samples = rf.merge_dims(x, dims=(time, features))"
 _FILTERS = "in_dim=features, out_dim=out, in_spatial_dims=[time], filter=self.filter, filter_size=[three]"
@@ -242,14 +240,7 @@ _SAMPLES = {
         _BEST,
     ),
     "losses@ctc": _sample(f"rf.ctc_loss({_CTC})"),
-    "losses@ctc_path": _sample(
-        f"path, rf.ctc_durations_from_path({_DURATIONS}), rf.ctc_no_label_loop_blank_durations_from_path({_DURATIONS})",
-        _PATH,
-    ),
     "losses@ctc_greedy": _sample("rf.ctc_greedy_decode(x, in_spatial_dim=time, blank_index=7)"),
-    "losses@edit_distance": _sample(
-        "rf.edit_distance(rf.set_sparse_dim(best % 5, classes), time, labels, steps)", _BEST
-    ),
     "random@dropout": _sample("rf.dropout(x, 0.1), rf.dropout(y, 0.2, axis=features)"),
     "random@noise": _sample(
         "x + rf.random_normal(x.dims, stddev=0.1), x * rf.random_uniform([batch_dim], minval=0.9, maxval=1.1), "
