@@ -20,7 +20,7 @@ def test_an_old_golden_is_compared_on_what_it_holds_until_it_is_recorded_again(s
     edited = sg.json("diff", "amp.config", *flags[1:], "--set", "factor=5000")
     assert causes(edited.json["changes"]) == {("(model)", "values")}
 
-    recorded = sg.json("record", *flags[:3])
+    recorded = sg.json("record", *flags)
     assert (recorded.code, recorded.json["changes"]) == (0, [])
     assert json.loads((work / "golden/manifest.json").read_text())["format"] == 2
     assert '"kind": "gradient"' in (work / "golden/net.config.golden").read_text()
