@@ -90,7 +90,9 @@ class Recorder:
         """In the order in which they were first computed."""
         self.calls: dict[str, Call] = {}
         draws = Format1Draws if model.format == 1 else Draws
-        self.flow = Flow(draws(item.draws, lambda: self._stack[-1].name if self._stack[0].frame else None), follows)
+        self.flow = Flow(
+            draws(item.draws, lambda: self._stack[-1].name if values and self._stack[0].frame else None), follows
+        )
         self.backward = Backward() if item.backward else None
         self._layers = {layer.name: layer for layer in layers}
         self._model, self._adapter, self._names, self._values = model, model.adapter, names, values

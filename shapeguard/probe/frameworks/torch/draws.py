@@ -107,6 +107,9 @@ class Draws:
         draw.is_integer = name in _INTEGER
         parameters = (given.get(key) for key in ("p", "self")) if name == "bernoulli" else ()
         rates: Any = next((item for item in parameters if item is not None and item is not result), 0.5)
+        # Where nothing is tallied, as in a run without values, the usual outcome of a choice comes by itself.
+        if not draw.layer and self._variant is USUAL:
+            return
         if name in _UNIFORM | _INTEGER:
             self._settle(draw, _at(name, given, torch.from_numpy(GRID)), result)
         elif name == "bernoulli" and len(distinct := torch.as_tensor(rates).unique()) == 1:
@@ -205,6 +208,7 @@ def install_for_python() -> None:
             setattr(module, name, routed(getattr(module, name), name == "uniform"))
 
 
+@functools.lru_cache(maxsize=None)
 def operation_name(operation: Any) -> str:
     return str(operation.__name__).partition(".")[0].rstrip("_")
 

@@ -71,6 +71,9 @@ class Model:
         self._is_positive, by_name = positive, {item.name: item.raw for _, _, item in self.variables}
         for spec, value in zip(self._specs, seeded.variable_values(self._specs, positive)):
             by_name[spec.name].data.copy_(torch.from_numpy(numpy.asarray(value)))
+
+    def remember(self) -> None:
+        """Note the variables' values, for `restore`."""
         self._buffers = {item.name: item.raw.detach().clone() for _, _, item in self.variables if item.is_state}
         self._checksums = {item.name: _checksum(item.raw) for _, _, item in self.variables if not item.is_state}
 

@@ -36,6 +36,8 @@ def observe(
     passes = Passes(step, model)
     training = initial and Training(passes, initial)
     model.seed()
+    if training:
+        model.remember()
     so_far: list[tuple[Batch, bool]] = []
 
     def record(batch: Batch, train_flag: bool, values: bool, is_first: bool = False) -> Observed:

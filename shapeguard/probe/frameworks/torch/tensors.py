@@ -7,6 +7,9 @@ from typing import Any, Hashable, Iterator, NamedTuple
 
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
+from torch.nn.parameter import is_lazy
+
+_is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
 
 
 class DimInfo(NamedTuple):
@@ -90,9 +93,9 @@ def dtype_name(raw: Any) -> str:
 
 def storage_of(raw: Any) -> Any:
     """Return a key for the memory of a dense tensor, and None for anything else, as for a tensor inside `vmap`."""
-    is_dense = isinstance(raw, torch.Tensor) and raw.layout == torch.strided
-    is_plain = is_dense and not torch._C._functorch.is_functorch_wrapped_tensor(raw)
-    return StorageWeakRef(raw.untyped_storage()) if is_plain and not torch.nn.parameter.is_lazy(raw) else None
+    if not isinstance(raw, torch.Tensor) or raw.layout != torch.strided or _is_wrapped(raw) or is_lazy(raw):
+        return None
+    return StorageWeakRef(raw.untyped_storage())
 
 
 def array_of(raw: Any, copy: bool = True) -> Any:

@@ -69,6 +69,7 @@ class Training:
     def _run(self, item: Pass) -> list[Measurement]:
         if item.batch.is_positive:
             self._model.seed(positive=True)
+            self._model.remember()
         observed = self._passes.record(item, self._step.trains, values=True, layers=self._layers)
         self.finish_pass(item, observed, self._step.trains)
         values = layers.further_values(self._layers, observed.recorder)
@@ -84,6 +85,7 @@ class Training:
             ]
         if item.batch.is_positive:
             self._model.seed()
+            self._model.remember()
         return [replace(each, batch=item.name) for each in found]
 
     def _reason(self, item: Pass, error: str, backward: bool) -> NotRun:

@@ -169,7 +169,8 @@ class EngineStep(DirectStep):
         def create_optimizer(updater: Any) -> None:
             updater.optimizer, updater.step = idle, _stop
 
-        with mock.patch.object(module.Updater, "create_optimizer", create_optimizer):
+        # There is no checkpoint whose memory would have to be collected.
+        with mock.patch.object(module.Updater, "create_optimizer", create_optimizer), mock.patch("gc.collect", int):
             (engine.init_train_from_config if self.trains else engine.init_network_from_config)(config=config)
         engine.epoch = self._epoch
 
