@@ -57,7 +57,7 @@ class Plan:
             found.extend(run(item) if measurements is None else measurements)
 
         longest = max(self.main.frames)
-        # The quiet sequence shows an epsilon, and the loud one below a threshold.
+        # The medium batch's quiet sequence shows an epsilon. The long batch's loud one shows a threshold.
         medium, measurements = self._fitted(Batch("medium", (2 * longest + 8, longest + 6), gains=(1, 0.01)), run)
         add(Pass(medium), measurements)
         for variant in self.draws:

@@ -34,7 +34,7 @@ class Run:
         self.variables = Variables(owners, format, step)
         self.draws = draws.Draws(ops, format)
         self.moved: dict[str, Any] = {}
-        """By how much the last pass has moved each variable that it has."""
+        """The differences of the variables that the last pass has changed, by name."""
         self._format = format
         self._fetches: dict[Hashable, list[Any]] = {}
         self._taps: dict[Hashable, tuple[list[list[Any]], list[Any]]] = {}

@@ -70,7 +70,7 @@ class Variables:
         _assign(session, [(item, step) for item in self._steps])
 
     def restore(self, session: Any) -> dict[str, Any]:
-        """Put back the variables that are not trained, and return by how much a pass has moved those that it has."""
+        """Put back the variables that are not trained, and return the differences of those that a pass has changed."""
         if not self._state:
             return {}
         found = zip(self._state, self._state_values, session.run(self._state))

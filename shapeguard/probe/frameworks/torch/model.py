@@ -78,7 +78,7 @@ class Model:
         self._checksums = {item.name: _checksum(item.raw) for _, _, item in self.variables if not item.is_state}
 
     def restore(self) -> dict[str, Any]:
-        """Put the variables back as they were seeded, and return by how much a pass has moved those that it has."""
+        """Put the variables back as they were seeded, and return the differences of those that a pass has changed."""
         moved, written = {}, {}
         # A module may have replaced a buffer by a new tensor.
         current = {item[2].name: item for item in self._variables()}
