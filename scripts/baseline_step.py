@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from shapeguard.probe.protocol.messages import Job
+from shapeguard.probe.protocol.messages import ImportRequest, Job, PackageCopy
 from shapeguard.revisions.environment import probe_variables
 
 
@@ -21,14 +21,18 @@ def main() -> int:
     from shapeguard.probe.frameworks import tensorflow
     from shapeguard.probe.loaders import netdict
     from shapeguard.probe.server import case
+    from shapeguard.probe.server.revision import ImportedRevision
+    from shapeguard.probe.tracking.inputs import Watcher
 
     tensorflow.import_framework()
     folder = os.getcwd()
-    sys.path.insert(0, folder)
-    netdict.Loader.import_revision({"returnn": folder})
     with tempfile.TemporaryDirectory() as scratch:
+        request = ImportRequest([PackageCopy("returnn", folder, folder)], scratch, quiet=False, timeout=600)
+        revision = ImportedRevision(request, netdict.Loader, Watcher(scratch))
+        if revision.failure:
+            return 125
         job = Job(str(config), str(config.parent), "netdict", "train")
-        snapshot = case.build(job, netdict.Loader, [folder], scratch, scratch).snapshot
+        snapshot = case.build(job, netdict.Loader, revision, scratch, scratch).snapshot
     if snapshot.failure:
         return 125
     shapes = json.dumps([layer.shape for layer in snapshot.layers])

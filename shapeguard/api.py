@@ -30,8 +30,7 @@ def _command(
 
     def method(guard: "Guard", /, *args: P.args, **keywords: P.kwargs) -> Result:
         arguments = declare(*args, **keywords)
-        guard._session.runner.forget()
-        return run(guard._session, arguments)
+        return guard._session.run(lambda: run(guard._session, arguments))
 
     # The constructor's signature starts with `self`, as a method's does.
     functools.update_wrapper(method, vars(declare)["__init__"], assigned=())

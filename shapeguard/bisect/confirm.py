@@ -1,4 +1,4 @@
-"""Builds both sides of each boundary again, so that no commit is blamed for a config that is flaky."""
+"""Builds both sides of each boundary again, so that no commit is blamed for a flaky config or a reused snapshot."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,6 +19,10 @@ _FEWEST_REPEATS = 2
 _SECONDS = 2.0
 
 
+class MisledError(Exception):
+    """A snapshot that the search took over from another commit is not what a build gives."""
+
+
 def confirm(
     runner: Runner, history: History, traced: Sequence[TracedChanges], selection: Selection
 ) -> tuple[dict[Case, Revision], dict[Case, str]]:
@@ -27,9 +31,9 @@ def confirm(
     for item in traced:
         for node in (*item.boundary.befores, item.boundary.after):
             places[history.revision(node)].append(item.case)
-    # For each revision: the repeats to build, each with the first build that it has to agree with.
+    # For each revision: the repeats to build, each with what the search saw.
     repeats: dict[Revision, dict[Case, Build]] = defaultdict(dict)
-    for revision, outcomes in zip(places, runner.build(list(places.items())), strict=True):
+    for revision, outcomes in zip(places, runner.build(list(places.items()), reusing=True), strict=True):
         for case, first in outcomes.items():
             if isinstance(first, Build):
                 repeats[revision] |= {replace(case, attempt=index + 1): first for index in range(_repeats(case, first))}
@@ -41,6 +45,8 @@ def confirm(
                 unconfirmed[case] = f"could not be confirmed at {revision.label}: {outcome.reason}"
                 continue
             changes = compare(first.snapshot, outcome.snapshot, selection.tolerance)
+            if changes and runner.is_reused(revision, case):
+                raise MisledError
             if any(selection.strict or item.level == "change" for item in changes):
                 flaky[case] = revision
     return flaky, unconfirmed

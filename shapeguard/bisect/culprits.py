@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from shapeguard.bisect.confirm import confirm
+from shapeguard.bisect.confirm import MisledError, confirm
 from shapeguard.bisect.evidence import Boundary, Evidence, TracedChanges
 from shapeguard.bisect.guide import Guide
 from shapeguard.bisect.scan import scan
@@ -54,7 +54,11 @@ def find_culprits(
         changed = sorted((case for case in by_case if by_case[case].status == "changed"), key=sizes.__getitem__)
         targets = {case: list(filter(selection.counts, by_case[case].changes)) for case in changed}
         traced = search(evidence, span.good, span.bad, targets, Guide(runner, resolver.workspace.repository, history))
-    flaky, unconfirmed = confirm(runner, history, traced, selection)
+    try:
+        flaky, unconfirmed = confirm(runner, history, traced, selection)
+    except MisledError:
+        runner.stop_reusing()
+        return find_culprits(runner, resolver, span, ends, selection, scans)
     confirmed = [item for item in traced if item.case not in flaky and item.case not in unconfirmed]
     culprits = _culprits(resolver, span, confirmed, list(by_case))
     return SearchResult(culprits, flaky, unconfirmed, list(untested), scanned)

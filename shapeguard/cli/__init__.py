@@ -1,6 +1,5 @@
 """The command line: it parses the flags, calls `Guard`, prints the result and exits with the result's code."""
 
-import io
 import sys
 from typing import Annotated, Any
 
@@ -8,6 +7,7 @@ import typer
 
 from shapeguard.cli import flags
 from shapeguard.core.errors import Exit
+from shapeguard.probe.protocol.streams import ignore_closed_pipes
 from shapeguard.report import FORMATS
 from shapeguard.settings.options import COMMANDS, Options
 
@@ -68,9 +68,7 @@ def _root(
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    ignore_closed_pipes()
     try:
         app(prog_name="shapeguard")
     except (Exception, SystemExit) as error:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from shapeguard.api import Progress
-from shapeguard.report.plain import counted, listing
+from shapeguard.report.plain import counted, listing, printable
 
 
 @contextlib.contextmanager
@@ -33,6 +33,9 @@ class _Lines(Progress):
         if self._done % 100 == 0:
             print(f"  {self._done} of {self._total}", file=sys.stderr, flush=True)
 
+    def note(self, text: str) -> None:
+        print(printable(text), file=sys.stderr, flush=True)
+
 
 class _Bar(Progress):
     def __init__(self, display: Any) -> None:
@@ -43,3 +46,6 @@ class _Bar(Progress):
 
     def advance(self) -> None:
         self._display.advance(self._task)
+
+    def note(self, text: str) -> None:
+        self._display.console.print(printable(text), markup=False, highlight=False, emoji=False)

@@ -27,7 +27,7 @@ def run(command: str, texts: dict[str, Any]) -> Exit:
         arguments["patches"] = True
     with progress_display(plain=options.verbose) as progress, Guard(options, progress) as guard:
         result = getattr(guard, command)(**arguments)
-    print(report.render(form, command, result, options.verbose))
+    print(report.render(form, command, result, options.verbose), flush=True)
     if report_folder is not None:
         folder.write(Path(report_folder), result)
     if isinstance(result, Bisection) and result.unwritten_log:

@@ -74,7 +74,8 @@ def _against_goldens(session: Session, arguments: DiffArguments, revision: Revis
     if not goldens.exists and not corpus.is_preselected:
         step = "Write them with `shapeguard record`, or compare with --base REV."
         raise UsageError(f"{goldens.folder} holds no goldens. {step}")
-    origins, recorded = goldens.origins(), goldens.read(goldens.slot(case).name for case in corpus.cases)
+    names = {goldens.slot(case).name for case in corpus.cases}
+    recorded, origins = goldens.read(names), goldens.origins(names)
     newer = golden_cases.added_since(corpus.cases, goldens, recorded)
     corpus.cases = [case for case in corpus.cases if case not in newer]
     cases = golden_cases.with_recorded_modes(corpus.cases, goldens, recorded)
@@ -122,7 +123,8 @@ def _accept_command(session: Session, arguments: DiffArguments, diff: Diff) -> s
     if options.repo and Path(options.repo).absolute().is_relative_to(session.cache):
         # The nightly job's own clone is not on the machine of whoever reads its report.
         options = replace(options, repo="../returnn")
-    record = RecordArguments(list(names), rev=rev, golden=arguments.golden, prune=bool(diff.having("missing")))
+    prune, breaks = bool(diff.having("missing")), any(item.stops_being_guarded for item in diff.comparisons)
+    record = RecordArguments(list(names), rev=rev, golden=arguments.golden, prune=prune, keep_built=breaks)
     return command_line(record, options)
 
 

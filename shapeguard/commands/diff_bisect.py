@@ -7,7 +7,8 @@ from shapeguard.bisect.culprits import find_culprits
 from shapeguard.commands.session import Session
 from shapeguard.compare.cases import compare_case
 from shapeguard.core.case import Case
-from shapeguard.core.comparison import Comparison, Culprit, SearchResult
+from shapeguard.core.change import Change
+from shapeguard.core.comparison import Comparison, Culprit, SearchResult, is_built
 from shapeguard.core.errors import ShapeguardError, SwappedError, UsageError
 from shapeguard.core.results import Diff
 from shapeguard.core.revision import Revision
@@ -43,7 +44,7 @@ def _start(diff: Diff, case: Case) -> str | None:
 
 def _bisect(session: Session, start: str | None, diff: Diff, comparisons: dict[Case, Comparison]) -> SearchResult:
     if start is None:
-        raise UsageError("the manifest names no commit or release for its golden. Use `shapeguard bisect GOOD BAD`.")
+        raise UsageError("its golden names no commit or release. Use `shapeguard bisect GOOD BAD`.")
     good, selection = session.resolver.resolve(start), diff.selection
     session.runner.start_search()
     (befores,) = session.runner.require([(good, comparisons)])
@@ -56,7 +57,7 @@ def _bisect(session: Session, start: str | None, diff: Diff, comparisons: dict[C
         shown = {change.key for change in ends[-1].changes}
         if ends[-1].status == "unfinished":
             unexplained[case] = f"could not be bisected: it could not be built at {good.label}"
-        elif any(selection.counts(change) and change.key not in shown for change in item.changes):
+        elif any(selection.counts(change) and change.key not in shown for change in _since_recording(item)):
             unexplained[case] = (
                 f"differs from its golden even at {good.label}, where it was recorded: "
                 "the config, the settings or the environment have changed"
@@ -65,6 +66,11 @@ def _bisect(session: Session, start: str | None, diff: Diff, comparisons: dict[C
         return SearchResult(unconfirmed=unexplained)
     found = find_culprits(session.runner, session.resolver, session.resolver.span(good, diff.revision), ends, selection)
     return replace(found, unconfirmed=unexplained | found.unconfirmed)
+
+
+def _since_recording(item: Comparison) -> list[Change]:
+    """Return the changes other than those against the layers that a golden has kept from before a failure."""
+    return [change for change in item.changes if is_built(item.before) or change.kind == "build"]
 
 
 def _merged(known: list[Culprit], fresh: list[Culprit]) -> list[Culprit]:

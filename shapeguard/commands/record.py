@@ -1,12 +1,16 @@
 """`record`: writes a golden for each case that built or failed to. An unfinished case keeps its old golden."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from shapeguard.commands import golden_cases
-from shapeguard.commands.session import Session, existing
+from shapeguard.commands.session import Outcomes, Session, existing
 from shapeguard.compare.cases import compare_case
+from shapeguard.core.case import Case
+from shapeguard.core.change import Change
+from shapeguard.core.comparison import Comparison, is_built, is_passed_over
 from shapeguard.core.results import Builds, Recording
-from shapeguard.core.revision import Origin
+from shapeguard.core.revision import Origin, Revision
 from shapeguard.golden.folder import Slot
 from shapeguard.probe.protocol.messages import Build
 from shapeguard.probe.protocol.snapshot import Snapshot
@@ -15,49 +19,93 @@ from shapeguard.settings.options import RecordArguments
 
 def run(session: Session, arguments: RecordArguments) -> Recording:
     goldens, selection = session.goldens(arguments.golden), session.selection()
-    # This refuses a damaged manifest before any work is done.
-    goldens.origins()
+    goldens.check_manifest()
     revision = session.resolver.resolve(arguments.rev)
     corpus = golden_cases.corpus(session, arguments.configs, goldens, revision)
     old = goldens.salvage(goldens.slot(case).name for case in corpus.cases)
-    had_values = {slot for slot in old if any(layer.values or layer.not_run for layer in old[slot].layers)}
     # A golden keeps its modes, its values and its step, unless the user gives others.
-    cases = []
-    for case in golden_cases.with_recorded_modes(corpus.cases, goldens, old):
-        before = old.get(slot := goldens.slot(case))
-        step = before.step if before and case.step is None else case.step
-        cases.append(
-            replace(case, values=True if case.values is None and slot in had_values else case.values, step=step)
-        )
+    cases = golden_cases.with_recorded_modes(corpus.cases, goldens, old)
+    cases = [_with_settings_of(old.get(goldens.slot(case)), case) for case in cases]
     outcomes = session.build(revision, cases)
-    built = existing(outcomes)
+    outcomes = _with_failing_modes(
+        session, revision, outcomes, {case for case in outcomes if goldens.slot(case) in old}
+    )
+    built, befores = existing(outcomes), {case: old.get(goldens.slot(case)) for case in outcomes}
     orphans = golden_cases.orphans(corpus, goldens, everywhere=not arguments.configs)
     if not built and not corpus.is_preselected and not (arguments.prune and orphans):
         raise corpus.no_network_error()
+    comparisons = _compared(session, revision, built, befores)
+    lost = [case for case, item in comparisons.items() if item.stops_being_guarded]
+    lost += [case for case, before in befores.items() if case not in built and before and not before.failure]
     snapshots: dict[Slot, Snapshot | None] = {goldens.slot(case): None for case in outcomes if case not in built}
-    # To tell what has changed, a case is also built as its golden was, if that was in another way.
-    as_before = {
-        case: replace(case.as_required(), format=before.format, step=before.step)
-        for case in built
-        if (before := old.get(goldens.slot(case))) and (before.format, before.step) != (case.format, case.step)
-    }
-    rebuilt = session.build(revision, list(as_before.values()))
-    comparisons = []
     for case, outcome in built.items():
         if isinstance(outcome, Build):
-            before = old.get(slot := goldens.slot(case))
-            comparable = rebuilt[as_before[case]] if case in as_before else outcome
-            comparisons.append(compare_case(case, Build(before) if before else None, comparable, selection))
-            # The last digits of values differ between machines, and alone do not justify rewriting a file.
-            stays = before and not comparisons[-1].changes and _equal_but_for_numbers(before, outcome.snapshot)
-            snapshots[slot] = before if stays else outcome.snapshot
+            snapshots[goldens.slot(case)] = _golden(case, outcome.snapshot, befores[case], comparisons[case].changes)
+    unguarded, kept = ([], lost) if arguments.keep_built else (lost, [])
+    for case in kept:
+        del snapshots[goldens.slot(case)]
     origin = Origin(revision.spec, session.resolver.stated_commit(revision), revision.versions)
     gone = [golden_cases.config_name(goldens, name) for name in orphans]
     goldens.write(snapshots, origin, session.cache / "locks", remove=orphans if arguments.prune else ())
-    lost_values = [case for case in built if not case.values and goldens.slot(case) in had_values]
+    written = [case for case in built if goldens.slot(case) in snapshots]
+    lost_values = [case for case in written if not case.values and (before := befores[case]) and before.has_values]
     builds = Builds(revision, built, corpus.left_out_beside(built))
-    pruned, kept = (gone, []) if arguments.prune else ([], gone)
-    return Recording(builds, goldens.folder, comparisons, lost_values, pruned, kept, selection.strict)
+    pruned, stay = (gone, []) if arguments.prune else ([], gone)
+    compared = list(comparisons.values())
+    return Recording(builds, goldens.folder, compared, lost_values, pruned, stay, selection.strict, unguarded, kept)
+
+
+def _with_settings_of(golden: Snapshot | None, case: Case) -> Case:
+    if golden is None:
+        return case
+    values = True if case.values is None and golden.has_values else case.values
+    return replace(case, values=values, step=golden.step if case.step is None else case.step)
+
+
+def _with_failing_modes(session: Session, revision: Revision, outcomes: Outcomes, recorded: set[Case]) -> Outcomes:
+    """Build as required the recorded modes that were passed over only because the config failed early."""
+    working = {case.config for case, outcome in outcomes.items() if is_built(outcome)}
+
+    def has_failed(case: Case) -> bool:
+        outcome = outcomes[case]
+        failure = outcome.snapshot.failure if isinstance(outcome, Build) and is_passed_over(outcome) else None
+        return failure is not None and not (failure.is_absence and case.config in working)
+
+    required = {case: case.as_required() for case in recorded if has_failed(case)}
+    rebuilt = session.build(revision, list(required.values()))
+    return {
+        required.get(case, case): rebuilt[required[case]] if case in required else outcomes[case] for case in outcomes
+    }
+
+
+def _compared(
+    session: Session, revision: Revision, built: Outcomes, goldens: Mapping[Case, Snapshot | None]
+) -> dict[Case, Comparison]:
+    """Compare each finished case with its golden. For that, it is also built as the golden was, if that differs."""
+    as_before = {
+        case: replace(case.as_required(), format=before.format, step=before.step)
+        for case in built
+        if (before := goldens[case]) and (before.format, before.step) != (case.format, case.step)
+    }
+    rebuilt, selection = session.build(revision, list(as_before.values())), session.selection()
+    comparisons = {}
+    for case, outcome in built.items():
+        if isinstance(outcome, Build):
+            before, after = goldens[case], rebuilt[as_before[case]] if case in as_before else outcome
+            comparisons[case] = compare_case(case, Build(before) if before else None, after, selection)
+    return comparisons
+
+
+def _golden(case: Case, snapshot: Snapshot, before: Snapshot | None, changes: list[Change]) -> Snapshot:
+    """Return what to store for a case that has built to `snapshot`, in place of the golden `before`."""
+    if snapshot.failure:
+        # What it last built to stays, to be compared when it builds again.
+        stays = before and before.layers and before.step == snapshot.step and (case.values or not before.has_values)
+        return replace(
+            before if before and stays else snapshot, failure=snapshot.failure, with_values=bool(case.values)
+        )
+    # The last digits of values differ between machines, and alone do not justify rewriting a file.
+    return before if before and not changes and _equal_but_for_numbers(before, snapshot) else snapshot
 
 
 def _equal_but_for_numbers(one: Snapshot, other: Snapshot) -> bool:

@@ -3,9 +3,10 @@
 import contextlib
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from shapeguard.core.case import Case, grouped_by_config
 from shapeguard.core.change import Selection
@@ -22,8 +23,10 @@ from shapeguard.revisions.repository import Repository
 from shapeguard.revisions.resolver import Resolver
 from shapeguard.revisions.trees import Trees
 from shapeguard.runner import eviction
+from shapeguard.runner.cache import Inputs
 from shapeguard.runner.client import LocalBuilder
 from shapeguard.runner.cluster import ClusterBuilder
+from shapeguard.runner.lacking import RevisionsGrew
 from shapeguard.runner.runner import Builder, Progress, Runner
 from shapeguard.settings.discovery import Corpus, discover
 from shapeguard.settings.options import Configs, Options
@@ -31,6 +34,7 @@ from shapeguard.settings.project import Project
 from shapeguard.system.files import cache_folder
 from shapeguard.system.processes import ProcessGroup
 
+T = TypeVar("T")
 Outcomes = dict[Case, Build | Unfinished]
 
 
@@ -42,25 +46,35 @@ class Session:
         """The `given` options, completed from the settings and the defaults."""
         self.limits = Limits(int(options.jobs or _cores()), float(options.timeout or 0), float(options.memory or 0))
         self._cache_limit, package = eviction.limit(), options.package or RETURNN
+        progress = progress or Progress()
         with contextlib.ExitStack() as resources:
             processes = resources.enter_context(contextlib.closing(ProcessGroup()))
             environment = describe_environment(options.python, processes, [RETURNN, package])
             repository = Repository(Path(options.repo), package) if options.repo else None
-            workspace = Workspace(package, environment, Trees(self.cache / "trees"), processes, repository)
+            trees = Trees(self.cache / "trees")
+            workspace = Workspace(package, environment, trees, processes, repository, note=progress.note)
             self.resolver = Resolver(workspace, options.returnn)
             self._resources = resources.pop_all()
         self.workspace = self.resolver.workspace
-        self.runner = Runner(self.workspace, self.cache, self._start_builder, self.limits.jobs, progress or Progress())
+        self.runner = Runner(self.workspace, self.cache, self._start_builder, self.limits.jobs, progress)
 
     def close(self) -> None:
         self._resources.close()
 
-    def _start_builder(self) -> Builder:
+    def run(self, command: Callable[[], T]) -> T:
+        """Run a command, and start it again whenever the package turns out to need more of its repository."""
+        while True:
+            self.runner.forget()
+            with contextlib.suppress(RevisionsGrew):
+                return command()
+
+    def _start_builder(self, inputs: Inputs) -> Builder:
         builder: Builder
         if self.options.scheduler:
-            builder = ClusterBuilder(self.options.scheduler, self.cache, self.limits)
+            builder = ClusterBuilder(self.options.scheduler, self.cache, self.limits, inputs)
         else:
-            builder = LocalBuilder(self.workspace.processes, self.cache, self.limits, verbose=self.options.verbose)
+            processes = self.workspace.processes
+            builder = LocalBuilder(processes, self.cache, self.limits, inputs, verbose=self.options.verbose)
         self._resources.callback(eviction.evict, self.cache, self._cache_limit)
         self._resources.callback(builder.close)
         return builder

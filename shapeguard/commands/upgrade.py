@@ -28,7 +28,7 @@ def run(session: Session, arguments: UpgradeArguments) -> Upgrade:
         base, steps = own.get(case, 0), []
         for version, versioned in later.get(case, {}).items():
             after = outcomes[versioned]
-            steps.append(VersionStep(version, base, compare_case(case, before, after, selection)))
+            steps.append(VersionStep(version, base, compare_case(case, before, after, selection, needs_package=False)))
             if is_built(after):
                 base, before = version, after
         upgrades.append(CaseUpgrade(case, own.get(case), steps))

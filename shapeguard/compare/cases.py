@@ -9,12 +9,21 @@ from shapeguard.probe.protocol.messages import Build, Unfinished
 
 
 def compare_case(
-    case: Case, before: Build | Unfinished | None, after: Build | Unfinished, selection: Selection
+    case: Case,
+    before: Build | Unfinished | None,
+    after: Build | Unfinished,
+    selection: Selection,
+    *,
+    needs_package: bool = True,
 ) -> Comparison:
-    """Return the comparison. `before` is None for a case without a golden."""
+    """Return the comparison. `before` is None for a case without a golden.
+
+    `needs_package` means that the question is about the package under test, which the case then has to import.
+    """
     changes: list[Change] = []
     not_compared: list[Gap] = []
     not_exercised: list[str] = []
+    unused = None
     status: Status
     if isinstance(before, Unfinished) or isinstance(after, Unfinished):
         status = "unfinished"
@@ -35,4 +44,8 @@ def compare_case(
             status = "unbuildable"
         else:
             status = "same" if all(gap.harmless for gap in not_compared) else "partial"
-    return Comparison(case.config.name, case.mode, status, changes, before, after, case, not_compared, not_exercised)
+        if status == "same" and needs_package and (unused := after.unused_package or before.unused_package):
+            status = "partial"
+    return Comparison(
+        case.config.name, case.mode, status, changes, before, after, case, not_compared, not_exercised, unused
+    )

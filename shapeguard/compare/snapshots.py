@@ -1,5 +1,6 @@
 """The comparator: it finds the structural changes, marks their effects, and adds those that a run shows."""
 
+import dataclasses
 import importlib
 import pkgutil
 
@@ -25,7 +26,10 @@ def compare(before: Snapshot, after: Snapshot, tolerance: Tolerance = _DEFAULT_T
     if failure := before.failure or after.failure:
         states = BuildState(before.failure), BuildState(after.failure)
         layer = next((item for item in (*before.layers, *after.layers) if item.name == failure.layer), None)
-        return [Change.in_layer(layer, "build", *states) if layer else Change(failure.layer, "build", *states)]
+        change = Change.in_layer(layer, "build", *states) if layer else Change(failure.layer, "build", *states)
+        # A case that builds again is also compared with what it last built to.
+        is_mended = before.failure and before.layers
+        return [change, *(compare(dataclasses.replace(before, failure=None), after, tolerance) if is_mended else ())]
     pair = SnapshotPair(*parts.without_one_sided_inputs(before, after))
     changes = [change for find in _FINDERS for change in find(pair)]
     changes.sort(key=lambda change: (pair.position[change.layer or ""], KINDS.index(change.kind)))

@@ -7,7 +7,7 @@ from shapeguard.core.case import Case
 from shapeguard.core.change import Change
 from shapeguard.core.revision import Revision
 from shapeguard.probe.protocol.messages import Build, Outcome, Unfinished
-from shapeguard.probe.protocol.snapshot import Layer
+from shapeguard.probe.protocol.snapshot import MAIN_BATCH, Layer, Snapshot
 
 Status = Literal["same", "changed", "new", "missing", "partial", "unbuildable", "unfinished"]
 Verdict = Literal["good", "bad", "skip"]
@@ -23,6 +23,13 @@ def is_passed_over(outcome: Outcome) -> bool:
 
 def layers_of(outcome: Outcome | None) -> tuple[Layer, ...]:
     return outcome.snapshot.layers if isinstance(outcome, Build) else ()
+
+
+def _failing(snapshot: Snapshot) -> set[tuple[str, str]]:
+    """Return what fails on the main batch, as layers with the kind of measurement."""
+    layers = {(layer.name, "values") for layer in snapshot.layers if layer.not_run and layer.not_run.why == "fails"}
+    measured = (item for item in snapshot.run.measurements if item.fails) if snapshot.run else ()
+    return layers | {(item.layer, item.kind) for item in measured if item.batch in ("", MAIN_BATCH)}
 
 
 class Gap(NamedTuple):
@@ -48,6 +55,8 @@ class Comparison:
     gaps: list[Gap] = field(default_factory=list)
     not_exercised: list[str] = field(default_factory=list)
     """What the run left out without leaving a layer unchecked, in a sentence each."""
+    unused_package: str | None = None
+    """The package under test, if the case is not called unchanged because it never imports that."""
 
     @property
     def label(self) -> str:
@@ -57,6 +66,14 @@ class Comparison:
     def is_unfinished(self) -> bool:
         """Whether shapeguard or the machine kept it from being compared. A failure on both sides is not that."""
         return self.status == "unfinished" or (self.status == "partial" and any(gap.one_sided for gap in self.gaps))
+
+    @property
+    def stops_being_guarded(self) -> bool:
+        """Whether the case, or a part of its step, worked before and fails now. Such a golden hides later changes."""
+        if not is_built(self.before) or not isinstance(self.after, Build):
+            return False
+        before, after = self.before.snapshot, self.after.snapshot
+        return bool(after.failure or (before.has_values and _failing(after) - _failing(before)))
 
     @property
     def builds_on_one_side(self) -> bool:

@@ -55,6 +55,9 @@ class Recording:
     orphans: list[str]
     """The configs that are gone: those whose goldens were removed, and those whose goldens stay."""
     strict: bool
+    unguarded: list[Case] = field(default_factory=list)
+    kept: list[Case] = field(default_factory=list)
+    """The cases that built and now fail or are gone: those that were recorded so, and those whose goldens stay."""
 
     @property
     def exit_code(self) -> Exit:

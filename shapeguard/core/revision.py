@@ -17,12 +17,31 @@ def display_name(package: str) -> str:
     return "RETURNN" if package == RETURNN else package
 
 
+class AbsentSubmodule(NamedTuple):
+    """A submodule whose files the user's clone does not have. A checkout has an empty folder in its place."""
+
+    path: str
+    commit: str
+    is_cloned: bool = False
+    """Whether the submodule's repository is there, and only lacks the commit."""
+
+    def __str__(self) -> str:
+        if self.is_cloned:
+            return f"the submodule {self.path} lacks its commit {self.commit[:9]}; run `git fetch` in it"
+        return f"the submodule {self.path} is not checked out; run `git submodule update --init --recursive`"
+
+
 class Package(NamedTuple):
     """One version of a package's source. `revisions.trees` gives it a folder to import it from."""
 
     name: str
     content: str | None
     """Equal for equal sources. None means that the revision lacks the package."""
+    parent: str = ""
+    """The folder of its checkout that it lies in, such as `src`."""
+    absent: tuple[AbsentSubmodule, ...] = ()
+    problem: str = ""
+    """Why the revision lacks the package, if there is more to say."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +83,7 @@ class Revision:
 
 
 class Origin(Struct, frozen=True, forbid_unknown_fields=True):
-    """What a golden's manifest says of the revision at which a snapshot was recorded."""
+    """The revision at which a golden's snapshot was recorded."""
 
     revision: str
     commit: str | None

@@ -1,4 +1,4 @@
-"""Manages a folder of goldens: which file a case belongs to, and the manifest."""
+"""Manages a folder of goldens: which file a case belongs to, and where it was recorded."""
 
 import contextlib
 import functools
@@ -21,6 +21,7 @@ from shapeguard.settings.discovery import MANIFEST
 from shapeguard.system.files import absolute, publish
 
 _SUFFIX = ".golden"
+_ORIGIN_SUFFIX = ".origin"
 _BUILTIN = "_builtin/"
 
 
@@ -43,9 +44,17 @@ class _Version(Struct):
     format: int
 
 
-class _Manifest(Struct, forbid_unknown_fields=True):
+class _Manifest(Struct, forbid_unknown_fields=True, omit_defaults=True):
     format: int
-    recordings: list[_Recording]
+    recordings: list[_Recording] = []
+    """Format 1 kept all origins here, where two branches that each added a golden came into conflict."""
+
+
+class _Recorded(Struct, forbid_unknown_fields=True):
+    """An item of the file beside a golden that says where its cases were recorded."""
+
+    origin: Origin
+    cases: list[str]
 
 
 class Goldens:
@@ -99,7 +108,7 @@ class Goldens:
         """Return all that the named goldens hold. Raise if they or the manifest are damaged."""
         if not self._manifest.exists() and self.exists:
             raise text.DamagedError(self._manifest, "is missing")
-        self.origins()
+        self.check_manifest()
         return {Slot(name, case): item for name in set(names) for case, item in self._load(name).items()}
 
     def salvage(self, names: Iterable[str]) -> dict[Slot, Snapshot]:
@@ -110,8 +119,27 @@ class Goldens:
                 found.update((Slot(name, case), item) for case, item in self._load(name).items())
         return found
 
-    def origins(self) -> dict[Slot, Origin]:
-        """Return where each snapshot was recorded. Raise if the manifest is damaged or from a later release."""
+    def origins(self, names: Iterable[str]) -> dict[Slot, Origin]:
+        """Return where the snapshots of the named goldens were recorded."""
+        wanted = set(names)
+        found = {slot: origin for slot, origin in self._manifest_origins().items() if slot.name in wanted}
+        for name in wanted:
+            found.update((Slot(name, case), origin) for case, origin in self._own_origins(name).items())
+        return found
+
+    def check_manifest(self) -> None:
+        """Raise if the manifest is damaged or from a later release."""
+        self._manifest_origins()
+
+    def _own_origins(self, name: str) -> dict[str, Origin]:
+        path = self.folder / (name + _ORIGIN_SUFFIX)
+        try:
+            items = msgspec.json.decode(text.read(path), type=list[_Recorded]) if path.exists() else []
+        except msgspec.DecodeError as error:
+            raise text.DamagedError(path, f"is truncated or damaged ({error})") from None
+        return {case: item.origin for item in items for case in item.cases}
+
+    def _manifest_origins(self) -> dict[Slot, Origin]:
         if not self._manifest.exists():
             return {}
         content = text.read(self._manifest)
@@ -143,32 +171,45 @@ class Goldens:
             by_name[slot.name][slot.case] = snapshot
         locks.mkdir(parents=True, exist_ok=True)
         with FileLock(locks / hashlib.sha256(bytes(self.folder.resolve())).hexdigest()):
-            origins = self.origins()
-            if not self._manifest.exists():
-                self._write_manifest(origins)
-            held = {name: self.salvage([name]) for name in by_name}
-            origins = {slot: item for slot, item in origins.items() if slot in held.get(slot.name, (slot,))}
+            self._update_manifest()
+            # A branch that adds a golden leaves the other files alone, so that it merges with another such branch.
+            adds = any(any(fresh.values()) and not self._path(name).exists() for name, fresh in by_name.items())
             for name, fresh in by_name.items():
-                kept = {slot.case: snapshot for slot, snapshot in held[name].items()}
+                kept = {slot.case: snapshot for slot, snapshot in self.salvage([name]).items()}
                 merged = {case: snapshot for case, snapshot in {**kept, **fresh}.items() if snapshot}
-                if merged:
-                    if merged != kept:
-                        publish(self._path(name), text.dump(merged))
-                    for case in fresh:
-                        origins.pop(Slot(name, case), None)
-                    origins.update((Slot(name, case), origin) for case in fresh if case in merged)
+                if not merged:
+                    continue
+                origins = self._salvaged_origins(name)
+                for case in fresh:
+                    if not (adds and case in origins and kept.get(case) == fresh[case]):
+                        origins[case] = origin
+                if merged != kept:
+                    publish(self._path(name), text.dump(merged))
+                self._write_origins(name, {case: origins[case] for case in merged if case in origins})
             for name in remove:
                 self._path(name).unlink(missing_ok=True)
-            origins = {slot: item for slot, item in origins.items() if slot.name not in remove}
-            self._write_manifest(origins)
+                (self.folder / (name + _ORIGIN_SUFFIX)).unlink(missing_ok=True)
 
-    def _write_manifest(self, origins: dict[Slot, Origin]) -> None:
-        recordings: dict[bytes, _Recording] = {}
-        for slot, origin in sorted(origins.items()):
-            goldens = recordings.setdefault(msgspec.json.encode(origin), _Recording(origin, {})).goldens
-            goldens[slot.name] = f"{goldens.get(slot.name, '')} {slot.case}".strip()
-        manifest = msgspec.json.encode(_Manifest(FORMAT, list(recordings.values())))
-        publish(self._manifest, msgspec.json.format(manifest, indent=1) + b"\n")
+    def _update_manifest(self) -> None:
+        """Bring the manifest to this format. The origins that it holds are first written beside their goldens."""
+        by_name: dict[str, dict[str, Origin]] = defaultdict(dict)
+        for slot, origin in self._manifest_origins().items():
+            by_name[slot.name][slot.case] = origin
+        for name in by_name.keys() & self.names() if by_name else ():
+            self._write_origins(name, by_name[name] | self._salvaged_origins(name))
+        _publish_json(self._manifest, _Manifest(FORMAT))
+
+    def _salvaged_origins(self, name: str) -> dict[str, Origin]:
+        try:
+            return self._own_origins(name)
+        except UsageError:
+            return {}
+
+    def _write_origins(self, name: str, origins: dict[str, Origin]) -> None:
+        items: dict[bytes, _Recorded] = {}
+        for case, origin in sorted(origins.items()):
+            items.setdefault(msgspec.json.encode(origin), _Recorded(origin, [])).cases.append(case)
+        _publish_json(self.folder / (name + _ORIGIN_SUFFIX), list(items.values()))
 
     def _path(self, name: str) -> Path:
         return self.folder / (name + _SUFFIX)
@@ -176,3 +217,9 @@ class Goldens:
     def _load(self, name: str) -> dict[str, Snapshot]:
         path = self._path(name)
         return self._parse(path, text.read(path)) if path.exists() else {}
+
+
+def _publish_json(path: Path, value: object) -> None:
+    content = msgspec.json.format(msgspec.json.encode(value), indent=0) + b"\n"
+    if not path.exists() or path.read_bytes() != content:
+        publish(path, content)

@@ -39,6 +39,7 @@ class _Heading:
     measurements: int = 0
     run: StepRun | None = None
     """Without its measurements, which have a line each."""
+    with_values: bool = False
 
 
 class DamagedError(UsageError):
@@ -52,7 +53,7 @@ def dump(snapshots: dict[str, Snapshot]) -> bytes:
         layers, measurements = snapshot.layers, snapshot.run.measurements if snapshot.run else ()
         run = snapshot.run and replace(snapshot.run, measurements=())
         heading = _Heading(case, len(layers), snapshot.failure, snapshot.format, snapshot.step, len(measurements), run)
-        records += [heading, *layers, *measurements]
+        records += [replace(heading, with_values=snapshot.with_values), *layers, *measurements]
     return b"".join(msgspec.json.format(msgspec.json.encode(as_stored(item)), indent=0) + b"\n" for item in records)
 
 
@@ -66,7 +67,7 @@ def parse(path: Path, content: str) -> dict[str, Snapshot]:
         layers = tuple(_next(path, lines, Layer) for _ in range(heading.layers))
         measurements = tuple(_next(path, lines, Measurement) for _ in range(heading.measurements))
         run = heading.run and replace(heading.run, measurements=measurements)
-        snapshots[case] = Snapshot(layers, heading.failure, heading.format, heading.step, run)
+        snapshots[case] = Snapshot(layers, heading.failure, heading.format, heading.step, run, heading.with_values)
         if heading.case != case or (measurements and not run) or not _is_sound(snapshots[case]):
             raise DamagedError(path, f"is damaged: its case {case} contradicts itself")
     for number, _ in lines:

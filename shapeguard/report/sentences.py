@@ -15,7 +15,7 @@ STATUSES: dict[Status, str] = {
     "same": "unchanged",
     "new": "without a golden",
     "missing": "without a config",
-    "partial": "with layers that were not run",
+    "partial": "not fully compared",
     "unbuildable": "does not build",
     "unfinished": "not finished",
 }
@@ -49,7 +49,13 @@ def not_compared(item: Comparison) -> Iterator[str]:
         yield f"{item.label} has a golden, but the config is gone"
     elif item.status in ("unfinished", "unbuildable"):
         yield failure_line(item.label, next((side for side in sides if isinstance(side, Unfinished)), sides[0]))
+    elif item.unused_package:
+        yield f"{item.label} was not checked: {unused_reason(item.unused_package)}"
     yield from (f"{item.label}: {line}" for line in not_run(item.gaps))
+
+
+def unused_reason(package: str) -> str:
+    return f"it never imports {package}, whose revisions are compared"
 
 
 def gaps_of(outcome: Build | Unfinished) -> list[Gap]:

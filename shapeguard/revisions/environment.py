@@ -1,5 +1,6 @@
 """Finds out what a Python interpreter has installed, and gives the variables under which the probe runs in it."""
 
+import json
 import os
 import shutil
 import sys
@@ -40,7 +41,10 @@ def probe_variables() -> dict[str, str]:
 
 
 def describe_environment(
-    python: Path | str | None, processes: ProcessGroup, packages: Sequence[str] = ()
+    python: Path | str | None,
+    processes: ProcessGroup,
+    packages: Sequence[str] = (),
+    variables: dict[str, str] | None = None,
 ) -> Environment:
     """Describe an interpreter, by default our own, and find the frameworks and the given packages in it."""
     executable = shutil.which(python) if python else sys.executable
@@ -49,12 +53,13 @@ def describe_environment(
     executable = os.path.abspath(executable)
     command = [executable, str(PROBE / "__main__.py"), "describe", executable, *FRAMEWORKS, *packages]
     try:
-        done = processes.run(command, probe_variables())
+        done = processes.run(command, variables or probe_variables())
     except OSError as error:
         raise UsageError(f"--python {python} does not start: {error.strerror}. Give a Python interpreter.") from None
     try:
-        environment = msgspec.json.decode(done.stdout.strip().rpartition("\n")[2], type=Environment)
-    except msgspec.DecodeError:
+        # msgspec's own decoder refuses paths that are not UTF-8.
+        environment = msgspec.convert(json.loads(done.stdout.strip().rpartition("\n")[2]), Environment)
+    except (json.JSONDecodeError, msgspec.ValidationError):
         said = done.stderr.strip().rpartition("\n")[2] or "it does not answer as Python does"
         raise UsageError(f"--python {python}: {said}. Give an interpreter of Python 3.8 or newer.") from None
     if not any(map(environment.has, FRAMEWORKS)):

@@ -3,6 +3,8 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from shapeguard.core.errors import UnfinishedError, UsageError
@@ -20,6 +22,17 @@ _REPOSITORY_VARIABLES = (
     "GIT_SHALLOW_FILE",
     "GIT_WORK_TREE",
 )
+# With the user's values, git would run their hooks, write into their repository, or leave files out.
+_SETTINGS = (
+    "core.fsmonitor=",
+    f"core.hooksPath={os.devnull}",
+    "core.sparseCheckout=false",
+    "core.splitIndex=false",
+    "fetch.writeCommitGraph=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "submodule.recurse=false",
+)
 
 
 class GitError(UnfinishedError):
@@ -29,17 +42,23 @@ class GitError(UnfinishedError):
         self.detail = detail
 
 
+@dataclass(frozen=True)
 class Git:
-    def __init__(self, folder: Path, *, bare: bool = False) -> None:
-        if not shutil.which("git"):
-            raise UsageError("git is not on the PATH. Install it.")
-        # The private clone has no replacement refs, and must see the same history.
-        self._command = ["git", "--no-replace-objects", "-C", str(folder), *(["--git-dir=."] if bare else [])]
+    folder: Path
+    options: tuple[str, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    def with_variables(self, **variables: Path | str) -> "Git":
+        return replace(self, variables={**self.variables, **{name: str(value) for name, value in variables.items()}})
 
     def raw(self, *args: str, stdin: bytes = b"") -> bytes:
+        if not shutil.which("git"):
+            raise UsageError("git is not on the PATH. Install it.")
         variables = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
+        settings = (word for setting in _SETTINGS for word in ("-c", setting))
+        command = ["git", "-C", str(self.folder), *settings, *self.options, *args]
         done = subprocess.run(
-            [*self._command, *args], input=stdin, capture_output=True, env=variables | {"LC_ALL": "C"}
+            command, input=stdin, capture_output=True, env={**variables, **self.variables, "LC_ALL": "C"}
         )
         if done.returncode:
             detail = " ".join(done.stderr.decode(errors="replace").split())
@@ -48,6 +67,14 @@ class Git:
 
     def __call__(self, *args: str, stdin: bytes = b"") -> str:
         return self.raw(*args, stdin=stdin).decode(errors="replace").rstrip("\n")
+
+    def records(self, *args: str) -> list[str]:
+        """Return the output of a command that was given `-z`, decoded as file names are."""
+        return os.fsdecode(self.raw(*args)).split("\0")[:-1]
+
+    def path(self, *args: str) -> Path:
+        """Return the path that `rev-parse` prints for these arguments."""
+        return (self.folder / os.fsdecode(self.raw("rev-parse", *args).removesuffix(b"\n"))).resolve()
 
     def maybe(self, *args: str) -> str | None:
         """Return the output, or None if git fails."""

@@ -1,6 +1,5 @@
 """A graph of revisions in a private clone, where `git bisect` can run without touching the user's repository."""
 
-import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -8,7 +7,9 @@ from pathlib import Path
 from shapeguard.core.comparison import Verdict
 from shapeguard.core.revision import Revision
 from shapeguard.revisions.git import Git, GitError
+from shapeguard.revisions.objects import Objects
 from shapeguard.revisions.repository import Repository
+from shapeguard.system.files import publish
 
 Node = str
 """The sha of a commit in the clone: a real one, or an empty one that stands in for a revision."""
@@ -22,26 +23,41 @@ class History:
         self._folder = Path(tempfile.mkdtemp(dir=scratch))
         self._commit = commit
         self._stand_ins: dict[Node, Revision] = {}
-        self._git = Git(self._folder, bare=True)
+        self._count = 0
+        objects = repository.objects if repository else None
+        object_format = objects.settings.get("extensions.objectformat", "sha1") if objects else "sha1"
+        self._git = Git(self._folder).with_variables(GIT_DIR=self._folder, GIT_DEFAULT_HASH=object_format)
         self._git("init", "--quiet", "--bare", "--template=")
-        if repository:
-            (self._folder / "objects/info/alternates").write_bytes(bytes(repository.git_folder / "objects") + b"\n")
-            if repository.is_shallow:
-                shutil.copyfile(repository.git_folder / "shallow", self._folder / "shallow")
+        if objects:
+            self._borrow(objects)
+
+    def _borrow(self, objects: Objects) -> None:
+        """See the same commits with the same parents as the user's git does."""
+        (self._folder / "objects/info/alternates").write_bytes(bytes(objects.common_folder / "objects") + b"\n")
+        for name in ("shallow", "info/grafts"):
+            if (objects.common_folder / name).exists():
+                publish(self._folder / name, (objects.common_folder / name).read_bytes(), durable=False)
+        replacements = objects.git.raw("for-each-ref", "--format=create %(refname) %(objectname)", "refs/replace")
+        if replacements and objects.settings.get("core.usereplacerefs") != "false":
+            self._git("update-ref", "--stdin", stdin=replacements)
 
     def line(self, revisions: Sequence[Revision], parent: Node | None = None) -> list[Node]:
         """Add a line of empty commits that stand in for the revisions."""
-        first = len(self._stand_ins)
-        ref = f"refs/heads/line{first}"
-        script = "".join(
-            f"commit {ref}\ncommitter shapeguard <> {first + index} +0000\ndata 0\n"
-            + (f"from {parent}\n" if parent and not index else "")
-            for index in range(len(revisions))
-        )
-        self._git("fast-import", "--quiet", stdin=script.encode())
-        nodes = self._git("rev-list", f"-{len(revisions)}", "--first-parent", ref).split()[::-1]
+        parents = [[index - 1] if index else [] for index in range(len(revisions))]
+        nodes = self._empty_commits(parents, parent)
         self._stand_ins.update(zip(nodes, revisions, strict=True))
         return nodes
+
+    def _empty_commits(self, parents: Sequence[Sequence[int]], start: Node | None = None) -> list[Node]:
+        """Add commits whose parents are given as indices of earlier ones. The first has none, or else `start`."""
+        ref, script = f"refs/heads/graph{self._count}", []
+        for index, own in enumerate(parents):
+            names = [f":{parent + 1}" for parent in own] or ([start] if start else [])
+            script += [f"commit {ref}", f"mark :{index + 1}", f"committer shapeguard <> {self._count} +0000", "data 0"]
+            script += [f"{'merge' if position else 'from'} {name}" for position, name in enumerate(names)]
+            script += ["deleteall", f"get-mark :{index + 1}"]
+            self._count += 1
+        return self._git("fast-import", "--quiet", stdin="\n".join([*script, ""]).encode()).split()
 
     def revision(self, node: Node) -> Revision:
         return self._stand_ins.get(node) or self._commit(node)
@@ -67,18 +83,24 @@ class History:
 
     def bisect(self, goods: Sequence[Node], bad: Node, judge: Callable[[Node], Verdict]) -> Node:
         """Drive `git bisect`, and return the earliest node that it knows to be bad. The goods are its ancestors."""
-        git = self._git
-        git("update-ref", "--no-deref", "HEAD", bad)
+        # git reads the files of the commits that it bisects, and a partial clone lacks them. So it gets a copy of the
+        # graph in empty commits, in which one root stands for all that is known to be good.
+        inside = self.range(goods, bad)
+        number = {node: index for index, node in enumerate(inside, 1)}
+        parents = [[number[item] for item in own if item in number] or [0] for own in inside.values()]
+        root, *copies = self._empty_commits([[], *parents])
+        originals, git = dict(zip(copies, inside, strict=True)), self._git
+        git("update-ref", "--no-deref", "HEAD", copies[-1])
         try:
-            git("bisect", "start", "--no-checkout", bad, *goods, "--")
-            judged = {bad, *goods}
+            git("bisect", "start", "--no-checkout", copies[-1], root, "--")
+            judged = {copies[-1], root}
             # The answer is read from refs, as git's prose changes between its versions.
             while (node := git("rev-parse", "BISECT_HEAD")) not in judged:
                 judged.add(node)
-                git("bisect", judge(node), node)
+                git("bisect", judge(originals[node]), node)
         except GitError as error:
             if error.status != _ONLY_SKIPPED_LEFT:
                 raise
         first_bad = git("rev-parse", "refs/bisect/bad")
         git("bisect", "reset")
-        return first_bad
+        return originals[first_bad]

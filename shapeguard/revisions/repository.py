@@ -4,37 +4,50 @@ import datetime
 import io
 import os
 import re
-import tarfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from shapeguard.core.errors import UsageError
-from shapeguard.core.revision import RETURNN
+from shapeguard.core.revision import RETURNN, AbsentSubmodule
+from shapeguard.revisions.checkout import CommitFiles
+from shapeguard.revisions.disk import DiskFiles
 from shapeguard.revisions.git import Git, GitError
+from shapeguard.revisions.layout import Files, Layout, NoPackageError, exists, find_package
+from shapeguard.revisions.objects import SUBMODULE, Objects
 
 UNSHALLOW = "This is a shallow clone: run `git fetch --unshallow` in it (on GitHub Actions, set `fetch-depth: 0`)."
 
 
 class Repository:
-    def __init__(self, folder: Path, package: str = RETURNN) -> None:
-        self._places = package, f"src/{package}"
+    def __init__(self, folder: Path, package: str = RETURNN, *, is_named: bool = True) -> None:
+        """Open the repository that holds `folder`. `is_named` means that the user has asked for this one."""
         if not folder.is_dir():
             raise UsageError(f"--repo {folder} is not a folder. Give the path of a clone of {package}.")
-        self.git = Git(folder)
+        # safe.bareRepository=explicit guards against a bare repository that one enters unawares.
+        options = ("-c", "safe.bareRepository=all") if is_named else ()
         try:
-            common = os.fsdecode(self.git.raw("rev-parse", "--git-common-dir").rstrip(b"\n"))
+            self.top = Git(folder, options).path("--show-cdup")
         except GitError as error:
-            raise UsageError(
-                f"{folder} is not a git repository ({error.detail}). Give --repo a clone of {package}, "
-                "or name releases as pypi:VERSION."
-            ) from None
-        self.git_folder = (folder / common).resolve()
-        self.top = (folder.resolve() / (self.git.maybe("rev-parse", "--show-cdup") or "")).resolve()
-        self.git = Git(self.top)
+            if not error.detail.startswith("not a git repository (or any"):
+                raise UsageError(f"git refuses {folder}: {error.detail}") from None
+            step = f"Give --repo a clone of {package}, or name releases as pypi:VERSION."
+            raise UsageError(f"{folder} is not a git repository. {step}") from None
+        self.objects = Objects(Git(self.top, options))
+        self.git, self._package = self.objects.git, package
+        self.working_files = DiskFiles(self.top, self.git)
+        self._layouts: dict[str, tuple[CommitFiles, Layout]] = {}
 
     @property
     def holds_package(self) -> bool:
-        return self.checked_out_package() is not None or self.package_tree("HEAD") is not None
+        def has_it(files: Files) -> bool:
+            try:
+                return bool(find_package(files, self._package))
+            except NoPackageError as error:
+                return bool(str(error))
+
+        if (self.top / self._package / "__init__.py").is_file() or has_it(self.working_files):
+            return True
+        return (head := self.find("HEAD")) is not None and has_it(self.files_at(head))
 
     @property
     def is_shallow(self) -> bool:
@@ -46,6 +59,51 @@ class Repository:
         if found is None or found.startswith("^"):
             return None
         return self.git.maybe("rev-parse", "--verify", "--quiet", found + "^{commit}")
+
+    def refuse_ambiguous(self, name: str) -> None:
+        """Raise if a name is that of several refs. git would take the tag, with a warning."""
+        stem = _ref_name(name)
+        places = [f"refs/{kind}/{stem}" for kind in ("tags", "heads", "remotes")]
+        refs = self._refs(*places) if stem not in ("", "HEAD") and not re.fullmatch(r"[0-9a-f]{40,}", stem) else []
+        if len(found := [ref.removeprefix("refs/") + name.removeprefix(stem) for ref in places if ref in refs]) > 1:
+            raise UsageError(f"{stem!r} is ambiguous in {self.top}. Write {' or '.join(found)}.")
+
+    def why_unknown(self, name: str) -> str | None:
+        """Return a sentence on why `find` has no commit for a name, if there is more to say than that it is absent."""
+        stem = _ref_name(name)
+        remote = (ref.removeprefix("refs/remotes/") for ref in self._refs("refs/remotes"))
+        branches = [ref + name.removeprefix(stem) for ref in remote if ref.partition("/")[2] == stem]
+        if branches and self.find(stem) is None:
+            return f"There is no local branch {stem}, only a remote one. Write {' or '.join(branches)}."
+        try:
+            self.git("rev-parse", "--verify", "--end-of-options", name + "^{commit}")
+        except GitError as error:
+            detail = error.detail.removesuffix("Needed a single revision").removesuffix("fatal: ").strip()
+            return f"git says: {detail}" if detail else None
+        return None
+
+    def _refs(self, *patterns: str) -> list[str]:
+        return os.fsdecode(self.git.raw("for-each-ref", "--format=%(refname)", *patterns)).split("\n")
+
+    def files_at(self, commit: str) -> CommitFiles:
+        return CommitFiles(self.objects, commit, self.top)
+
+    def existing(self, commit: str | None, paths: Iterable[str]) -> set[str]:
+        """Return the paths that a commit or else the working tree has, and the absent submodules on their way."""
+        if commit is None:
+            return {path for path in paths if exists(self.working_files, path)}
+        files = self.files_at(commit)
+        return {path for path in paths if exists(files, path)} | {item.path for item in files.absent_submodules()}
+
+    def empty_submodules(self) -> tuple[AbsentSubmodule, ...]:
+        """Return the submodules that the working tree does not have checked out."""
+        entries = (line.split("\t", 1) for line in self.git.records("ls-files", "-z", "--stage"))
+        commits = {path: fields.split()[1] for fields, path in entries if fields.startswith(SUBMODULE)}
+        return tuple(AbsentSubmodule(*item) for item in commits.items() if not any((self.top / item[0]).glob("*")))
+
+    def note_layout(self, content: str, files: CommitFiles, layout: Layout) -> None:
+        """Remember what a package's content stands for, so that `edited_modules` can compare it."""
+        self._layouts[content] = files, layout
 
     def date_and_subject(self, sha: str) -> tuple[str, str]:
         _, date, subject = self.git("rev-list", "-1", "--format=%cs%n%s%x00", sha).split("\n", 2)
@@ -69,15 +127,19 @@ class Repository:
         return sha
 
     def edited_modules(self, one: str, other: str) -> dict[str, tuple[str, str]] | None:
-        """Return the two blobs of each Python file that differs between two trees, or None if anything else does."""
-        fields = self.git("diff-tree", "-r", "-z", "--no-renames", "--no-abbrev", one, other).split("\0")
+        """Return the two blobs of each Python file that differs between two contents, or None if anything else does."""
+        sides = self._layouts[one], self._layouts[other]
+        trees = [tree for files, layout in sides if (tree := files.own_tree(layout.place))]
+        if len(trees) < 2 or len({files.digest(layout, without=layout.place) for files, layout in sides}) > 1:
+            return None
+        fields = self.git("diff-tree", "-r", "-z", "--no-renames", "--no-abbrev", *trees).split("\0")
         edited = {}
         for change, path in zip(fields[::2], fields[1::2], strict=False):
             old_mode, new_mode, old, new, _ = change.lstrip(":").split()
             is_file = old_mode.startswith("100") and new_mode.startswith("100")
             if not (is_file and path.endswith(".py") and path.isascii()):
                 return None
-            edited[f"{self._places[0]}/{path}"] = old, new
+            edited[f"{self._package}/{path}"] = old, new
         return edited
 
     def blobs(self, names: Sequence[str]) -> list[bytes]:
@@ -96,15 +158,7 @@ class Repository:
                 return {commit: f"{commit}:{place}" for commit in (first, *commits)}
         return {}
 
-    def checked_out_package(self) -> Path | None:
-        return next((self.top / place for place in self._places if any((self.top / place).glob("*.py"))), None)
 
-    def package_tree(self, commit: str) -> str | None:
-        listed = map(str.split, (self.git.maybe("ls-tree", commit, "--", *self._places) or "").splitlines())
-        trees = {fields[3]: fields[2] for fields in listed if fields[1] == "tree"}
-        return next((trees[place] for place in self._places if place in trees), None)
-
-    def export(self, tree: str, target: Path) -> None:
-        archive = self.git.raw("archive", "--format=tar", tree)
-        with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-            tar.extractall(target, filter="tar")
+def _ref_name(name: str) -> str:
+    """Return `main` for `main~2` and the like."""
+    return re.split(r"[~^:]|@{", name)[0]

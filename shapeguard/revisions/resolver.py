@@ -44,11 +44,12 @@ class Resolver:
     def resolve(self, name: str | None) -> Revision:
         """Return the revision of this name. The default is the repository's working tree, or else `installed`."""
         if name is None:
-            name = "worktree" if self.workspace.repository else "installed"
+            name = "worktree" if self.workspace.repository or self.workspace.refusal else "installed"
         revision = next(filter(None, (kind.resolve(name) for kind in self._kinds)), None) or self._commits.resolve(name)
         if revision.package.content is None:
-            package = revision.package.name
+            package, problem = revision.package.name, revision.package.problem
             step = "Give one from 2020-08-05 or later." if package == RETURNN else "Check --package and --repo."
+            step = f"{problem[0].upper()}{problem[1:]}." if problem else step
             raise UsageError(f"{name} has no {package}/ package. {step}")
         return revision
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import hashlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
 
 import msgspec
@@ -14,11 +14,36 @@ from shapeguard.probe.protocol.messages import Build, Job
 from shapeguard.revisions.environment import PROBE
 from shapeguard.system.files import publish, touch
 
+# Frameworks and the dynamic linker read these before the probe can watch.
+_READ_AT_START = ("CXX", "KERAS_", "LD_", "NPY_", "PYTORCH_", "TF_", "TORCH_")
+
+
+class Inputs:
+    """Tells whether the inputs of a build are still as it found them."""
+
+    def __init__(self, variables: dict[str, str]) -> None:
+        self.variables = variables
+        """Those under which the probe runs."""
+        self._libraries = functools.cache(lambda key: inputs.state(key, variables))
+
+    def forget(self) -> None:
+        self._libraries.cache_clear()
+
+    def with_variables(self, states: Mapping[str, str]) -> dict[str, str]:
+        """Fill in the state of the variables that a build has read."""
+        return {key: inputs.state(key, self.variables) if key.startswith("env") else states[key] for key in states}
+
+    def changed(self, states: Mapping[str, str]) -> Iterator[str]:
+        """Yield the keys of the inputs that have another state now."""
+        for key, state in states.items():
+            if state != (self._libraries(key) if key.startswith("libraries:") else inputs.state(key, self.variables)):
+                yield key
+
 
 class Cache:
-    def __init__(self, folder: Path, variables: Mapping[str, str]) -> None:
-        self._folder, self._variables = folder, variables
-        chosen = sorted(item for item in variables.items() if item[0].startswith(("TF_", "TORCH_", "PYTORCH_", "CXX")))
+    def __init__(self, folder: Path, current: Inputs) -> None:
+        self._folder, self._inputs = folder, current
+        chosen = sorted(item for item in current.variables.items() if item[0].startswith(_READ_AT_START))
         self._shared = probe_digest() + ascii(chosen).encode()
 
     def key(self, revision: Revision, job: Job, attempt: int, reused: bool) -> str:
@@ -34,9 +59,8 @@ class Cache:
         if checksum != _checksum(key, body):
             return None
         build = msgspec.json.decode(body, type=Build)
-        fresh = all(inputs.state(name, self._variables) == state for name, state in build.inputs.items())
         touch(self._path(key))
-        return build if fresh else None
+        return None if any(self._inputs.changed(build.inputs)) else build
 
     def put(self, key: str, build: Build) -> None:
         body = msgspec.json.encode(build)

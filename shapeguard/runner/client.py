@@ -18,8 +18,9 @@ from shapeguard.core.errors import UnfinishedError
 from shapeguard.core.loaders import LOADERS, install_command
 from shapeguard.probe.protocol import messages
 from shapeguard.probe.protocol.environment import Environment
-from shapeguard.probe.protocol.messages import Job, Limits, Outcome, Reply, Unfinished, Untestable
-from shapeguard.revisions.environment import PROBE, probe_variables
+from shapeguard.probe.protocol.messages import Build, Job, Limits, Outcome, PackageCopy, Reply, Unfinished, Untestable
+from shapeguard.revisions.environment import PROBE
+from shapeguard.runner.cache import Inputs
 from shapeguard.system.processes import ProcessGroup
 
 # How many revisions stay imported, for the next request.
@@ -31,8 +32,7 @@ class BuildOrder:
     """One case at one revision."""
 
     environment: Environment
-    folders: tuple[tuple[str, str], ...]
-    """Each package of the revision, with the folder to import it from."""
+    packages: tuple[PackageCopy, ...]
     job: Job
 
 
@@ -40,7 +40,7 @@ class _Target(NamedTuple):
     """One revision in one server. There is a server for each environment and loader."""
 
     server: tuple[Environment, str]
-    folders: tuple[tuple[str, str], ...]
+    packages: tuple[PackageCopy, ...]
 
 
 @dataclass
@@ -57,7 +57,9 @@ class _Exchange:
 
 
 class _Server:
-    def __init__(self, python: str, processes: ProcessGroup, arguments: list[str], *, verbose: bool) -> None:
+    def __init__(
+        self, python: str, processes: ProcessGroup, arguments: list[str], variables: dict[str, str], *, verbose: bool
+    ) -> None:
         self._python = python
         self._log = Path(tempfile.mkdtemp(dir=processes.scratch), "probe.log")
         self.control, theirs = socket.socketpair()
@@ -65,7 +67,7 @@ class _Server:
             output = sys.__stderr__ if verbose else log
             command = [python, str(PROBE / "__main__.py"), "serve", *arguments]
             self.process = processes.start(
-                command, stdin=theirs, stdout=output, stderr=output, env=probe_variables(), cwd=processes.scratch
+                command, stdin=theirs, stdout=output, stderr=output, env=variables, cwd=processes.scratch
             )
 
     def connect(self) -> socket.socket:
@@ -86,10 +88,13 @@ class _Server:
 
 
 class LocalBuilder:
-    def __init__(self, processes: ProcessGroup, cache: Path, limits: Limits, *, verbose: bool) -> None:
+    def __init__(self, processes: ProcessGroup, cache: Path, limits: Limits, inputs: Inputs, *, verbose: bool) -> None:
+        self._inputs = inputs
         self._processes, self._cache, self._limits, self._verbose = processes, cache, limits, verbose
         self._servers: dict[tuple[Environment, str], _Server] = {}
         self._idle: dict[_Target, socket.socket] = {}
+        self._read: dict[_Target, dict[str, str]] = defaultdict(dict)
+        """The inputs of the builds so far. Among them are those of what stays imported."""
 
     @property
     def width(self) -> int:
@@ -99,6 +104,17 @@ class LocalBuilder:
         for channel in (*self._idle.values(), *(server.control for server in self._servers.values())):
             channel.close()
 
+    def refresh(self) -> None:
+        for target, states in list(self._read.items()):
+            if changed := list(self._inputs.changed(states)):
+                del self._read[target]
+                is_server_stale = any(key.startswith("libraries:") for key in changed)
+                for other in list(self._idle):
+                    if other == target or (is_server_stale and other.server == target.server):
+                        self._idle.pop(other).close()
+                if is_server_stale and target.server in self._servers:
+                    self._servers.pop(target.server).control.close()
+
     def run(self, orders: Sequence[BuildOrder]) -> Iterator[tuple[int, Outcome]]:
         pending = {index: order.job.loader for index, order in enumerate(orders)}
         # Each round hands the cases whose loader was guessed wrongly on to the next.
@@ -107,7 +123,7 @@ class LocalBuilder:
             for index, loader in pending.items():
                 order, framework = orders[index], LOADERS[loader].framework
                 if order.environment.has(framework):
-                    target = _Target((order.environment, loader), order.folders)
+                    target = _Target((order.environment, loader), order.packages)
                     exchange = servers[target.server].setdefault(target, _Exchange(target, []))
                     exchange.jobs.append((index, replace(order.job, loader=loader)))
                 else:
@@ -115,7 +131,7 @@ class LocalBuilder:
                     yield index, Unfinished(f"it needs {framework}. Run: {command}")
             pending = {}
             for server, exchanges in servers.items():
-                self._start(server, [folder for target in list(exchanges)[:2] for _, folder in target.folders])
+                self._start(server, [item.folder for target in list(exchanges)[:2] for item in target.packages])
             for exchanges in servers.values():
                 for index, answer in self._exchange(list(exchanges.values())):
                     if isinstance(answer, str):
@@ -128,7 +144,8 @@ class LocalBuilder:
         if key not in self._servers or self._servers[key].process.poll() is not None:
             environment, loader = key
             arguments = [str(self._cache), LOADERS[loader].framework, loader, *dict.fromkeys(folders)]
-            self._servers[key] = _Server(environment.executable, self._processes, arguments, verbose=self._verbose)
+            python, variables = environment.executable, self._inputs.variables
+            self._servers[key] = _Server(python, self._processes, arguments, variables, verbose=self._verbose)
 
     def _exchange(self, exchanges: list[_Exchange]) -> Iterator[tuple[int, Outcome | str]]:
         """Yield each order's index with its outcome, or with the name of the loader that it belongs to."""
@@ -153,7 +170,9 @@ class LocalBuilder:
         channel = self._idle.pop(target, None)
         if channel is None:
             channel, scratch = self._servers[target.server].connect(), str(self._processes.scratch)
-            requests.insert(0, messages.ImportRequest(dict(target.folders), scratch, not self._verbose, limits.timeout))
+            requests.insert(
+                0, messages.ImportRequest(list(target.packages), scratch, not self._verbose, limits.timeout)
+            )
         with contextlib.suppress(ConnectionError):
             channel.sendall(b"".join(map(messages.encode, requests)))
         return channel
@@ -173,6 +192,9 @@ class LocalBuilder:
                 exchange.failure = failure or exchange.failure
             elif answer := reply.build or reply.other_loader or failure:
                 exchange.answered.add(reply.job)
+                if isinstance(answer, Build):
+                    answer = replace(answer, inputs=self._inputs.with_variables(answer.inputs))
+                    self._read[exchange.target].update(answer.inputs)
                 yield exchange.jobs[reply.job][0], answer
         if data and not done:
             return

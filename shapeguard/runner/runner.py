@@ -9,12 +9,13 @@ from typing import Protocol
 from shapeguard.core.case import Case
 from shapeguard.core.errors import UntestableError
 from shapeguard.core.loaders import LOADERS
-from shapeguard.core.revision import Revision, display_name
-from shapeguard.probe.protocol.messages import Build, Job, Outcome, Task, Unfinished, Untestable
+from shapeguard.core.revision import Package, Revision, display_name
+from shapeguard.probe.protocol.messages import Build, Job, Outcome, PackageCopy, Task, Unfinished, Untestable
 from shapeguard.revisions.environment import probe_variables
 from shapeguard.revisions.kinds import Workspace
-from shapeguard.runner.cache import Cache
+from shapeguard.runner.cache import Cache, Inputs
 from shapeguard.runner.client import BuildOrder
+from shapeguard.runner.lacking import judged
 from shapeguard.runner.reuse import Reuse
 
 Wanted = Sequence[tuple[Revision, Iterable[Case]]]
@@ -33,6 +34,9 @@ class Progress:
     def advance(self) -> None:
         """One of them is done."""
 
+    def note(self, text: str) -> None:
+        """Something else is being done, such as fetching a release."""
+
 
 class Builder(Protocol):
     @property
@@ -42,31 +46,53 @@ class Builder(Protocol):
     def run(self, orders: Sequence[BuildOrder]) -> Iterator[tuple[int, Outcome]]:
         """Yield one outcome for each order, after the order's index, as they arrive."""
 
+    def refresh(self) -> None:
+        """Drop what it has imported, if that may have changed on disk."""
+
     def close(self) -> None: ...
 
 
 class Runner:
     def __init__(
-        self, workspace: Workspace, cache: Path, builder: Callable[[], Builder], jobs: int, progress: Progress
+        self,
+        workspace: Workspace,
+        cache: Path,
+        builder: Callable[[Inputs], Builder],
+        jobs: int,
+        progress: Progress,
     ) -> None:
         self._workspace, self.jobs, self._progress = workspace, jobs, progress
-        self._cache = Cache(cache / "builds", probe_variables())
-        self._builder = functools.cache(builder)
+        self._inputs = Inputs(probe_variables())
+        self._cache = Cache(cache / "builds", self._inputs)
+        self._builder = functools.cache(lambda: builder(self._inputs))
         self.forget()
 
     def forget(self) -> None:
-        """Drop what is kept in memory, since the user may have edited configs."""
+        """Drop what is kept in memory, since the user may have edited configs and what they read."""
+        self._inputs.forget()
+        if self._builder.cache_info().currsize:
+            self._builder().refresh()
         self.built: set[Hashable] = set()
         """The identities of the revisions at which something had to be built."""
         self.reuse: Reuse | None = None
         # One outcome holds for a whole command, even one that the cache would not keep.
         self._known: dict[tuple[Hashable, Case, Task], Outcome] = {}
+        self._reused: set[tuple[Hashable, Case, Task]] = set()
         self._seconds: dict[Path, float] = {}
 
     def start_search(self) -> None:
         """From now on, record the footprints of builds, so that they can serve for other commits too."""
         if not self.reuse and self._workspace.repository:
             self.reuse = Reuse(self._workspace.repository)
+
+    def is_reused(self, revision: Revision, case: Case) -> bool:
+        """Return whether the snapshot that is known for a case was taken over from another commit."""
+        return (revision.identity, case, "snapshot") in self._reused
+
+    def stop_reusing(self) -> None:
+        """Drop all snapshots that were taken over, and take over no more."""
+        self._known = {key: outcome for key, outcome in self._known.items() if key not in self._reused}
+        self.reuse, self._reused = None, set()
 
     def build(self, wanted: Wanted, *, task: Task = "snapshot", reusing: bool = False) -> list[dict[Case, Outcome]]:
         """Return the outcomes at each revision. With `reusing`, a snapshot may come from an equivalent commit."""
@@ -79,7 +105,8 @@ class Runner:
         }
         if missing:
             self._run([(revision, case) for (_, case), revision in missing.items()], task)
-        return [{case: self._known[revision.identity, case, task] for case in cases} for revision, cases in listed]
+        known = [{case: self._known[revision.identity, case, task] for case in cases} for revision, cases in listed]
+        return [judged(self._workspace, revision, own) for (revision, _), own in zip(listed, known, strict=True)]
 
     def require(self, wanted: Wanted, *, task: Task = "snapshot") -> list[dict[Case, Build | Unfinished]]:
         """Build as `build` does, and raise if a revision cannot be imported."""
@@ -120,16 +147,22 @@ class Runner:
     def _recall(self, revision: Revision, case: Case, task: Task, reusing: bool) -> bool:
         """Look an outcome up without building, and return whether it is known."""
         outcome = self._known.get((revision.identity, case, task))
+        if not reusing and (revision.identity, case, task) in self._reused:
+            outcome = None
         if outcome is None and revision.package.content is None:
-            outcome = Untestable(f"it has no {revision.package.name}/ package")
+            outcome = Untestable(revision.package.problem or f"it has no {revision.package.name}/ package")
         elif outcome is None:
             outcome = self._cache.get(self._key(revision, case, task))
-            if outcome is None and reusing and self.reuse:
+            if outcome is not None:
+                self._reused.discard((revision.identity, case, task))
+            elif reusing and self.reuse:
                 # A reused build has a key of its own, so that a golden is never written from one.
                 key = self._key(revision, case, task, reused=True)
                 outcome = self._cache.get(key)
                 if outcome is None and (outcome := self.reuse.find(revision, case)):
                     self._cache.put(key, outcome)
+                if outcome is not None:
+                    self._reused.add((revision.identity, case, task))
         if outcome is not None:
             self._remember(revision, case, task, outcome)
         return outcome is not None
@@ -152,17 +185,30 @@ class Runner:
         missing.sort(key=cost, reverse=True)
         self._progress.start([revision.label for revision in revisions], len(missing))
         self.built.update(revision.identity for revision in revisions)
-        orders = []
+        copies: dict[Revision, tuple[PackageCopy, ...]] = {}
+        for revision in revisions:
+            try:
+                copies[revision] = tuple(map(self._copy, revision.packages))
+            except UntestableError as error:
+                for case in (case for other, case in missing if other == revision):
+                    self._remember(revision, case, task, Untestable(str(error)))
+                    self._progress.advance()
+        missing, orders = [item for item in missing if item[0] in copies], []
         for revision, case in missing:
-            folders = tuple((item.name, str(self._workspace.trees.folder(item))) for item in revision.packages)
             traced = traces and revision.kind == "commit" and not case.attempt
-            orders.append(BuildOrder(revision.environment, folders, _job(revision, case, task, traced)))
+            orders.append(BuildOrder(revision.environment, copies[revision], _job(revision, case, task, traced)))
         for index, outcome in self._builder().run(orders):
             revision, case = missing[index]
             if isinstance(outcome, Build):
                 self._cache.put(self._key(revision, case, task), outcome)
+            self._reused.discard((revision.identity, case, task))
             self._remember(revision, case, task, outcome)
             self._progress.advance()
+
+    def _copy(self, package: Package) -> PackageCopy:
+        trees, absent = self._workspace.trees, tuple(item.path for item in package.absent)
+        originals = tuple(map(str, self._workspace.own_folders(package.name)))
+        return PackageCopy(package.name, str(trees.root(package)), str(trees.folder(package)), absent, originals)
 
 
 def _job(revision: Revision, case: Case, task: Task, traced: bool = False) -> Job:

@@ -17,7 +17,7 @@ from shapeguard.system.files import absolute
 
 SIZE_LIMIT = 32 << 20
 MANIFEST = "manifest.json"
-"""The file in a folder of goldens that says where they were recorded. It is never taken for a config."""
+"""The file in a folder of goldens that gives their format. It is never taken for a config."""
 
 SelectBuiltin = Callable[[str], Iterable[tuple[Config, Mode | None]]]
 

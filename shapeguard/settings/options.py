@@ -91,6 +91,7 @@ class RecordArguments(Declared):
     rev: Rev = None
     golden: Golden = None
     prune: Annotated[bool, Flag("--prune", SWITCH, "Remove the goldens whose config is gone.")] = False
+    keep_built: Annotated[bool, Flag("--keep-built", SWITCH, "Keep the golden of a case that now fails.")] = False
 
 
 @dataclass(frozen=True)

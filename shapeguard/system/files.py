@@ -9,7 +9,7 @@ import platformdirs
 
 from shapeguard.core.errors import UsageError
 
-CACHE_PARTS = ("builds", "bytecode", "clones", "corpus", "drafts", "locks", "ops", "trees")
+CACHE_PARTS = ("builds", "bytecode", "clones", "corpus", "drafts", "libraries", "locks", "ops", "trees")
 """All that we write in the cache folder, which the user may have pointed at a folder with other things in it."""
 
 

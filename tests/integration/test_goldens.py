@@ -49,9 +49,9 @@ def test_the_life_of_goldens(sg, work):
     assert sg("record", "a", *NEW).code == 0
     assert {name for name, content in tree_state(work).items() if content != before[name]} == {
         "golden/a/net.config.golden",
-        "golden/manifest.json",
+        "golden/a/net.config.origin",
     }
-    origins = Goldens(work / "golden").origins()
+    origins = Goldens(work / "golden").origins(["a/net.config", "b/net.config"])
     assert [origins[f"{name}/net.config", "train"].revision for name in "ab"] == [NEW[1], OLD[1]]
 
     (work / "b/net.config").rename(work / "b/moved.config")
@@ -88,8 +88,9 @@ def test_a_config_is_compared_in_the_modes_that_it_was_recorded_in(sg):
     [
         ("net.config.golden", lambda content: content[:-30], "truncated"),
         ("net.config.golden", lambda content: f"<<<<<<< HEAD\n{content}=======\n>>>>>>> x\n", "merge markers"),
+        ("net.config.origin", lambda content: content[:20], "truncated"),
         ("manifest.json", lambda content: "=======\n" + content, "merge markers"),
-        ("manifest.json", lambda content: content[:20], "truncated"),
+        ("manifest.json", lambda content: content[:5], "truncated"),
         ("manifest.json", lambda content: json.dumps({"format": 99, "other": 1}), "Upgrade shapeguard"),
     ],
 )

@@ -90,8 +90,8 @@ def test_an_edited_config_is_not_blamed_on_a_commit(sg, work, history):
     write_config(work / "net.config")
     sg("record", *flags, "--rev", BEFORE)
     write_config(work / "net.config", extern_data={"data": {"dim": 7}})
-    manifest = work / "golden/manifest.json"
-    manifest.write_text(manifest.read_text().replace('"python": "3', '"python": "2'))
+    origin = work / "golden/net.config.origin"
+    origin.write_text(origin.read_text().replace('"python": "3', '"python": "2'))
     result = sg("diff", *flags, "--rev", AFTER, "--bisect")
     assert result.code == 1 and "First changed" not in result.out
     assert "the config, the settings or the environment have changed" in result.out
@@ -109,7 +109,7 @@ def test_only_prune_deletes_a_golden(sg, work):
     result = sg("diff", *flags)
     assert result.code == 1 and result.out.endswith(f"shapeguard record . --rev pypi:{BEFORE} --prune\n")
     assert sg.json("record", *flags, "--prune").json["pruned"] == ["b.config"]
-    assert sg("diff", *flags).code == 0 and "b.config" not in (work / "golden/manifest.json").read_text()
+    assert sg("diff", *flags).code == 0 and not list((work / "golden").glob("b.*"))
 
 
 def test_a_file_with_a_golden_is_compared_and_never_pruned_however_it_looks(sg, work):

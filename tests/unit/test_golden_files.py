@@ -31,7 +31,7 @@ def test_round_trip(cases, bom, newline):
         assert path.read_bytes().count(b"\n") == 1 + sum(1 + len(item.layers) for item in cases.values())
         path.write_bytes(bom + path.read_bytes().replace(b"\n", newline))
         assert goldens.read(["a.config"]) == slots
-        assert goldens.origins() == dict.fromkeys(slots, ORIGIN)
+        assert goldens.origins(["a.config"]) == dict.fromkeys(slots, ORIGIN)
 
 
 @given(files, st.data())
@@ -70,7 +70,7 @@ def test_goldens_of_a_released_format_load_without_loss():
     """These files stay as they are when the format moves on."""
     goldens = Goldens(CONFIGS.parent / "format1")
     snapshots = goldens.read(goldens.names())
-    assert snapshots.keys() == goldens.origins().keys() and len(goldens.names()) == 4
+    assert snapshots.keys() == goldens.origins(goldens.names()).keys() and len(goldens.names()) == 4
     for name in goldens.names():
         own = {slot.case: snapshot for slot, snapshot in snapshots.items() if slot.name == name}
         assert text.dump(own) == (goldens.folder / f"{name}.golden").read_bytes()

@@ -16,6 +16,8 @@ class Environment(NamedTuple):
     """Each as `name-version`."""
     modules: tuple[tuple[str, str | None], ...]
     """Those of the modules asked about that can be imported, each with its folder if it is a package."""
+    installation: str = ""
+    """A digest of what the installers have recorded. It changes when a package is rebuilt under the same version."""
 
     def has(self, module: str) -> bool:
         return module in dict(self.modules)

@@ -21,7 +21,13 @@ WHOLE_FILE = "*"
 
 
 def encode(message: object) -> bytes:
+    """Return the line of a request. Its paths arrive unaltered, also those that are not UTF-8."""
     return json.dumps(message, default=vars).encode() + b"\n"
+
+
+def encode_reply(reply: Reply) -> bytes:
+    """Return the line of a reply. Bytes that are not UTF-8 are replaced, since its texts go into files and reports."""
+    return json.dumps(reply, default=vars, ensure_ascii=False).encode(errors="replace") + b"\n"
 
 
 @dataclass(frozen=True)
@@ -62,13 +68,32 @@ class Limits:
     """Seconds and GiB for one case."""
 
 
+class PackageCopy(NamedTuple):
+    """The copy of one of a revision's packages."""
+
+    name: str
+    root: str
+    """It stands for the top of a checkout, of which it holds only what the package needs."""
+    folder: str
+    """The folder to import the package from: the root, or one in it."""
+    absent: Sequence[str] = ()
+    """The paths in the root of the submodules that are empty."""
+    originals: Sequence[str] = ()
+    """The user's own folders of this package, whose code must not run."""
+
+
 @dataclass(frozen=True)
 class ImportRequest:
-    folders: dict[str, str]
-    """For each package of the revision, the folder to import it from. The package under test is the last."""
+    packages: list[PackageCopy]
+    """The package under test is the last."""
     scratch: str
     quiet: bool
     timeout: float
+
+    @classmethod
+    def decode(cls, line: bytes) -> ImportRequest:
+        request = json.loads(line)
+        return cls(**{**request, "packages": [PackageCopy(*item) for item in request["packages"]]})
 
 
 @dataclass(frozen=True)
@@ -166,6 +191,10 @@ class Build:
     seconds: float = 0.0
     inputs: dict[str, str] = field(default_factory=dict)
     """The state of everything outside the revision that the build read. See `inputs`."""
+    looked_for: tuple[str, ...] = ()
+    """The paths in the root of the package under test that the build asked for, and that a whole checkout may have."""
+    unused_package: str | None = None
+    """The package under test, if the case never imported it."""
     footprint: dict[str, list[str]] | None = None
     """For each file of the package under test, the functions that were executed."""
 
@@ -175,6 +204,7 @@ class Untestable:
     """The revision cannot be imported."""
 
     reason: str
+    looked_for: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

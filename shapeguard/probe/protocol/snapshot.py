@@ -257,6 +257,11 @@ class Failure:
     exception: str | None = field(default=None, compare=False)
     """The name of the exception's class."""
 
+    @property
+    def is_absence(self) -> bool:
+        """Whether the probe found that the config lacks something, and no code of the config or the revision raised."""
+        return self.exception in ("NoSuchCase", "ProbeError")
+
     def __str__(self) -> str:
         return f"layer {self.layer}: {self.error}" if self.layer else self.error
 
@@ -266,10 +271,17 @@ class Snapshot:
     layers: tuple[Layer, ...] = ()
     """Sources come before the layers that read them. Extern data are layers named `data:KEY`."""
     failure: Failure | None = None
+    """In a golden, a failure comes with the layers and the run that the case had when it last built."""
     format: int = FORMAT
     step: int | None = None
     """The global training step, if the user chose it."""
     run: StepRun | None = None
+    with_values: bool = False
+    """In a golden of a failure: whether values were asked for."""
+
+    @property
+    def has_values(self) -> bool:
+        return self.with_values or any(layer.values or layer.not_run for layer in self.layers)
 
 
 def as_stored(value: Any) -> Any:

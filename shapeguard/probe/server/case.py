@@ -14,17 +14,19 @@ from ..loaders import BaseLoader
 from ..protocol.messages import Build, Job
 from ..protocol.snapshot import Failure, Snapshot
 from ..tracking import footprint
-from ..tracking.inputs import Watcher
 from . import workdir
+from .revision import ImportedRevision
 
 
-def build(job: Job, loader_class: type[BaseLoader], folders: list[str], cache: str, scratch: str) -> Build:
+def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, cache: str, scratch: str) -> Build:
     """Return the snapshot or the config's failure. An exception from here is shapeguard's or the machine's."""
     started = time.process_time()
     if job.traced:
         footprint.start()
-    mirror, compiled = os.path.join(scratch, "root"), os.path.join(cache, "ops")
-    watcher = _isolate(job, [*folders, os.path.join(cache, "bytecode"), compiled, scratch], mirror, scratch)
+    mirror, compiled, watcher = os.path.join(scratch, "root"), os.path.join(cache, "ops"), revision.watcher
+    _isolate(job, mirror, scratch)
+    watcher.resume(mirror)
+    watcher.note("file", job.config)
     failure.hidden_folders += [
         mirror + job.workdir,
         mirror,
@@ -36,7 +38,7 @@ def build(job: Job, loader_class: type[BaseLoader], folders: list[str], cache: s
     try:
         result = loader.build()
     except failure.ConfigFailure as failed:
-        watcher.stop()
+        watcher.pause()
         error, layer = failed.error, failed.layer
         message, exception = failure.summary(error), type(failure.unwrapped(error)).__name__
         lines = traceback.format_exception(type(error), error, error.__traceback__, limit=-40)
@@ -46,20 +48,23 @@ def build(job: Job, loader_class: type[BaseLoader], folders: list[str], cache: s
             hint=loader.hint(error),
             traceback="".join(lines).encode(errors="replace").decode()[-20_000:],
         )
-    watcher.stop()
+    watcher.pause()
+    revision.check(job.config)
     return dataclasses.replace(
         result,
         snapshot=dataclasses.replace(result.snapshot, format=job.format, step=job.step),
         loader=job.loader,
         stand_ins=tuple(sorted(standins.used)),
         seconds=time.process_time() - started,
-        inputs={os.fsencode(key).decode(errors="replace"): state for key, state in watcher.states.items()},
-        footprint=footprint.within(folders[-1]) if job.traced else None,
+        inputs=watcher.states,
+        looked_for=tuple(sorted(watcher.looked_for)),
+        unused_package=revision.unused_package,
+        footprint=footprint.within(revision.under_test.folder) if job.traced else None,
     )
 
 
-def _isolate(job: Job, ours: list[str], mirror: str, scratch: str) -> Watcher:
-    """Send new files to `scratch`, and start recording what the build reads outside the folders that are `ours`."""
+def _isolate(job: Job, mirror: str, scratch: str) -> None:
+    """Send new files to `scratch`, and let the config import the modules beside it."""
     import numpy
 
     # The fork has reseeded Python's generator. Reseed numpy's too, so that a config that draws numbers shows as flaky.
@@ -67,7 +72,3 @@ def _isolate(job: Job, ours: list[str], mirror: str, scratch: str) -> Watcher:
     tempfile.tempdir = scratch
     workdir.enter(job.workdir, mirror)
     sys.path[1:1] = [os.path.dirname(job.config), *job.import_paths]
-    watcher = Watcher(ours, mirror)
-    watcher.note("file:" + job.config)
-    watcher.start()
-    return watcher

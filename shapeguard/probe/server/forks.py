@@ -15,7 +15,7 @@ import time
 import traceback
 from typing import Callable
 
-from ..protocol.messages import BuildRequest, Job, Reply, Unfinished, encode
+from ..protocol.messages import BuildRequest, Job, Reply, Unfinished, encode_reply
 
 _HEADROOM = 1 << 30
 """No further job starts while less memory than this is free, or than the largest job so far has taken."""
@@ -81,11 +81,11 @@ def run_all(
             del running[pid]
             line = _read(os.path.join(folder, "reply")).encode() if ended else b""
             shutil.rmtree(folder, ignore_errors=True)
-            send(line if line.endswith(b"\n") else encode(Reply(index, unfinished=Unfinished(reason))))
+            send(line if line.endswith(b"\n") else encode_reply(Reply(index, unfinished=Unfinished(reason))))
 
 
 def _write_reply(build: Callable[[Job, str], Reply], index: int, job: Job, folder: str) -> None:
-    line = encode(dataclasses.replace(build(job, folder), job=index))
+    line = encode_reply(dataclasses.replace(build(job, folder), job=index))
     with open(os.path.join(folder, "reply"), "wb") as file:
         file.write(line)
 

@@ -10,7 +10,6 @@ import contextlib
 import functools
 import gc
 import importlib
-import json
 import os
 import resource
 import signal
@@ -21,13 +20,17 @@ from typing import BinaryIO, Callable
 
 from .. import failure
 from ..loaders import BaseLoader
-from ..protocol.messages import BuildRequest, ImportRequest, Job, Reply, Unfinished, Untestable, encode
-from ..tracking import footprint
-from . import bytecode, case, forks
+from ..protocol.messages import BuildRequest, ImportRequest, Job, Reply, Unfinished, encode_reply
+from ..protocol.streams import ignore_closed_pipes
+from ..tracking.inputs import Watcher
+from . import bytecode, case, forks, reaper
+from .revision import ImportedRevision
 
 
 def main(cache: str, framework: str, loader_name: str, *folders: str) -> None:
     """Serve until the host closes stdin. The `folders` are byte-compiled while the framework is imported."""
+    reaper.continue_below()
+    ignore_closed_pipes()
     # Move the host's socket off stdin, so that a config cannot read from it.
     host = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -38,6 +41,7 @@ def main(cache: str, framework: str, loader_name: str, *folders: str) -> None:
     loader = importlib.import_module(f"..loaders.{loader_name}", __package__).Loader
     forks.fork(functools.partial(bytecode.prepare, folders, loader.LARGE_MODULES, compiled))
     importlib.import_module(f"..frameworks.{framework}", __package__).import_framework()
+    watcher = Watcher(cache)
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
@@ -45,7 +49,7 @@ def main(cache: str, framework: str, loader_name: str, *folders: str) -> None:
         if not passed:
             os._exit(0)
         channel = array.array("i", passed[0][2][:4])[0]
-        forks.fork(functools.partial(_supervise, host, channel, loader, cache))
+        forks.fork(functools.partial(_supervise, host, channel, loader, cache, watcher))
         os.close(channel)
 
 
@@ -58,7 +62,7 @@ def _raise_limits() -> None:
     sys.setrecursionlimit(100_000)
 
 
-def _supervise(host: socket.socket, channel: int, loader: type[BaseLoader], cache: str) -> None:
+def _supervise(host: socket.socket, channel: int, loader: type[BaseLoader], cache: str, watcher: Watcher) -> None:
     """Serve one revision in a further fork, and tell the host if that dies."""
     host.close()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -69,19 +73,21 @@ def _supervise(host: socket.socket, channel: int, loader: type[BaseLoader], cach
         replies.write(line)
         replies.flush()
 
-    _, status = os.waitpid(forks.fork(functools.partial(_serve_revision, requests, send, loader, cache)), 0)
+    _, status = os.waitpid(forks.fork(functools.partial(_serve_revision, requests, send, loader, cache, watcher)), 0)
     if status:
         reason = f"the process that imports the revision {forks.describe_exit(status)}"
         with contextlib.suppress(OSError):
-            send(encode(Reply(unfinished=Unfinished(reason))))
+            send(encode_reply(Reply(unfinished=Unfinished(reason))))
 
 
-def _serve_revision(requests: BinaryIO, send: Callable[[bytes], None], loader: type[BaseLoader], cache: str) -> None:
-    revision = ImportRequest(**json.loads(requests.readline()))
-    if revision.quiet:
+def _serve_revision(
+    requests: BinaryIO, send: Callable[[bytes], None], loader: type[BaseLoader], cache: str, watcher: Watcher
+) -> None:
+    request = ImportRequest.decode(requests.readline())
+    if request.quiet:
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-    import_failure = _import(revision, loader)
+    revision = ImportedRevision(request, loader, watcher)
     gc.freeze()
     # A build makes many objects and little garbage.
     gc.set_threshold(100_000)
@@ -89,7 +95,7 @@ def _serve_revision(requests: BinaryIO, send: Callable[[bytes], None], loader: t
 
     def build(job: Job, scratch: str) -> Reply:
         try:
-            return Reply(build=case.build(job, loader, list(revision.folders.values()), cache, scratch))
+            return Reply(build=case.build(job, loader, revision, cache, scratch))
         except failure.WrongLoader as other:
             return Reply(other_loader=str(other))
         except Exception as error:
@@ -100,36 +106,8 @@ def _serve_revision(requests: BinaryIO, send: Callable[[bytes], None], loader: t
             return Reply(unfinished=Unfinished(reason))
 
     for line in requests:
-        if import_failure:
-            send(encode(import_failure))
+        if revision.failure:
+            send(encode_reply(revision.failure))
         else:
-            forks.run_all(BuildRequest.decode(line), build, revision.scratch, send)
-        send(encode(Reply(done=True)))
-
-
-def _import(revision: ImportRequest, loader: type[BaseLoader]) -> Reply | None:
-    """Import the revision's packages, and return what went wrong."""
-    folders = list(revision.folders.values())
-    sys.path[:0] = folders
-    failure.hidden_folders += folders
-    signal.setitimer(signal.ITIMER_REAL, min(max(revision.timeout, 60), 1e6))
-    footprint.start()
-    try:
-        loader.import_revision(revision.folders)
-        for package in revision.folders:
-            importlib.import_module(package)
-    except (Exception, SystemExit) as error:
-        traceback.print_exc()
-        reason = failure.summary(error)
-        if failure.is_environmental(error):
-            return Reply(unfinished=Unfinished(reason))
-        return Reply(untestable=Untestable(reason))
-    finally:
-        footprint.stop()
-        signal.setitimer(signal.ITIMER_REAL, 0)
-    for package, folder in revision.folders.items():
-        imported = next(iter(sys.modules[package].__path__))
-        if not imported.startswith(folder + os.sep):
-            reason = f"this interpreter imports {package} from {imported}, and not from the revision"
-            return Reply(unfinished=Unfinished(reason))
-    return None
+            forks.run_all(BuildRequest.decode(line), build, request.scratch, send)
+        send(encode_reply(Reply(done=True)))

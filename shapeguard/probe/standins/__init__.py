@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from types import FrameType, ModuleType
 from typing import Any, Callable
@@ -12,15 +11,10 @@ from ..tracking import inputs
 used: set[str] = set()
 """The stand-ins that this case has needed. None of them alters a snapshot."""
 
-library_folders: list[str] = []
-"""The folders of the revision whose code is a library's, and not the user's."""
-
 
 def is_users_code(frame: FrameType) -> bool:
     """Return whether the frame runs the config, one of its helper modules or one of its `eval` strings."""
-    path = frame.f_code.co_filename
-    libraries = ("<frozen", *(folder + os.sep for folder in library_folders))
-    return not (path.startswith(libraries) or inputs.is_installed(path))
+    return not inputs.is_library(frame.f_code.co_filename)
 
 
 def add_fallback(module: ModuleType, stand_in: str, find: Callable[[str, FrameType], Any]) -> None:

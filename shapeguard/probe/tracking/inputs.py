@@ -1,79 +1,163 @@
-"""Records what a build reads outside the revision and the installed packages. `protocol.inputs` names these inputs."""
+"""Records what a revision's import and a build read outside the revision. `protocol.inputs` names these inputs."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import site
 import sys
 import sysconfig
-from typing import Any, Sequence
+from types import CodeType, FrameType
+from typing import Any, Iterator, Sequence
 
-from ..protocol.inputs import state
+from ..protocol import inputs
+from ..protocol.messages import PackageCopy
 
-_INSTALLED = tuple(
-    os.path.join(folder, "")
-    for folder in (
-        *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-        os.path.dirname(os.path.dirname(__file__)),
-    )
-)
+
+def _folders(*paths: str) -> tuple[str, ...]:
+    return tuple(os.path.join(path, "") for path in paths)
+
+
+_SITE = _folders(*map(sysconfig.get_path, ("purelib", "platlib")), *site.getsitepackages(), site.getusersitepackages())
+_OWN = _folders(*map(sysconfig.get_path, ("stdlib", "platstdlib")), os.path.dirname(os.path.dirname(__file__)))
+_STARTS_PROGRAM = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
+
+library_folders: list[str] = []
+"""The folders of the revision whose code is a library's, and not the user's. Each ends with a slash."""
+_is_paused = True
 
 
 def is_installed(path: str) -> bool:
-    return os.path.join(path, "").startswith(_INSTALLED)
+    return os.path.join(path, "").startswith(_SITE + _OWN)
+
+
+def is_library(path: str) -> bool:
+    return path.startswith(("<frozen", *library_folders)) or is_installed(path)
+
+
+def _is_own(path: str) -> bool:
+    """Return whether a file is Python's or the probe's. The cache's key has the versions of both."""
+    return os.path.join(path, "").startswith(("<frozen", *_OWN)) and not path.startswith(_SITE)
+
+
+@contextlib.contextmanager
+def unwatched() -> Iterator[None]:
+    global _is_paused
+    was_paused, _is_paused = _is_paused, True
+    try:
+        yield
+    finally:
+        _is_paused = was_paused
+
+
+def module_attribute(module: object, name: str) -> Any:
+    """Read an attribute without running the code of a lazy module."""
+    try:
+        return object.__getattribute__(module, "__dict__").get(name)
+    except AttributeError:
+        return None
 
 
 class Watcher:
-    """Notes files that are read, listed or asked about, modules that are looked for, and environment variables."""
+    """Notes files that are read, listed or asked about, modules that are looked for or loaded, and variables.
 
-    def __init__(self, ignored: Sequence[str], mirror: str) -> None:
-        """Ignore the given folders. `mirror` stands for the file system's root: see `server.workdir`."""
+    The server creates it, and each fork goes on from what its parent has noted.
+    """
+
+    def __init__(self, cache: str) -> None:
         self.states: dict[str, str] = {}
-        self._ignored = tuple(os.path.join(folder, "") for folder in (*ignored, "/proc", "/sys", "/dev"))
-        self._mirror = mirror
-        self._environ = dict(os.environ)
-        self._paused = False
+        self.looked_for: set[str] = set()
+        """See `Build.looked_for`."""
+        self.files: set[str] = set()
+        """All that was read or loaded outside the revision."""
+        self._cache, self._mirror = cache, os.devnull
+        self._seen: set[tuple[str, str]] = set()
+        self._unlisted: set[str] = set()
+        self._modules: set[str] = set()
+        self._copying: set[tuple[CodeType, int]] = set()
+        self._roots: tuple[str, ...] = ()
+        self.pause()
 
-    def start(self) -> None:
+    def start(self, packages: Sequence[PackageCopy], scratch: str) -> None:
+        self._package, self._roots = packages[-1], _folders(*(item.root for item in packages))
+        ours = (os.path.join(self._cache, part) for part in ("bytecode", "ops"))
+        self._ignored = _folders(*ours, scratch, "/proc", "/sys", "/dev")
         sys.addaudithook(self._audit)
         sys.meta_path.insert(0, self)
-        usual_stat, environ = os.stat, type(os.environ)
-        usual_getitem = environ.__getitem__
+        for name in ("stat", "lstat", "access"):
+            self._watch_function(name)
+        self._watch_variables()
+        self.resume(self._mirror)
 
-        def watched_stat(path: Any, *args: Any, **options: Any) -> os.stat_result:
-            self._note_path("exists", path)
-            return usual_stat(path, *args, **options)
-
-        def watched_getitem(mapping: Any, name: Any) -> Any:
-            reader = _reader()
-            # RETURNN copies the whole environment for its subprocesses, and depends on none of it for that.
-            copied = sys._getframe(1).f_code.co_name in ("__iter__", "copy") and reader.startswith(self._ignored)
-            if not copied and not is_installed(reader):
-                self.note("env:" + os.fsdecode(name))
-            return usual_getitem(mapping, name)
-
-        os.stat = watched_stat
+    def resume(self, mirror: str) -> None:
+        """`mirror` stands for the file system's root: see `server.workdir`."""
+        global _is_paused
         if "h5py" in sys.modules:
             self._watch_hdf(sys.modules["h5py"].File)
-        environ.__getitem__ = watched_getitem  # type: ignore[method-assign]
+        self._mirror, _is_paused = mirror, False
 
-    def stop(self) -> None:
-        self._paused = True
+    def pause(self) -> None:
+        """Stop noting, and add the modules that were loaded since the last pause."""
+        global _is_paused
+        _is_paused = True
+        for name in sys.modules.keys() - self._modules:
+            self._modules.add(name)
+            path = module_attribute(sys.modules.get(name), "__file__")
+            if isinstance(path, str) and os.path.isabs(path) and not _is_own(path):
+                is_noted = self._roots and (path in self.files or path.startswith(self._roots + self._ignored))
+                self._unlisted.update(() if is_noted else [path])
+        if unlisted := self._unlisted - self.files:
+            self.states.update([inputs.list_libraries(unlisted, os.path.join(self._cache, "libraries"))])
+            self.files |= unlisted
 
-    def note(self, key: str) -> None:
-        if not self._paused and key not in self.states:
-            self._paused = True
-            self.states[key] = state(key, self._environ)
-            self._paused = False
+    def note(self, kind: str, name: str = "") -> None:
+        key = inputs.key_of(kind, name)
+        if not _is_paused and key not in self.states:
+            with unwatched():
+                self.states[key] = inputs.state(key, {})
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> None:
         """Note where a module is looked for, since one that appears there later would be imported."""
+        is_by_package = _caller().f_code.co_filename.startswith(self._roots[-1])
         for folder in path or sys.path:
-            stem = os.path.join(folder, name.rpartition(".")[2])
-            for place in (stem, stem + ".py", os.path.join(stem, "__init__.py")):
-                self._note_path("exists", place)
+            # A config's own modules are no part of a revision, even if they lie in the same repository.
+            if isinstance(folder, str) and (path or is_by_package or folder != self._package.folder):
+                stem = os.path.join(folder, name.rpartition(".")[2])
+                for place in (stem, stem + ".py", os.path.join(stem, "__init__.py")):
+                    self._note_path("exists", place)
+
+    def _watch_function(self, name: str) -> None:
+        usual = getattr(os, name)
+
+        def watched(path: Any, *args: Any, **options: Any) -> Any:
+            if options.get("dir_fd") is None:
+                self._note_path("exists", path)
+            return usual(path, *args, **options)
+
+        for supporting in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
+            if usual in supporting:
+                supporting.add(watched)
+        setattr(os, name, watched)
+
+    def _watch_variables(self) -> None:
+        environ: Any = type(os.environ)
+        usual_getitem, usual_iter = environ.__getitem__, environ.__iter__
+
+        def watched_getitem(mapping: Any, name: Any) -> Any:
+            frame = _reader()
+            if isinstance(name, (str, bytes)) and (frame.f_code, frame.f_lasti) not in self._copying:
+                self.note("env", os.fsdecode(name))
+            return usual_getitem(mapping, name)
+
+        def watched_iter(mapping: Any) -> Any:
+            frame = _reader()
+            self._copying.add((frame.f_code, frame.f_lasti))
+            # These copy the whole environment for their subprocesses, and depend on none of it for that.
+            if not (_is_own(frame.f_code.co_filename) or frame.f_code.co_filename.startswith(tuple(library_folders))):
+                self.note("environ")
+            return usual_iter(mapping)
+
+        environ.__getitem__, environ.__iter__ = watched_getitem, watched_iter
 
     def _watch_hdf(self, file_class: Any) -> None:
         """Note the files that h5py opens. It does so from C, where no audit event is raised."""
@@ -86,25 +170,68 @@ class Watcher:
         file_class.__init__ = initialize
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if event == "open" and args[2] & os.O_ACCMODE != os.O_WRONLY and not args[2] & os.O_CREAT:
+        if event == "open":
+            if args[2] & os.O_ACCMODE != os.O_WRONLY and not args[2] & os.O_CREAT:
+                self._note_path("file", args[0])
+        elif event in ("os.listdir", "os.scandir"):
+            if "importlib" not in sys._getframe(1).f_code.co_filename:
+                self._note_path("list", args[0] or ".")
+        elif event in ("sqlite3.connect", "ctypes.dlopen"):
             self._note_path("file", args[0])
-        elif event in ("os.listdir", "os.scandir") and "importlib" not in sys._getframe(1).f_code.co_filename:
-            self._note_path("list", args[0] or ".")
+        elif event in _STARTS_PROGRAM and not is_library(_caller().f_code.co_filename):
+            self.note("command")
 
     def _note_path(self, kind: str, path: Any) -> None:
-        if self._paused or not isinstance(path, (str, bytes, os.PathLike)):
+        if _is_paused or not isinstance(path, (str, bytes, os.PathLike)):
             return
-        name = os.path.abspath(os.fsdecode(path))
-        if name.startswith(self._mirror + os.sep):
-            name = name[len(self._mirror) :]
-        elif is_installed(name) or os.path.join(name, "").startswith(self._ignored):
+        given = os.fsdecode(path)
+        given = given if os.path.isabs(given) else os.path.join(os.getcwd(), given)
+        if (kind, given) in self._seen:
             return
-        self.note(f"{kind}:{name}")
+        self._seen.add((kind, given))
+        name = os.path.normpath(given)
+        if given.startswith(self._roots):
+            with unwatched():
+                is_inside = self._note_in_copy(kind, os.path.realpath(given))
+            if not is_inside:
+                self.note(kind, given)
+        elif name.startswith(self._mirror + os.sep):
+            self._note_outside(kind, name[len(self._mirror) :])
+        elif name.startswith(_SITE):
+            # A module's own file is added when it has been loaded.
+            if kind == "file" and not name.endswith(".pyc"):
+                self._unlisted.add(name)
+        elif not _is_own(name) and not os.path.join(name, "").startswith(self._ignored + self._roots):
+            self._note_outside(kind, name)
+
+    def _note_outside(self, kind: str, path: str) -> None:
+        self.note(kind, path)
+        if kind == "file":
+            self.files.add(path)
+
+    def _note_in_copy(self, kind: str, real: str) -> bool:
+        """Note what the copy of the package under test may lack. Return False if a link leads out of the copies."""
+        package = self._package
+        if real.startswith(self._roots[-1]):
+            path, own = real[len(self._roots[-1]) :], os.path.realpath(os.path.join(package.folder, package.name))
+            is_beside = not os.path.join(real, "").startswith(own + os.sep) and not own.startswith(real + os.sep)
+            is_in_absent = os.path.join(path, "").startswith(_folders(*package.absent))
+            if is_in_absent or (is_beside and (kind == "list" or not os.path.exists(real))):
+                self.looked_for.add(path)
+        return os.path.join(real, "").startswith(self._roots)
 
 
-def _reader() -> str:
-    """Return the file whose code reads `os.environ`, skipping `os.getenv` and `Mapping.get`."""
+def _reader() -> FrameType:
+    """Return the frame that reads `os.environ`, skipping `os.getenv` and `Mapping.get`."""
     frame = sys._getframe(2)
     while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc", "_collections_abc"):
         frame = frame.f_back
-    return frame.f_code.co_filename
+    return frame
+
+
+def _caller() -> FrameType:
+    """Return the nearest frame that is neither Python's nor the probe's."""
+    frame = sys._getframe(1)
+    while frame.f_back and _is_own(frame.f_code.co_filename):
+        frame = frame.f_back
+    return frame

@@ -47,7 +47,14 @@ def show(builds: Builds, verbose: bool) -> str:
 
 def record(result: Recording, verbose: bool) -> str:
     new = [{"config": item.config, "mode": item.mode} for item in result.comparisons if item.status == "new"]
-    return _dump(**_builds(result.builds), new=new, changes=_changes_of(result.comparisons), pruned=result.pruned)
+    return _dump(
+        **_builds(result.builds),
+        new=new,
+        changes=_changes_of(result.comparisons),
+        pruned=result.pruned,
+        unguarded=list(map(_case, result.unguarded)),
+        kept=list(map(_case, result.kept)),
+    )
 
 
 def diff(result: Diff, verbose: bool) -> str:
@@ -160,11 +167,12 @@ def _layers(build: Build) -> Iterator[Object]:
 
 
 def _comparison(item: Comparison) -> Object:
+    unused = item.unused_package and sentences.unused_reason(item.unused_package)
     return {
         "config": item.config,
         "mode": item.mode,
         "status": item.status,
-        "error": error_of(item.after) or error_of(item.before),
+        "error": error_of(item.after) or error_of(item.before) or unused,
         "stand_ins": _stand_ins(item.before, item.after),
         "values": bool(item.case and item.case.values),
         "not_run": _gaps(item.gaps),

@@ -1,8 +1,8 @@
 """The kinds of revision. Each module has a subclass of `RevisionKind`, which `resolver` lists."""
 
 import abc
-import contextlib
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -28,28 +28,61 @@ class Workspace:
     given_repository: Repository | None = None
     fixed: tuple[Package, ...] = ()
     """The packages that every revision has besides the one under test."""
+    note: Callable[[str], None] = lambda text: None
+    """Tells the user of something while the run goes on."""
+    beside: frozenset[str] = frozenset()
+    """The paths of the repository outside the package that its code has been seen to read. Revisions include them."""
 
-    @cached_property
+    @property
     def repository(self) -> Repository | None:
         """The one that `--repo` names, or else the current one if it holds the package."""
-        if self.given_repository:
-            return self.given_repository
-        with contextlib.suppress(UsageError):
-            if (current := Repository(Path.cwd(), self.package)).holds_package:
-                return current
-        return None
+        return self.given_repository or self._current[0]
+
+    @property
+    def refusal(self) -> UsageError | None:
+        """Why git does not open the current folder, if that looks like a clone of the package."""
+        return None if self.given_repository else self._current[1]
+
+    @cached_property
+    def _current(self) -> tuple[Repository | None, UsageError | None]:
+        try:
+            current = Repository(Path.cwd(), self.package, is_named=False)
+        except UsageError as error:
+            return None, error if _looks_like_clone(Path.cwd(), self.package) else None
+        return current if current.holds_package else None, None
 
     def require_repository(self, purpose: str) -> Repository:
         if not self.repository:
-            raise UsageError(
+            raise self.refusal or UsageError(
                 f"cannot resolve {purpose}: {Path.cwd()} is not a git repository of {display_name(self.package)}. "
                 "Give a clone with --repo DIR, or name releases as pypi:VERSION."
             )
         return self.repository
 
-    def packages(self, content: str | None, export: Callable[[Path], None]) -> tuple[Package, ...]:
-        """Return a revision's packages. `export` writes the one under test into a folder that does not exist yet."""
-        return *self.fixed, self.trees.add(Package(self.package, content), export)
+    def own_folders(self, package: str) -> list[Path]:
+        """Return the folders in which the user has a package: installed, and checked out."""
+        installed = dict(self.environment.modules).get(package)
+        top = self.repository.top if self.repository and package == self.package else None
+        folders = [*([Path(installed)] if installed else []), *(top / at / package for at in ("", "src") if top)]
+        return [folder.resolve() for folder in folders if (folder / "__init__.py").exists()]
+
+    def include_beside(self, revision: Revision, paths: Set[str]) -> bool:
+        """Add those of the paths to `beside` that the revision's checkout has. Return whether there were new ones."""
+        new, repository = paths - self.beside, self.repository
+        if not (new and repository and revision.kind in ("commit", "worktree")):
+            return False
+        found = repository.existing(revision.spec if revision.kind == "commit" else None, new) - self.beside
+        self.beside |= found
+        return bool(found)
+
+
+def _looks_like_clone(start: Path, package: str) -> bool:
+    for folder in (start, *start.parents):
+        if os.path.lexists(folder / ".git"):
+            return any(os.path.isdir(folder / place) for place in (package, f"src/{package}"))
+        if os.path.isfile(folder / "HEAD") and os.path.isdir(folder / "objects"):
+            return True
+    return False
 
 
 class RevisionKind(abc.ABC):

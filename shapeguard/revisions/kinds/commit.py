@@ -1,33 +1,48 @@
 """Commits of the user's repository, named by anything that git resolves or by a date."""
 
 import functools
+import posixpath
 import re
 
 from shapeguard.core.errors import UsageError
-from shapeguard.core.revision import Revision
+from shapeguard.core.revision import Package, Revision
 from shapeguard.revisions.kinds import RevisionKind, Workspace
+from shapeguard.revisions.layout import NoPackageError, find_package, layout_of
 from shapeguard.revisions.repository import UNSHALLOW
 
 
 class Commits(RevisionKind):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.by_sha = functools.cache(self._by_sha)
+        self._revisions = functools.cache(self._revision)
 
     def resolve(self, name: str) -> Revision:
         repository = self.workspace.require_repository(name)
+        repository.refuse_ambiguous(name)
         sha = repository.find(name)
         if sha is None and re.fullmatch(r"\d{4}-\d\d-\d\d", name):
             sha = repository.last_commit_of(name)
         if sha is None:
             step = "Check the name, or run `git fetch`. A release is written pypi:VERSION."
-            raise UsageError(
-                f"unknown revision {name!r} in {repository.top}. {UNSHALLOW if repository.is_shallow else step}"
-            )
+            step = repository.why_unknown(name) or (UNSHALLOW if repository.is_shallow else step)
+            raise UsageError(f"unknown revision {name!r} in {repository.top}. {step}")
         return self.by_sha(sha)
 
-    def _by_sha(self, sha: str) -> Revision:
+    def by_sha(self, sha: str) -> Revision:
+        return self._revisions(sha, self.workspace.beside)
+
+    def _revision(self, sha: str, beside: frozenset[str]) -> Revision:
         workspace, repository = self.workspace, self.workspace.require_repository(sha)
-        tree, (date, subject) = repository.package_tree(sha), repository.date_and_subject(sha)
-        packages = workspace.packages(tree, functools.partial(repository.export, tree or ""))
+        files, (date, subject) = repository.files_at(sha), repository.date_and_subject(sha)
+        try:
+            layout = layout_of(files, find_package(files, workspace.package), beside)
+        except NoPackageError as error:
+            problem = str(error) or next(map(str, files.absent_submodules()), "")
+            package = Package(workspace.package, None, problem=problem)
+        else:
+            package = Package(workspace.package, files.digest(layout), posixpath.dirname(layout.place))
+            package = package._replace(absent=files.absent_submodules())
+            workspace.trees.add(package, functools.partial(files.write, layout))
+            repository.note_layout(str(package.content), files, layout)
+        packages = *workspace.fixed, package
         return Revision("commit", sha, sha[:9], workspace.environment, packages, sha, date=date, subject=subject)

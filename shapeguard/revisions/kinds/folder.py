@@ -1,13 +1,17 @@
 """Folders on disk as revisions: the repository's working tree, and the installed package."""
 
 import functools
+import hashlib
+import posixpath
 from dataclasses import replace
 from pathlib import Path
 
 from shapeguard.core.errors import UsageError
-from shapeguard.core.revision import Revision
-from shapeguard.revisions import trees
+from shapeguard.core.revision import Package, Revision
+from shapeguard.revisions.disk import DiskFiles
 from shapeguard.revisions.kinds import RevisionKind
+from shapeguard.revisions.layout import Layout, NoPackageError, find_package, layout_of
+from shapeguard.revisions.repository import Repository
 
 
 class Folders(RevisionKind):
@@ -15,18 +19,39 @@ class Folders(RevisionKind):
         package = self.workspace.package
         if name in ("worktree", "."):
             repository = self.workspace.require_repository(name)
-            if not (folder := repository.checked_out_package()):
-                raise UsageError(f"{repository.top} has no {package}/ package checked out. Name a revision with --rev.")
-            worktree = self._copy_of(folder, "worktree", "the working tree")
+            worktree = self._revision("worktree", "the working tree", self._checked_out(repository))
             return replace(worktree, commit=repository.find("HEAD"), subject="uncommitted edits")
         if name == "installed":
             if not (installed := dict(self.workspace.environment.modules).get(package)):
                 step = "Give --rev pypi:latest, or a clone with --repo DIR."
                 raise UsageError(f"no revision to build: {package} is not installed. {step}")
-            return replace(self._copy_of(Path(installed), name, f"the installed {package}"), subject=package)
+            revision = self._revision(name, f"the installed {package}", self._folder_alone(Path(installed)))
+            return replace(revision, subject=package)
         return None
 
-    def _copy_of(self, folder: Path, kind: str, label: str) -> Revision:
-        content = trees.digest(folder)
-        packages = self.workspace.packages(content, functools.partial(trees.copy, folder, content))
-        return Revision(kind, kind, label, self.workspace.environment, packages)
+    def _revision(self, kind: str, label: str, package: Package) -> Revision:
+        return Revision(kind, kind, label, self.workspace.environment, (*self.workspace.fixed, package))
+
+    def _checked_out(self, repository: Repository) -> Package:
+        name, files = self.workspace.package, repository.working_files
+        try:
+            layout = layout_of(files, find_package(files, name), self.workspace.beside)
+        except NoPackageError as error:
+            # A link to a folder outside the repository.
+            if not str(error) and (repository.top / name / "__init__.py").is_file():
+                return self._folder_alone(repository.top / name)
+            step = f"{error}. Remove one." if str(error) else "name a revision with --rev."
+            raise UsageError(f"{repository.top} has no {name}/ package checked out: {step}") from None
+        digest, absent = files.digest(layout.paths), repository.empty_submodules()
+        package = Package(name, _content(layout, digest), posixpath.dirname(layout.place), absent)
+        return self.workspace.trees.add(package, functools.partial(files.copy, layout, digest))
+
+    def _folder_alone(self, folder: Path) -> Package:
+        name, files = self.workspace.package, DiskFiles(folder.resolve())
+        layout, digest = layout_of(files, ""), files.digest()
+        package = Package(name, _content(layout, digest))
+        return self.workspace.trees.add(package, lambda root: files.copy(layout, digest, root / name))
+
+
+def _content(layout: Layout, digest: str) -> str:
+    return hashlib.sha256(ascii((layout, digest)).encode()).hexdigest()[:40]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import abc
 import dataclasses
+import os
 import sys
 
-from ... import failure, standins
+from ... import failure
 from ...protocol.messages import Build, Job
+from ...tracking import inputs
 from .. import BaseLoader
 from . import cluster, eras, source, vocabularies
 from .config import LoadedConfig
@@ -16,7 +18,7 @@ from .config import LoadedConfig
 class ReturnnLoader(BaseLoader):
     @classmethod
     def import_revision(cls, folders: dict[str, str]) -> None:
-        standins.library_folders.append(folders["returnn"])
+        inputs.library_folders.append(os.path.join(folders["returnn"], ""))
         eras.import_returnn()
 
     def __init__(self, job: Job, compiled_ops: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pathlib
 import subprocess
@@ -11,6 +12,7 @@ from typing import Any, Callable
 
 from ...failure import ProbeError
 from ...standins import is_users_code, used
+from ...tracking import inputs
 from . import source
 
 _has_denied = _all_paths_exist = False
@@ -32,6 +34,7 @@ def install() -> None:
     usual = subprocess.Popen.__init__
 
     def start(self: Any, args: Any, *rest: Any, **options: Any) -> None:
+        given = args
         # `cf PATH` copies a file to the node and prints the copy's path. A build needs no copy, even where `cf` exists.
         if isinstance(args, (list, tuple)) and len(args) == 2 and args[0] == "cf":
             used.add("cluster commands")
@@ -39,7 +42,8 @@ def install() -> None:
         elif isinstance(args, str) and args.startswith("cf "):
             used.add("cluster commands")
             args = "echo" + args[2:]
-        usual(self, args, *rest, **options)
+        with inputs.unwatched() if args is not given else contextlib.nullcontext():
+            usual(self, args, *rest, **options)
 
     subprocess.Popen.__init__ = start  # type: ignore[method-assign]
 

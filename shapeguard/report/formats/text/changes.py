@@ -15,23 +15,27 @@ from shapeguard.report.plain import counted, cut, join, listing, most_items
 
 def record(result: Recording, verbose: bool) -> str:
     builds, most = result.builds, most_items(verbose)
-    written = [item for item in builds.outcomes.values() if isinstance(item, Build)]
+    written = [item for case, item in builds.outcomes.items() if isinstance(item, Build) and case not in result.kept]
     layers = counted(sum(len(item.snapshot.layers) for item in written), "layer")
     total = f"Recorded {counted(len(written), 'case')} with {layers} at {builds.revision.label} in {result.folder}"
     failures = sum(not is_built(item) for item in written)
     new = [item.label for item in result.comparisons if item.status == "new"]
-    changed = [(item.label, item.changes) for item in result.comparisons if item.changes]
+    changed = [
+        (item.label, item.changes) for item in result.comparisons if item.changes and item.case not in result.kept
+    ]
     same = sum(item.status == "same" for item in result.comparisons)
     lists = {
         "New": new,
         "Changed": [label for label, _ in changed],
+        "No longer guarded, as they fail now or their mode is gone": [case.label for case in result.unguarded],
+        "Not accepted, as they fail now; without --keep-built that is recorded": [case.label for case in result.kept],
         "Values were dropped from these goldens": [case.label for case in result.without_values],
         "Removed, as their config is gone": result.pruned,
         "Goldens whose config is gone, which --prune removes": result.orphans,
     }
     ending = [total + (f"; {failures} failed to build (-v gives tracebacks)." if failures else ".")]
     ending += [f"{what}: {listing(names, most)}." for what, names in lists.items() if names]
-    if same and not new and not changed:
+    if same and not (new or changed or result.kept or result.unguarded):
         scope = f" in the {counted(same, 'case')} that could be checked in full" if same < len(builds.outcomes) else ""
         ending.append(f"No layer has changed{scope}.")
     ending += [*sentences.left_out_lines(builds.left_out, most), *sentences.stand_ins(written)]
@@ -39,6 +43,8 @@ def record(result: Recording, verbose: bool) -> str:
     ending += sentences.not_exercised(omitted, 2 * most)
     gaps = ((case, sentences.gaps_of(outcome)) for case, outcome in builds.outcomes.items())
     not_run = [f"{case.label}: {line}" for case, of_case in gaps for line in sentences.not_run(of_case)]
+    unused = ((case, item.unused_package) for case, item in builds.outcomes.items() if isinstance(item, Build))
+    not_run += [f"{case.label} guards nothing: {sentences.unused_reason(name)}" for case, name in unused if name]
     blocks = cause_blocks(changed, result.strict, most)
     return join(*blocks, sentences.failure_lines(builds), cut(not_run, 4 * most), ending)
 

@@ -1,0 +1,141 @@
+"""Imports a revision's packages from their copies alone, and checks after each build that no other code of them ran."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import signal
+import sys
+import traceback
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+from typing import Any, Sequence
+
+from .. import failure
+from ..loaders import BaseLoader
+from ..protocol.messages import ImportRequest, PackageCopy, Reply, Unfinished, Untestable
+from ..tracking import footprint
+from ..tracking.inputs import Watcher, module_attribute
+
+
+class ImportedRevision:
+    def __init__(self, request: ImportRequest, loader: type[BaseLoader], watcher: Watcher) -> None:
+        self.watcher, self.under_test = watcher, request.packages[-1]
+        self._packages = {package.name: package for package in request.packages}
+        self._checked = set(watcher.files)
+        self._withheld: _Withheld | None = None
+        self.failure = self._import(request, loader)
+        """The reply to all jobs, if the import has failed."""
+
+    @property
+    def unused_package(self) -> str | None:
+        return self.under_test.name if self._withheld and self._withheld.modules else None
+
+    def check(self, config: str = "") -> None:
+        """Raise if code of one of the packages has come from anywhere but its copy."""
+        for name, module in list(sys.modules.items()):
+            if package := self._packages.get(name.partition(".")[0]):
+                path, own_name = (module_attribute(module, key) for key in ("__file__", "__name__"))
+                # A package may list another one's module under a name of its own.
+                is_own = isinstance(path, str) and str(own_name).partition(".")[0] == package.name
+                if is_own and not path.startswith(package.root + os.sep):
+                    raise failure.ProbeError(f"it imports {name} from {path}, and not from the revision")
+        code = sorted(path for path in self.watcher.files - self._checked if path.endswith((".py", ".so")))
+        self._checked = set(self.watcher.files)
+        for path in code:
+            real = os.path.realpath(path)
+            for package in self._packages.values():
+                if real != os.path.realpath(config) and _is_of_another_copy(real, package):
+                    raise failure.ProbeError(
+                        f"it runs {path}, which is code of {package.name} but not the revision's; "
+                        f"import the package as `{package.name}`"
+                    )
+
+    def _import(self, request: ImportRequest, loader: type[BaseLoader]) -> Reply | None:
+        folders = {package.name: package.folder for package in request.packages}
+        sys.path[:0] = folders.values()
+        failure.hidden_folders += [folder for package in request.packages for folder in (package.folder, package.root)]
+        for finder in sys.meta_path:
+            if hasattr(finder, "find_spec"):
+                self._confine(finder)
+        self.watcher.start(request.packages, request.scratch)
+        signal.setitimer(signal.ITIMER_REAL, min(max(request.timeout, 60), 1e6))
+        footprint.start()
+        try:
+            loader.import_revision(folders)
+            is_used_by_loader = self.under_test.name in sys.modules
+            for name in folders:
+                importlib.import_module(name)
+        except (Exception, SystemExit) as error:
+            self.watcher.pause()
+            traceback.print_exc()
+            if failure.is_environmental(error):
+                return Reply(unfinished=Unfinished(failure.summary(error)))
+            return Reply(untestable=Untestable(failure.summary(error), tuple(sorted(self.watcher.looked_for))))
+        finally:
+            footprint.stop()
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        self.watcher.pause()
+        try:
+            self.check()
+        except failure.ProbeError as error:
+            return Reply(unfinished=Unfinished(str(error)))
+        self._withheld = None if is_used_by_loader else _Withheld(self.under_test.name)
+        return None
+
+    def _confine(self, finder: Any) -> None:
+        """Keep a finder from finding the packages' modules outside their copies, as that of `pip install -e` would."""
+        usual = finder.find_spec
+
+        def find_spec(name: str, path: Sequence[str] | None = None, target: Any = None) -> Any:
+            package = self._packages.get(name.partition(".")[0])
+            if package is None:
+                return usual(name, path, target)
+            if finder is not PathFinder:
+                return None
+            own = [folder for folder in path or () if folder.startswith(package.root + os.sep)]
+            return usual(name, [package.folder] if name == package.name else own, target)
+
+        finder.find_spec = staticmethod(find_spec) if isinstance(finder, type) else find_spec
+
+
+class _Withheld:
+    """Takes an imported package out of `sys.modules` until something imports it, which shows whether a case does."""
+
+    def __init__(self, package: str) -> None:
+        self._package = package
+        self.modules = {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == package}
+        sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
+        if name != self._package or not self.modules:
+            return None
+        spec = self.modules[name].__spec__
+        copy = ModuleSpec(name, self, origin=spec.origin if spec else None)  # type: ignore[arg-type]
+        copy.submodule_search_locations = spec.submodule_search_locations if spec else []
+        return copy
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        # An import returns what it finds in `sys.modules` after this.
+        sys.modules.update(self.modules)
+        self.modules = {}
+
+
+def _is_of_another_copy(path: str, package: PackageCopy) -> bool:
+    """Return whether a file lies in the user's own folder of the package, or in one that has most of its modules."""
+    if path.startswith(tuple(folder + os.sep for folder in package.originals)):
+        return True
+    parts = path.split(os.sep)[:-1]
+    for folder in (os.sep.join(parts[: index + 1]) for index, name in enumerate(parts) if name == package.name):
+        own = _module_names(os.path.join(package.folder, package.name))
+        if 2 * len(own & _module_names(folder)) > len(own) and not folder.startswith(package.root + os.sep):
+            return True
+    return False
+
+
+def _module_names(folder: str) -> set[str]:
+    names = (name for name in os.listdir(folder) if not name.startswith(("__", ".")))
+    return {name for name in names if name.endswith(".py") or os.path.isdir(os.path.join(folder, name))}

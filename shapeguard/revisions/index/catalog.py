@@ -1,0 +1,121 @@
+"""Decides which index a release comes from: the first that has it, so that a private one goes before a public one."""
+
+import functools
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from shapeguard.core.errors import UnfinishedError, UsageError
+from shapeguard.probe.protocol.environment import Environment
+from shapeguard.revisions.index import settings
+from shapeguard.revisions.index.offer import Offer
+from shapeguard.revisions.index.settings import Index
+
+if TYPE_CHECKING:
+    from shapeguard.revisions.index.client import IndexClient
+
+
+class Catalog:
+    def __init__(self, package: str, environment: Environment, note: Callable[[str], None]) -> None:
+        self._package, self._environment, self._note = package, environment, note
+        self.settings = settings.read(package)
+        self._offers = functools.cache(self._list)
+
+    @functools.cached_property
+    def client(self) -> "IndexClient":
+        # Its libraries are slow to import, and a run on cached releases does not need them.
+        from shapeguard.revisions.index.client import IndexClient
+
+        return IndexClient(self.settings, self._environment.python)
+
+    def find(self, version: Version) -> Offer | None:
+        return next(filter(None, (self._offer(index, version) for index in self.settings.indexes)), None)
+
+    def latest(self) -> Version:
+        """Return the newest release that can be installed."""
+        offers = [offer for listing in self._of_one_project([]) for offer in listing.values()]
+        if not offers:
+            raise self.unknown(Version("0"))
+        fitting = [offer for offer in offers if offer.fits and not offer.link.is_yanked]
+        if not fitting:
+            python = self._environment.python
+            raise UsageError(f"no release of {self._package} at {offers[0].source} is for Python {python} here.")
+        return max(fitting, key=lambda offer: (offer.is_regular, offer.version)).version
+
+    def between(self, low: Version, high: Version) -> list[Version]:
+        """Return the releases between two others."""
+        listings = self._of_one_project([offer.source for offer in map(self.find, (low, high)) if offer])
+        offers = (offer for listing in listings for offer in listing.values() if offer.is_regular)
+        return sorted({offer.version for offer in offers if low < offer.version < high})
+
+    def _of_one_project(self, wanted: list[Index]) -> list[dict[Version, Offer]]:
+        """Return the listings of the first index that has the package, and of the `wanted` ones.
+
+        A later index counts too if it has one of their files, so that the first is a mirror of a part of it.
+        Otherwise its package may be a stranger's of the same name.
+        """
+        listings: list[dict[Version, Offer]] = []
+        for index in self.settings.indexes:
+            if not listings or index in wanted:
+                listings += filter(None, [self._offers(index)])
+                continue
+            try:
+                offers = self._offers(index)
+            except UnfinishedError as error:
+                self._note(f"{error}; it is left out, as an earlier index has {self._package}")
+                continue
+            if any(offers[key].has_file_of(own) for known in listings for key, own in known.items() if key in offers):
+                listings.append(offers)
+            elif offers:
+                self._note(f"{self._package} at {index} is left out, as it shares no file with the earlier indexes")
+        return listings
+
+    def unknown(self, version: Version) -> UsageError:
+        """Return the error for a release that no index has."""
+        versions = sorted({known for offers in self._listings() for known in offers})
+        if not versions:
+            places = ", ".join(map(str, self.settings.indexes)) or "none"
+            return UsageError(f"no index has {self._package}. The settings of pip and uv name these: {places}.")
+        near = [item for item in versions if item < version][-1:] + [item for item in versions if item > version][:1]
+        choices = " or ".join(f"pypi:{other}" for other in near)
+        return UsageError(f"unknown revision: {self._package} has no release {version}. The nearest: {choices}.")
+
+    def source_digest(self, version: Version) -> str:
+        """Return a digest of all that decides which file a release is, as far as that shows without the network."""
+        parts: list[object] = [self._environment.python.split(".")[:2], self._environment.machine]
+        for index in self.settings.indexes:
+            if not index.is_local:
+                parts.append(str(index))
+            elif offer := self._offer(index, version):
+                parts.append(offer.link.url)
+                if offer.link.is_file and offer.link.file_path.is_file():
+                    parts.append((offer.link.file_path.stat().st_size, offer.link.file_path.stat().st_mtime_ns))
+                break
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+    def _offer(self, index: Index, version: Version) -> Offer | None:
+        offers = self._offers(index)
+        # As for installers, 2.0 also stands for 2.0+cpu.
+        local = (offers[item] for item in sorted(offers) if item.local and item.public == str(version))
+        return offers.get(version) or next(local, None)
+
+    def _listings(self) -> Iterator[dict[Version, Offer]]:
+        return filter(None, map(self._offers, self.settings.indexes))
+
+    def _list(self, index: Index) -> dict[Version, Offer]:
+        return self.client.offers(index, self._package) if self._may_have(index) else {}
+
+    def _may_have(self, index: Index) -> bool:
+        name = canonicalize_name(self._package)
+        if not index.is_local or os.path.isfile(index.location):
+            return True
+        if not index.is_flat:
+            return Path(index.location, name).is_dir()
+        files = os.listdir(index.location) if os.path.exists(index.location) else []
+        return any(canonicalize_name(file).startswith(name + "-") or re.search(r"\.html?$", file) for file in files)

@@ -1,0 +1,92 @@
+"""Lists and downloads a package's files. An index that fails is an error, and never a reason to ask the next one."""
+
+import ssl
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar, cast
+
+import httpx2
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+from unearth import Link, TargetPython, collector
+from unearth.auth import MultiDomainBasicAuth
+from unearth.errors import HashMismatchError, UnpackError
+from unearth.evaluator import Evaluator
+from unearth.fetchers import Fetcher, PyPIClient
+from unearth.preparer import download_link
+
+from shapeguard.core.errors import UnfinishedError
+from shapeguard.revisions.index.offer import Offer
+from shapeguard.revisions.index.settings import Index, IndexSettings, without_passwords
+
+T = TypeVar("T")
+_ATTEMPTS = 3
+
+
+class IndexClient:
+    def __init__(self, settings: IndexSettings, python: str) -> None:
+        """`python` is the version of the interpreter that the files are for."""
+        self._settings = settings
+        self._python = TargetPython(tuple(Version(python.rstrip("+")).release))
+
+    def offers(self, index: Index, package: str) -> dict[Version, Offer]:
+        """Return the best file of each release that an index has."""
+        known, fitting = (Evaluator(package, self._python, ignore, allow_yanked=True) for ignore in (True, False))
+        offers = [
+            (Offer(index, Version(found.version), link, fitting.evaluate_link(link) is not None), link.is_wheel)
+            for link in self._request(index, lambda session: self._links(session, index, package))
+            if (found := known.evaluate_link(link)) and found.version
+        ]
+        offers.sort(key=lambda item: (item[0].fits, not item[0].link.is_yanked, item[1]))
+        return {offer.version: offer for offer, _ in offers}
+
+    def download(self, offer: Offer, folder: Path) -> Path:
+        """Return the file, which has been checked against the hash that its index gives."""
+        return self._request(offer.source, lambda session: download_link(session, offer.link, folder))
+
+    def _links(self, session: Fetcher, index: Index, package: str) -> list[Link]:
+        place = index.location if index.is_flat else f"{index.location.rstrip('/')}/{canonicalize_name(package)}/"
+        if index.is_local:
+            expand = index.is_flat or not Path(place, "index.html").exists()
+            return list(collector.collect_links_from_location(session, Link.from_path(place), expand))
+        try:
+            page = collector.fetch_page(session, Link(place))
+        except collector.LinkCollectError as error:
+            # PyTorch's index answers 403 for a package that it does not have.
+            if "(404)" in str(error) or (
+                "(403)" in str(error) and Link(place).parsed.hostname == "download.pytorch.org"
+            ):
+                return []
+            raise
+        return list(
+            collector.parse_json_response(page) if "json" in page.content_type else collector.parse_html_page(page)
+        )
+
+    def _request(self, index: Index, action: Callable[[Fetcher], T], attempts: int = _ATTEMPTS) -> T:
+        try:
+            with self._session() as session:
+                return action(cast(Fetcher, session))
+        except (httpx2.HTTPError, collector.LinkCollectError, UnpackError, HashMismatchError, ssl.SSLError) as error:
+            if attempts > 1 and (isinstance(error, httpx2.TransportError) or "Server Error" in str(error).title()):
+                return self._request(index, action, attempts - 1)
+            reason = without_passwords(" ".join(str(error).split())) or type(error).__name__
+            raise UnfinishedError(f"the index {index} failed: {reason}") from None
+
+    def _session(self) -> PyPIClient:
+        pip = self._settings.pip
+        context = httpx2.create_ssl_context()
+        if authorities := pip.get("cert"):
+            context.load_verify_locations(**{"capath" if Path(authorities).is_dir() else "cafile": authorities})
+        if "client-cert" in pip:
+            context.load_cert_chain(pip["client-cert"])
+        timeout = float(pip.get("timeout") or pip.get("default-timeout") or 30)
+        session = PyPIClient(
+            trusted_hosts=self._settings.trusted_hosts,
+            verify=context,
+            timeout=timeout,
+            proxy=pip.get("proxy"),
+            follow_redirects=True,
+        )
+        urls = [index.location for index in self._settings.indexes if not index.is_local]
+        session.auth = MultiDomainBasicAuth(prompting=False, index_urls=urls)
+        return session

@@ -1,0 +1,32 @@
+"""Deals with builds that asked for files which a whole checkout has, and our copy of the package lacks."""
+
+from shapeguard.core.case import Case
+from shapeguard.core.comparison import is_built
+from shapeguard.core.revision import Revision
+from shapeguard.probe.protocol.messages import Outcome, Unfinished, Untestable
+from shapeguard.revisions.kinds import Workspace
+
+
+class RevisionsGrew(Exception):
+    """Revisions now hold more of the repository, so the command has to start again."""
+
+
+def judged(workspace: Workspace, revision: Revision, outcomes: dict[Case, Outcome]) -> dict[Case, Outcome]:
+    """Return the outcomes, with none counted as a result that was built without a submodule which it needs."""
+    asked = {path for item in outcomes.values() if not isinstance(item, Unfinished) for path in item.looked_for}
+    if workspace.include_beside(revision, asked):
+        raise RevisionsGrew
+    return {case: _with_submodules(revision, outcome) for case, outcome in outcomes.items()}
+
+
+def _with_submodules(revision: Revision, outcome: Outcome) -> Outcome:
+    if isinstance(outcome, Unfinished):
+        return outcome
+    for submodule in revision.package.absent:
+        if any(f"{path}/".startswith(submodule.path + "/") for path in outcome.looked_for):
+            if isinstance(outcome, Untestable):
+                return Untestable(f"{outcome.reason}, and {submodule}")
+            # A case that fails for a submodule that the user has not cloned fails in their checkout too.
+            if is_built(outcome) or submodule.is_cloned:
+                return Unfinished(f"at {revision.label}, {submodule}")
+    return outcome
