@@ -73,6 +73,16 @@ class SnapshotPair:
     def sources(self, name: str) -> list[str]:
         return [source for layer in self.sides(name) for source in layer.sources]
 
+    def sources_up_to(self, name: str, has_changed: Callable[[str], bool]) -> list[str]:
+        """Return a layer's sources with those that it shares. A layer that has changed itself stands for its own."""
+        chain = [name]
+        seen = set(chain)
+        for link in chain:
+            shared = {layer.shares_sources for layer in self.sides(link) if layer.shares_sources} - seen
+            seen |= shared
+            chain += sorted(other for other in shared if not has_changed(other))
+        return list(dict.fromkeys(source for link in chain for source in self.sources(link)))
+
     def rank(self, name: str | None) -> int:
         """Return a layer's position. The step itself comes after all."""
         return self.position.get(name or "", len(self.position))

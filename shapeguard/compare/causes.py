@@ -45,10 +45,13 @@ class LayerChange:
 
 def mark_effects(changes: list[Change], pair: SnapshotPair) -> list[Change]:
     """Return the changes in the same order, with `caused_by` set on the effects."""
-    findings = []
+    findings, changed = [], defaultdict[str, set[str | None]](set)
+    for change in changes:
+        changed[change.kind].add(change.layer)
     for change in changes:
         name = change.layer or ""
-        findings.append(LayerChange(change, pair.layer(name), sorted(set(pair.sources(name))), pair.aligned.get(name)))
+        sources = sorted(pair.sources_up_to(name, changed[change.kind].__contains__))
+        findings.append(LayerChange(change, pair.layer(name), sources, pair.aligned.get(name)))
     by_layer: dict[str, list[int]] = defaultdict(list)
     for index, finding in enumerate(findings):
         by_layer[finding.layer.name].append(index)

@@ -4,6 +4,7 @@ Only the gradients of variables make a change. Those of the tensors between the 
 gradient that differs while all those that it is computed from agree.
 """
 
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -90,28 +91,32 @@ class _Graph:
         self._pair = pair
         self._known = {sides.either.subject for sides in pair.measured.of("backward") if all(sides)}
         self._differing: dict[str, list[int]] = defaultdict(list)
+        self._inner: dict[str, list[str]] = defaultdict(list)
         for index, sides in enumerate(tensors):
             self._differing[sides.either.subject].append(index)
+        for name in self._differing:
+            for outer in {"(model)", *(name[: match.start()] for match in re.finditer(r"[.#[/]", name))}:
+                self._inner[outer].append(name)
 
     def sources(self, sides: Sides) -> Iterator[int]:
-        item = sides.either
+        item, readers = sides.either, self._pair.readers
         if item.kind == "backward":
-            names = list(self._pair.readers.get(item.subject, ()))
+            names = list(readers.get(item.subject, ()))
         else:
             # A layer may use its variables before its inner layers, and at other call sites.
-            inner = tuple(item.layer + separator for separator in ".#[/") if item.layer != "(model)" else ""
-            names = [item.layer, *(name for name in self._differing if name.startswith(inner))]
+            names = [item.layer, *self._inner.get(item.layer, ())]
         seen = set(names)
         for name in names:
             yield from self._differing.get(name, ())
-            # A tensor whose gradient is unknown stands for its readers.
-            further = (
-                []
-                if name in self._known
-                else [other for other in self._pair.readers.get(name, ()) if other not in seen]
-            )
+            further = readers.get(name, [])
+            # A tensor whose gradient is unknown stands for its readers, and one that agrees for those that read alike.
+            if name in self._known:
+                further = [] if name in self._differing else [other for other in further if self._shares(other, name)]
+            names += (other for other in further if other not in seen)
             seen.update(further)
-            names += further
+
+    def _shares(self, name: str, other: str) -> bool:
+        return any(layer.shares_sources == other for layer in self._pair.sides(name))
 
 
 def _outside_loops(pair: SnapshotPair, name: str) -> str:

@@ -1,12 +1,13 @@
 """Attributes changes in a module's extra outputs, and in the inputs that it passes to submodules, to that module."""
 
 import dataclasses
+import itertools
 
 import msgspec
 
 from shapeguard.compare.alignment import SnapshotPair
 from shapeguard.core.change import Change
-from shapeguard.probe.protocol.snapshot import Snapshot
+from shapeguard.probe.protocol.snapshot import Layer, Snapshot
 
 
 def without_one_sided_inputs(before: Snapshot, after: Snapshot) -> tuple[Snapshot, Snapshot]:
@@ -14,14 +15,18 @@ def without_one_sided_inputs(before: Snapshot, after: Snapshot) -> tuple[Snapsho
     shared = {layer.name for layer in before.layers} & {layer.name for layer in after.layers}
 
     def stripped(snapshot: Snapshot) -> Snapshot:
-        dropped: dict[str, tuple[str, ...]] = {}
+        dropped: dict[str, Layer] = {}
         kept = []
         for layer in snapshot.layers:
-            sources = tuple(dict.fromkeys(name for source in layer.sources for name in dropped.get(source, (source,))))
+            if not dropped.keys().isdisjoint(layer.sources):
+                sources = (dropped[source].sources if source in dropped else (source,) for source in layer.sources)
+                shares = dropped.get(layer.shares_sources or "", layer).shares_sources
+                flat = tuple(dict.fromkeys(itertools.chain(*sources)))
+                layer = dataclasses.replace(layer, sources=flat, shares_sources=shares)
             if layer.is_input and layer.name not in shared:
-                dropped[layer.name] = sources
+                dropped[layer.name] = layer
             else:
-                kept.append(layer if sources == layer.sources else dataclasses.replace(layer, sources=sources))
+                kept.append(layer)
         return dataclasses.replace(snapshot, layers=tuple(kept))
 
     return stripped(before), stripped(after)

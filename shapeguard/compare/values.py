@@ -1,7 +1,7 @@
 """Finds changes in numbers and sequence lengths. A cause is a layer that differs while all that it reads agrees."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -61,9 +61,9 @@ def value_changes(
     # A new structure explains new numbers in its readers. New variables do so only through the layer's own numbers.
     origins = {name: item.origin for name in own for item in reversed(own[name]) if item.kind != "params"}
     readers: dict[str, list[str]] = defaultdict(list)
-    explained = set()
+    explained, changed = set(), {*origins, *differing}
     for name, difference in differing.items():
-        for source, earlier in _dependencies(pair, name) if name not in origins else ():
+        for source, earlier in _dependencies(pair, name, changed.__contains__) if name not in origins else ():
             if source in origins or (source in differing and _precedes(differing[source], difference, earlier)):
                 readers[source].append(name)
                 explained.add(name)
@@ -86,9 +86,9 @@ def _precedes(source: _Difference, reader: _Difference, from_earlier_step: bool)
     return source.step < reader.step if from_earlier_step else source.step <= reader.step
 
 
-def _dependencies(pair: SnapshotPair, name: str) -> Iterator[tuple[str, bool]]:
+def _dependencies(pair: SnapshotPair, name: str, has_changed: Callable[[str], bool]) -> Iterator[tuple[str, bool]]:
     """Yield each layer that this one's numbers depend on, and whether it does so only through an earlier step."""
-    layer, found = pair.new[name], list(dict.fromkeys(pair.sources(name)))
+    layer, found = pair.new[name], pair.sources_up_to(name, has_changed)
     # A layer that could not be read stands for its own sources.
     for source in found:
         if _is_unread(pair, source):

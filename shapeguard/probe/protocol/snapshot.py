@@ -168,6 +168,8 @@ class Layer:
     part_of: str | None = None
     """The parent layer, if this is one of its extra outputs or an argument that it passes to another module."""
     is_input: bool = False
+    shares_sources: str | None = None
+    """One of `sources` that stands for all of its own. It keeps the lists of a long residual chain short."""
     values: Values | None = None
     not_run: NotRun | None = None
     """With `--values`, a layer has either `values` or this."""

@@ -10,7 +10,7 @@ import sys
 from collections import Counter
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
-from typing import Any, Callable, Hashable, Iterator, Sequence
+from typing import Any, Callable, Hashable, Iterable, Iterator, Sequence
 
 from ...numerics import fingerprint
 from ...numerics.passes import Pass
@@ -18,7 +18,7 @@ from ...protocol.snapshot import Layer
 from ...tracking import footprint
 from .backward import Backward
 from .draws import Draws, Format1Draws
-from .flow import FLOATS, Flow
+from .flow import FLOATS, Flow, Origins
 from .model import ROOT, Model
 from .tensors import CapturedTensor
 
@@ -37,7 +37,9 @@ class TensorRecord:
     is_input: bool = False
     in_list: bool = False
     """Whether it lies in a list, past the first item."""
-    sources: dict[str, None] = field(default_factory=dict)
+    sources: Origins = 0
+    bit: Origins = 0
+    """The origin that stands for this tensor."""
     is_computed: bool = False
     """Whether it is computed from variables or from floats of the inputs."""
     count: int = 0
@@ -50,7 +52,7 @@ class Call:
     name: str
     module: Any
     frame: FrameType | None
-    inputs: dict[str, tuple[Any, frozenset[str]]] = field(default_factory=dict)
+    inputs: dict[str, tuple[Any, Origins]] = field(default_factory=dict)
     """Each tensor among the arguments, with the origins that it has in the caller."""
     arguments: tuple[list[Any], dict[str, Any]] | None = None
     edges: dict[tuple[Any, int], str] = field(default_factory=dict)
@@ -116,7 +118,7 @@ class Recorder:
     def add_inputs(self, inputs: dict[str, Any]) -> None:
         variables = [item.raw for _, _, item in self._model.variables if not item.is_state]
         for raw in (*variables, *map(self._adapter.raw, inputs.values())) if self.flow.follows else ():
-            self.flow.set_origins(raw, frozenset([FLOATS] if raw.is_floating_point() else []))
+            self.flow.set_origins(raw, FLOATS if raw.is_floating_point() else 0)
         for key, tensor in inputs.items():
             self._add(f"data:{key}", TensorRecord("extern_data"), tensor)
 
@@ -133,11 +135,11 @@ class Recorder:
             for captured in record.steps:
                 self._adapter.read_lengths(captured)
 
-    def _add(self, name: str, record: TensorRecord, tensor: Any, default_sources: Any = ()) -> None:
+    def _add(self, name: str, record: TensorRecord, tensor: Any, default_sources: Iterable[str] = ()) -> None:
         """Record a tensor. From here on, whatever is computed from it has `name` as a source."""
-        record, origins = self.records.setdefault(name, record), self._origins(tensor)
-        record.sources.update(dict.fromkeys(sorted(origins - {FLOATS}) or default_sources))
-        record.is_computed |= FLOATS in origins
+        record, origins = self._record(name, record), self._origins(tensor)
+        record.sources |= origins & ~FLOATS or self._bits(default_sources)
+        record.is_computed |= bool(origins & FLOATS)
         is_kept = fingerprint.is_sampled_step(record.count) if self._layers else record.count < _MOST_STEPS
         if not record.steps or (self._values and is_kept):
             captured = self._adapter.capture(tensor, self._values)
@@ -148,12 +150,21 @@ class Recorder:
             for dim in captured.dims or ():
                 self._dim_origins.setdefault(id(dim), name)
         record.count += 1
-        self._set_origins(tensor, origins & {FLOATS} | {name})
+        self._set_origins(tensor, origins & FLOATS | record.bit)
 
-    def _origins(self, tensor: Any) -> frozenset[str]:
+    def _record(self, name: str, new: TensorRecord) -> TensorRecord:
+        if name not in self.records:
+            self.records[name] = new
+            new.bit = 1 << len(self.records) if self.flow.follows else 0
+        return self.records[name]
+
+    def _bits(self, names: Iterable[str]) -> Origins:
+        return sum({self.records[name].bit for name in names})
+
+    def _origins(self, tensor: Any) -> Origins:
         return self.flow.origins(self._adapter.raw(tensor))
 
-    def _set_origins(self, tensor: Any, origins: frozenset[str]) -> None:
+    def _set_origins(self, tensor: Any, origins: Origins) -> None:
         self.flow.set_origins(self._adapter.raw(tensor), origins)
 
     def _event(self, frame: FrameType, event: str, result: Any) -> None:
@@ -208,8 +219,8 @@ class Recorder:
         for tensor, origins in call.inputs.values():
             self._set_origins(tensor, origins)
         if not outputs:
-            first.sources = dict.fromkeys(call.inputs)
-            self.records.setdefault(call.name, first)
+            first.sources = self._bits(call.inputs)
+            self._record(call.name, first)
         # The first result is added last, so that it is the source where two share their storage.
         for index, (key, tensor, in_list, origins) in reversed(list(enumerate(outputs))):
             self._set_origins(tensor, origins)

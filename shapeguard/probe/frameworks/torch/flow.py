@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from typing import Any, Iterator
 
 import torch
@@ -10,7 +12,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from .draws import Draws
 from .tensors import storage_of
 
-FLOATS = "(floats)"
+Origins = int
+"""A set of recorded tensors, with one bit for each. Along a residual chain it grows to hold every layer."""
+FLOATS = 1
 """An origin of all that is computed from variables or from floats of the inputs, and not only from their shapes."""
 
 
@@ -48,12 +52,12 @@ class Flow(Operations):
     def __init__(self, draws: Draws, follows: bool = False) -> None:
         super().__init__()
         self.draws, self.follows = draws, follows
-        self._origins: dict[Any, frozenset[str]] = {}
+        self._origins: dict[Any, Origins] = {}
 
-    def origins(self, raw: Any) -> frozenset[str]:
-        return self._origins.get(storage_of(raw), frozenset()) if self.follows else frozenset()
+    def origins(self, raw: Any) -> Origins:
+        return self._origins.get(storage_of(raw), 0) if self.follows else 0
 
-    def set_origins(self, raw: Any, origins: frozenset[str]) -> None:
+    def set_origins(self, raw: Any, origins: Origins) -> None:
         if self.follows and (storage := storage_of(raw)) is not None:
             self._origins[storage] = origins
 
@@ -61,11 +65,11 @@ class Flow(Operations):
         self.draws.observe(operation, args, kwargs, result)
         if not self.follows:
             return
-        origins = frozenset().union(*map(self.origins, tensors_among([args, list(kwargs.values())])))
+        origins = functools.reduce(operator.or_, map(self.origins, tensors_among([args, list(kwargs.values())])), 0)
         if origins:
             reads_shape = "_like" in operation.__name__ or operation.__name__.startswith("new_")
             for raw in tensors_among([result]):
-                self.set_origins(raw, origins - {FLOATS} if reads_shape or not raw.is_floating_point() else origins)
+                self.set_origins(raw, origins & ~FLOATS if reads_shape or not raw.is_floating_point() else origins)
 
 
 def tensors_among(items: Any) -> Iterator[Any]:

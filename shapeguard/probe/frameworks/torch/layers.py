@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from dataclasses import replace
 from typing import Any, Hashable, Iterator, Sequence
 
@@ -14,6 +15,8 @@ from ...protocol.snapshot import BATCH, MAIN_BATCH, NO_GRADIENT, Axis, CodePlace
 from .calls import Recorder, TensorRecord
 from .model import ROOT, Model
 from .tensors import CapturedTensor, DimInfo, array_of
+
+_MOST_SOURCES = 16
 
 
 class LayerReader:
@@ -41,10 +44,10 @@ class LayerReader:
         growing = {_call_of(name) for name in self._records.keys() ^ resized.records.keys()}
         kept = {name: item for name, item in self._records.items() if not (item.in_list and _call_of(name) in growing)}
         layers = {}
-        for name, record in kept.items():
-            sources = tuple(sorted(source for source in record.sources if source in kept and source != name))
+        for name, sources, shared in _sources(kept):
+            record = kept[name]
             layer = Layer(name, record.layer_class, sources, (), dtype="none", place=_place(record.module_class))
-            layers[name] = replace(layer, part_of=record.part_of, is_input=record.is_input)
+            layers[name] = replace(layer, part_of=record.part_of, is_input=record.is_input, shares_sources=shared)
             if record.steps:
                 layers[name] = self._with_axes(layers[name], record.steps[0], resized.records.get(name), batch_sizes)
         root_class, first_layers = type(self._model.root), _first_layers(kept)
@@ -87,6 +90,24 @@ class LayerReader:
             sparse=Axis(sparse.size, self._labels.setdefault(sparse.key, f"{layer.name}#sparse")) if sparse else None,
             positional=tensor.dims is None,
         )
+
+
+def _sources(records: dict[str, TensorRecord]) -> Iterator[tuple[str, tuple[str, ...], str | None]]:
+    """Yield each layer's name, its sources and its `shares_sources`."""
+    names = {record.bit.bit_length(): name for name, record in records.items()}
+    kept = sum(record.bit for record in records.values())
+    # The latest layers with many sources. There are several where a model has several residual streams.
+    recent: deque[tuple[int, str]] = deque(maxlen=16)
+    for name, record in records.items():
+        every = record.sources & kept & ~record.bit
+        inherited, shared = max((item for item in recent if not item[0] & ~every), default=(0, None))
+        rest, sources = every & ~inherited, {shared} if shared else set()
+        while rest:
+            sources.add(names[rest.bit_length()])
+            rest ^= 1 << rest.bit_length() - 1
+        if shared or len(sources) > _MOST_SOURCES:
+            recent.append((every, name))
+        yield name, tuple(sorted(sources)), shared
 
 
 def _place(module_class: type | None) -> CodePlace | None:
