@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from shapeguard.core.change import Change
 from shapeguard.core.graph import reached_from
 from shapeguard.probe.protocol.snapshot import Layer
+from shapeguard.report.formats.html import rows
 from shapeguard.report.plain import counted, listing
 
 WIDTH, HEIGHT = 168, 42
@@ -78,34 +79,16 @@ def _box(layer: Layer, mark: str) -> Box:
 
 def _laid_out(boxes: list[Box], edges: set[tuple[int, int]]) -> Drawing:
     """Place the boxes in rows. An edge from a later box to an earlier one is drawn, but does not affect the layout."""
-    import fast_sugiyama
-
-    forward = [(one, other) for one, other in sorted(edges) if one < other]
-    linked = sorted({end for edge in forward for end in edge})
-    # The library numbers its nodes by a set's order, which is the same on every run only for small integers.
-    number = {box: index for index, box in enumerate(linked)}
-    pairs = [(number[one], number[other]) for one, other in forward]
-    parts = fast_sugiyama.from_edges(pairs, vertex_spacing=100, dummy_vertices=True, dummy_size=0.2) if pairs else []
-    centres: dict[int, tuple[float, float]] = {}
+    arranged = rows.arrange(len(boxes), [(one, other) for one, other in edges if one < other])
+    at = {place: (_MARGIN + x * _COLUMN, 4 + HEIGHT / 2 + place.row * _ROW) for place, x in arranged.centres.items()}
+    centres = {place.node: point for place, point in at.items() if not place.is_point}
     lines = []
-    left = float(_MARGIN)
-    for positions, _, _, links in parts:
-        top, first = max(y for _, (_, y) in positions), min(x for _, (x, _) in positions)
-        at = {
-            int(node): (left + WIDTH / 2 + (x - first) * _COLUMN / 100, 4 + HEIGHT / 2 + (top - y) * _ROW / 100)
-            for node, (x, y) in positions
-        }
-        centres.update((linked[node], point) for node, point in at.items() if node < len(linked))
-        for one, other in links or ():
-            (x0, y0), (x1, y1) = at[int(one)], at[int(other)]
-            start, end = y0 + HEIGHT / 2, y1 - HEIGHT / 2
-            middle = (start + end) / 2
-            through = f"V{y1 + HEIGHT / 2:.0f}" if int(other) >= len(linked) else ""
-            curve = f"M{x0:.0f} {start:.0f}C{x0:.0f} {middle:.0f} {x1:.0f} {middle:.0f} {x1:.0f} {end:.0f}"
-            lines.append((curve + through, False))
-        left = max(x for x, _ in at.values()) + _COLUMN - WIDTH / 2
-    for row, index in enumerate(index for index in range(len(boxes)) if index not in number):
-        centres[index] = left + WIDTH / 2, 4 + HEIGHT / 2 + row * _ROW
+    for upper, lower in arranged.links:
+        (x0, y0), (x1, y1) = at[upper], at[lower]
+        start, end = y0 + HEIGHT / 2, y1 - HEIGHT / 2
+        middle = (start + end) / 2
+        curve = f"M{x0:.0f} {start:.0f}C{x0:.0f} {middle:.0f} {x1:.0f} {middle:.0f} {x1:.0f} {end:.0f}"
+        lines.append((curve + (f"V{y1 + HEIGHT / 2:.0f}" if lower.is_point else ""), False))
     for one, other in sorted(edge for edge in edges if edge[0] > edge[1]):
         (x0, y0), (x1, y1) = ((x + WIDTH / 2, y) for x, y in (centres[one], centres[other]))
         bend = max(x0, x1) + _MARGIN
@@ -114,5 +97,5 @@ def _laid_out(boxes: list[Box], edges: set[tuple[int, int]]) -> Drawing:
         replace(box, x=round(centres[i][0] - WIDTH / 2), y=round(centres[i][1] - HEIGHT / 2))
         for i, box in enumerate(boxes)
     ]
-    width = max(left, *(box.x + WIDTH for box in placed)) + _MARGIN
+    width = max(*(x for x, _ in at.values()), *(box.x + WIDTH for box in placed)) + _MARGIN
     return Drawing(placed, lines, round(width), round(max(box.y for box in placed)) + HEIGHT + 4)
