@@ -9,13 +9,16 @@ inputs:
     description: The revision to guard.
     default: HEAD
   base:
-    description: The revision to compare with, such as a pull request's base. By default, the goldens.
+    description: The revision to compare with. By default, the goldens, or without any the commit that a pull request is merged into.
     default: ""
   arguments:
     description: Further arguments for `shapeguard diff`, such as configs or --values. One on each line.
     default: ""
   install:
     description: Further packages that the configs need, such as torch. One on each line.
+    default: ""
+  python:
+    description: Python 3.11 or newer, for a runner on which actions/setup-python has none to install.
     default: ""
   name:
     description: The name of the report's artifact, and part of the cache's key. Each job of a matrix needs its own.
@@ -25,17 +28,26 @@ runs:
   using: composite
   steps:
     - id: python
+      if: ${{ !inputs.python }}
       uses: actions/setup-python@v6
       with:
         python-version: "3.11"
         update-environment: false
-    - name: Install shapeguard
+    - id: install
+      name: Install shapeguard
       shell: bash
       env:
-        PYTHON: ${{ steps.python.outputs.python-path }}
+        PYTHON: ${{ inputs.python || steps.python.outputs.python-path }}
+        IS_FROM_SETUP: ${{ !inputs.python }}
         INSTALL: ${{ inputs.install }}
       run: |
-        mapfile -t packages < <(grep . <<<"$INSTALL")
+        # That Python finds its libpython by itself only at the path that it has on GitHub's own runners.
+        if [ "$IS_FROM_SETUP" = true ]; then
+          export LD_LIBRARY_PATH="$(dirname "$(dirname "$PYTHON")")/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+        fi
+        echo "libraries=${LD_LIBRARY_PATH:-}" >>"$GITHUB_OUTPUT"
+        packages=()
+        while IFS= read -r line; do [ -z "$line" ] || packages+=("$line"); done <<<"$INSTALL"
         "$PYTHON" -m venv "$RUNNER_TEMP/shapeguard"
         "$RUNNER_TEMP/shapeguard/bin/pip" install --quiet "$GITHUB_ACTION_PATH" "${packages[@]}"
     - uses: actions/cache/restore@v5
@@ -46,13 +58,22 @@ runs:
     - name: Guard
       shell: bash
       env:
-        SHAPEGUARD_CACHE: ${{ runner.temp }}/shapeguard-cache
+        LIBRARIES: ${{ steps.install.outputs.libraries }}
         REPO: ${{ inputs.repo }}
         REV: ${{ inputs.rev }}
         BASE: ${{ inputs.base }}
         ARGUMENTS: ${{ inputs.arguments }}
       run: |
-        mapfile -t arguments < <(grep . <<<"$ARGUMENTS")
+        export SHAPEGUARD_CACHE="$RUNNER_TEMP/shapeguard-cache"
+        [ -z "$LIBRARIES" ] || export LD_LIBRARY_PATH="$LIBRARIES"
+        # In a container the job's checkout belongs to another user. actions/checkout trusts it for its own step only.
+        if [ -n "$REPO" ] && [ -d "$REPO" ]; then
+          count="${GIT_CONFIG_COUNT:-0}"
+          export "GIT_CONFIG_KEY_$count=safe.directory" "GIT_CONFIG_VALUE_$count=$(cd "$REPO" && pwd -P)"
+          export GIT_CONFIG_COUNT=$((count + 1))
+        fi
+        arguments=()
+        while IFS= read -r line; do [ -z "$line" ] || arguments+=("$line"); done <<<"$ARGUMENTS"
         "$RUNNER_TEMP/shapeguard/bin/python" "$GITHUB_ACTION_PATH/scripts/nightly.py" \
           --report "$RUNNER_TEMP/shapeguard-report" --rev="$REV" ${REPO:+"--repo=$REPO"} ${BASE:+"--base=$BASE"} \
           "${arguments[@]}"

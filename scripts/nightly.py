@@ -1,20 +1,29 @@
 """The nightly job: guard the head of RETURNN against the goldens, and write a report.
 
-    python scripts/nightly.py [--upstream URL | --repo DIR] [--rev REV] [--report DIR] [ARGUMENT...]
+    python scripts/nightly.py [--upstream URL | --repo DIR] [--rev REV] [--base REV] [--report DIR] [ARGUMENT...]
 
 Without --repo, a clone of --upstream is kept up to date in shapeguard's cache. Further arguments go to
-`shapeguard diff`, whose exit code is the script's. On GitHub Actions it also writes annotations and the step summary.
+`shapeguard diff`, whose exit code is the script's. On GitHub Actions it also writes annotations and the step summary,
+and a pull request to --repo is compared with the commit that it is merged into, unless there are goldens.
 """
 
 import argparse
+import contextlib
 import hashlib
+import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
-from shapeguard.core.errors import Exit, ShapeguardError
+from shapeguard.core.errors import Exit, ShapeguardError, UsageError
+from shapeguard.golden.folder import Goldens
+from shapeguard.probe.protocol.streams import ignore_closed_pipes
 from shapeguard.report import folder, render_failure
+from shapeguard.revisions.git import Git, GitError
+from shapeguard.revisions.repository import Repository
+from shapeguard.settings.project import Project
 from shapeguard.system.files import cache_folder
 
 UPSTREAM = "https://github.com/rwth-i6/returnn"
@@ -22,25 +31,57 @@ UPSTREAM = "https://github.com/rwth-i6/returnn"
 
 def updated_clone(upstream: str) -> Path:
     clone = cache_folder() / "clones" / hashlib.sha256(os.fsencode(upstream)).hexdigest()[:16]
-    if (clone / "HEAD").exists():
-        refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
-        command = ["--git-dir", str(clone), "fetch", "--quiet", "--prune", "origin", *refs]
-    else:
-        command = ["clone", "--quiet", "--bare", "--", upstream, str(clone)]
-    environ = {**os.environ, "GIT_TERMINAL_PROMPT": "0"}
-    done = subprocess.run(["git", *command], capture_output=True, text=True, errors="replace", env=environ)
-    if done.returncode:
-        raise ShapeguardError(f"git could not fetch RETURNN: {' '.join(done.stderr.split())}")
+    git = Git(Path.cwd()).with_variables(GIT_TERMINAL_PROMPT="0")
+    try:
+        if not (clone / "HEAD").exists():
+            git("clone", "--quiet", "--bare", "--", upstream, str(clone))
+            return clone
+        # The clone is ours, so git may pack it as usual.
+        git = Git(clone, ("-c", "gc.auto=6700", "-c", "maintenance.auto=true"), git.variables).with_variables(
+            GIT_DIR=clone
+        )
+        git("fetch", "--quiet", "--prune", "origin", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+        # A fetch leaves HEAD as it is, also when upstream has another default branch now.
+        if default := re.match(r"ref: (\S+)", git("ls-remote", "--symref", "origin", "HEAD")):
+            git("symbolic-ref", "HEAD", default[1])
+    except GitError as error:
+        raise ShapeguardError(f"git could not fetch RETURNN: {error.detail}") from None
     return clone
 
 
+def pull_request_base(repo: Path, rev: str, given: str | None) -> str | None:
+    """Return the commit that a pull request is merged into. The event's `base.sha` can lag behind it."""
+    event = os.environ.get("GITHUB_EVENT_PATH")
+    pull = json.loads(Path(event).read_bytes()).get("pull_request", {}) if event else {}
+    base, head = (pull.get(side, {}).get("sha") for side in ("base", "head"))
+    repository = Repository(repo)
+    commit = repository.find(rev)
+    if commit is None or given not in (None, base):
+        return given
+    if commit == head:
+        return repository.git.maybe("merge-base", base, commit) or base
+    # The commit itself names its parents also in a shallow clone.
+    header = repository.git("cat-file", "commit", commit).partition("\n\n")[0]
+    parents = re.findall(r"^parent (\w+)", header, re.MULTILINE)
+    is_its_merge = len(parents) == 2 and (head in (None, parents[1]) or commit == os.environ.get("GITHUB_SHA"))
+    return parents[0] if is_its_merge else given
+
+
+def has_goldens(arguments: list[str]) -> bool:
+    project = Project.find(Path.cwd())
+    is_named = any(word.partition("=")[0] == "--golden" for word in arguments)
+    return is_named or Goldens(project.path(project.settings.golden or "golden")).exists
+
+
 def main() -> int:
+    ignore_closed_pipes()
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
     )
     parser.add_argument("--upstream", default=UPSTREAM)
     parser.add_argument("--repo")
     parser.add_argument("--rev", default="HEAD")
+    parser.add_argument("--base")
     parser.add_argument("--report", type=Path, default=Path("shapeguard-report"))
     args, further = parser.parse_known_args()
     form = "github" if os.environ.get("GITHUB_ACTIONS") else "text"
@@ -51,6 +92,12 @@ def main() -> int:
     try:
         repo = args.repo or updated_clone(args.upstream)
         flags = [f"--repo={repo}", f"--rev={args.rev}", "--bisect", f"--report={args.report}", f"--format={form}"]
+        base, is_pull_request = args.base, os.environ.get("GITHUB_EVENT_NAME") == "pull_request"
+        # `diff` reports a repository or settings that cannot be read.
+        with contextlib.suppress(UsageError):
+            if args.repo and is_pull_request and (base or not has_goldens(further)):
+                base = pull_request_base(Path(repo), args.rev, base)
+        flags += [f"--base={base}"] if base else []
         code = subprocess.run([sys.executable, "-m", "shapeguard", "diff", *flags, *further]).returncode
     except (ShapeguardError, OSError) as error:
         folder.write_failure(args.report, str(error), Exit.UNFINISHED)

@@ -7,7 +7,7 @@ on:
     inputs:
       rev:
         description: The revision of RETURNN to guard
-        default: master
+        default: HEAD
 
 permissions:
   contents: read
@@ -20,5 +20,5 @@ jobs:
       - uses: actions/checkout@v6
       - uses: ./
         with:
-          rev: ${{ inputs.rev || 'master' }}
+          rev: ${{ inputs.rev || 'HEAD' }}
           arguments: --values
