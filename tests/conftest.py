@@ -1,13 +1,19 @@
 import contextlib
 import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
-from support import AFTER, BEFORE, EARLY, LATE, Repo, Shell
+from nets import ENVIRONMENT
+from support import AFTER, BEFORE, EARLY, LATE, Library, Repo, Shell
 
 from shapeguard.revisions.environment import describe_environment
 from shapeguard.revisions.kinds import Workspace
+from shapeguard.revisions.repository import Repository
 from shapeguard.revisions.resolver import Resolver
 from shapeguard.revisions.trees import Trees
 from shapeguard.system.processes import ProcessGroup
@@ -71,3 +77,28 @@ def work(tmp_path):
 @pytest.fixture
 def sg(work, shared):
     return Shell(work, shared / "cache")
+
+
+@pytest.fixture
+def library(work, shared, monkeypatch):
+    """A repository with the model library `mlib`. The current folder is beside it."""
+    monkeypatch.chdir(work)
+    monkeypatch.setenv("SHAPEGUARD_CACHE", str(shared / "cache"))
+    return Library.create(work / "repo")
+
+
+@pytest.fixture
+def resolver_of(tmp_path, monkeypatch):
+    """Makes a resolver of `mlib`, for tests that build nothing."""
+    monkeypatch.setenv("SHAPEGUARD_CACHE", str(tmp_path / "cache"))
+    environment = ENVIRONMENT._replace(executable=sys.executable, python=platform.python_version())
+    with contextlib.closing(ProcessGroup()) as processes:
+
+        def make(repository=None, note=lambda text: None, cache=None):
+            (returnn := tmp_path / "returnn").mkdir(exist_ok=True)
+            trees = Trees(cache or Path(tempfile.mkdtemp(dir=tmp_path)))
+            given = repository and Repository(repository, "mlib")
+            with_returnn = environment._replace(modules=(("returnn", str(returnn)),))
+            return Resolver(Workspace("mlib", with_returnn, trees, processes, given, note=note))
+
+        yield make

@@ -110,6 +110,55 @@ class Repo:
         return sha
 
 
+class Library(Repo):
+    """The package `mlib`, whose model has as many outputs as `mlib.model.SIZE` says."""
+
+    MODEL = "import torch\nclass Model(torch.nn.Linear):\n    def __init__(self):\n        super().__init__(4, SIZE)\n"
+    CONFIG = """#!returnn.py
+{imports}
+backend = "torch"
+extern_data = {{"data": {{"dim": 4}}}}
+def get_model(**_):
+    return Model()
+def forward_step(*, model, extern_data, **_):
+    model(extern_data["data"].raw_tensor)
+"""
+
+    @classmethod
+    def create(cls, path, *options):
+        path.mkdir()
+        library = cls(path)
+        library.git("init", "-q", "-b", "main", *options)
+        library.write({"mlib/__init__.py": "", ".gitignore": "__pycache__\n"})
+        return library
+
+    def write(self, files):
+        for name, text in files.items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).write_text(text)
+
+    def model(self, size, name="model", before=""):
+        """Write a module with the model, and a config of the same name beside the repository. Return the config."""
+        self.write({f"mlib/{name}.py": f"{before}\nSIZE = {size}\n{self.MODEL}"})
+        return self.config(name, f"from mlib.{name} import Model")
+
+    def config(self, name, imports):
+        path = self.path.parent / f"{name}.config"
+        path.write_text(self.CONFIG.format(imports=imports))
+        return path
+
+    def options(self, **more):
+        return {"repo": self.path, "package": "mlib", "returnn": PINNED, "modes": ["eval"], **more}
+
+    def flags(self):
+        return ["--repo", self.path, "--package", "mlib", "--returnn", PINNED, "--mode", "eval"]
+
+
+def statuses(result):
+    """The status of each case of a `Diff`, by its config's name."""
+    return {Path(item.config).stem: item.status for item in result.comparisons}
+
+
 def with_option(layer_class, **options):
     """A patch that forces options on a layer class."""
     return (

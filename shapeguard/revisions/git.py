@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -62,6 +63,7 @@ class Git:
         )
         if done.returncode:
             detail = " ".join(done.stderr.decode(errors="replace").split())
+            detail = detail or (signal.strsignal(-done.returncode) if done.returncode < 0 else "") or "no reason given"
             raise GitError(args[0], done.returncode, detail.removeprefix("fatal: "))
         return done.stdout
 

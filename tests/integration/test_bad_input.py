@@ -1,7 +1,8 @@
+import os
 import sys
 
 import pytest
-from support import AFTER, BEFORE, EARLY, LATE, SPLIT, Repo, by_config, causes, write_config
+from support import AFTER, BEFORE, EARLY, LATE, SPLIT, Library, Repo, by_config, causes, write_config
 
 REV = ("--rev", f"pypi:{BEFORE}")
 
@@ -120,6 +121,22 @@ def test_files_as_users_save_them_give_the_same_result(sg, work, history, tmp_pa
     for case in result["cases"]:
         changes = [change for change in culprit["changes"] if change["config"] == case["config"]]
         assert causes(changes) == {("image", "feature_axis")} and len(changes) == len(culprit["changes"]) / 4
+
+
+def test_names_that_are_not_utf_8(sg, work):
+    name = os.fsdecode(b"caf\xe9")
+    (work / name).mkdir()
+    library = Library.create(work / name / "repo")
+    config = library.model(2).rename(work / name / f"{name}.config")
+    library.write({f"mlib/{name}.txt": ""})
+    library.commit("first")
+    options = {"cwd": work / name, "env": {"PYTHONPATH": str(work / name)}}
+    assert sg("record", ".", *library.flags(), "--rev", "HEAD", **options).code == 0
+    library.model(3).unlink()
+    culprit = library.commit("second")
+    result = sg("diff", config, *library.flags(), "--bisect", "--report", "out", **options)
+    assert result.code == 1 and culprit[:9] in result.out and "caf\\udce9.config" in result.out
+    assert all("caf" in path.read_text(encoding="utf-8") for path in (work / name / "out").iterdir())
 
 
 @pytest.mark.parametrize("form", ["text", "markdown"])

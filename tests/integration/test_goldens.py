@@ -3,10 +3,12 @@ import shutil
 
 import pytest
 from nets import layer, net
-from support import AFTER, BEFORE, CONFIGS, SPLIT, causes, tree_state, write_config
+from support import AFTER, BEFORE, CONFIGS, PINNED, SPLIT, causes, tree_state, write_config
 
+from shapeguard.api import Guard, Options
 from shapeguard.core.revision import Origin
 from shapeguard.golden.folder import Goldens, Slot
+from shapeguard.report import render
 
 ORIGIN = Origin("pypi:1", None, {"python": "3"})
 OLD, NEW = ("--rev", f"pypi:{BEFORE}"), ("--rev", f"pypi:{AFTER}")
@@ -105,3 +107,75 @@ def test_damaged_goldens_are_refused_before_any_build(sg, work, name, damage, sa
         assert (result.code, result.err.count("\n")) == (2, 1)
         assert name in result.err and said in result.err
     assert tree_state(work) == before
+
+
+def test_a_broken_revision_costs_a_golden_nothing(library, work):
+    steps = "def train_step(*, model, extern_data, **_):\n    forward_step(model=model, extern_data=extern_data)"
+    library.model(2)
+    config, golden = library.config("net", f"from mlib.model import Model\n{steps}"), work / "golden/net.config.golden"
+    good = library.commit("good")
+    library.model(2, before="raise ImportError")
+    broken = library.commit("broken")
+    library.model(3)
+    mended = library.commit("mended, and changed")
+    with Guard(Options(**library.options(modes=[], values=True, step=7))) as guard:
+        guard.record([config], rev=good)
+    recorded = golden.read_text()
+    with Guard(Options(**library.options(modes=[]))) as guard:
+        assert "--keep-built" in guard.diff([config], rev=broken).accept
+        kept = guard.record([config], rev=broken, keep_built=True)
+        assert (kept.exit_code, len(kept.kept), golden.read_text()) == (1, 2, recorded)
+
+        lost = guard.record([config], rev=broken)
+        assert sorted(case.mode for case in lost.unguarded) == ["eval", "train"]
+        assert "No longer guarded" in render("text", "record", lost)
+        assert {item.status for item in guard.diff([config], rev=broken).comparisons} == {"unbuildable"}
+        changes = guard.diff([config], rev=mended).changes
+        assert {change.kind for change in changes if not change.caused_by} == {"build", "dims", "params"}
+        guard.record([config], rev=good)
+    assert golden.read_text() == recorded and '"values"' in recorded and '"step": 7' in recorded
+
+
+def test_a_case_that_never_built_gets_the_values_that_were_asked_for(library, work):
+    config = library.model(2, before="raise ImportError")
+    with Guard(Options(**library.options(values=True))) as guard:
+        guard.record([config])
+    library.model(2)
+    with Guard(Options(**library.options())) as guard:
+        assert guard.record([config]).exit_code == 0
+    assert '"sums"' in (work / "golden/model.config.golden").read_text()
+
+
+def test_a_residual_chain_grows_linearly_and_keeps_its_causes(library, work):
+    source = """
+import torch, returnn.frontend as rf
+class Block(torch.nn.Linear):
+    def forward(self, x):
+        if self.edit == "backward" and x.requires_grad:
+            x = x + 5 * (x - x.detach())
+        return super().forward(x) * (5 if self.edit == "forward" else 1)
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.blocks = torch.nn.ModuleList(Block(4, 4) for _ in range(config.int("depth", 40)))
+        for index, block in enumerate(self.blocks):
+            block.edit = config.value("edit", "") if index == 25 else ""
+    def forward(self, x):
+        for index, block in enumerate(self.blocks):
+            # The blocks just after the edited one pass nothing on, so only the stream carries the change past them.
+            x = x + 0.1 * block(torch.tanh(x) if index not in (26, 27) else torch.tanh(x).detach() * 0 + 1)
+        return x
+def train_step(*, model, extern_data, **_):
+    rf.get_run_ctx().mark_as_loss(model(extern_data["data"].raw_tensor).pow(2).sum(), "squares")
+"""
+    config = library.config("chain", source)
+    with Guard(Options(modes=["train"], values=True)) as guard:
+        lists = {}
+        for depth in (40, 80):
+            (case,) = guard.show(config, rev=PINNED).outcomes
+            (build,) = guard.show([case.with_overrides({"depth": depth})], rev=PINNED).outcomes.values()
+            lists[depth] = sum(len(item.sources) for item in build.snapshot.layers)
+        assert lists[80] < 2 * lists[40]
+        for edit, kind in (("forward", "values"), ("backward", "gradient")):
+            changes = guard.diff([config], base=PINNED, rev=PINNED, base_overrides={"edit": edit}).changes
+            assert {(change.layer, change.kind) for change in changes if not change.caused_by} == {("blocks.25", kind)}

@@ -15,12 +15,14 @@ FILES = ["junit.xml", "report.html", "result.json", "summary.md"]
 
 @pytest.fixture
 def night(sg, work, clone, tmp_path):
-    def run(*arguments, upstream=clone.path):
+    def run(*arguments, upstream=clone.path, **variables):
         (tmp_path / "summary").write_text("")
         environ = {
             "SHAPEGUARD_CACHE": str(sg.cache),
             "GITHUB_ACTIONS": "true",
+            "GITHUB_EVENT_NAME": "schedule",
             "GITHUB_STEP_SUMMARY": str(tmp_path / "summary"),
+            **variables,
         }
         command = [sys.executable, ROOT / "scripts/nightly.py", "--upstream", upstream, "--report", "out", *arguments]
         done = subprocess.run(command, cwd=work, env={**os.environ, **environ}, capture_output=True, text=True)
@@ -50,6 +52,7 @@ def test_a_quiet_night_a_regression_and_its_acceptance(sg, work, clone, night):
     done, report = night()
     assert (done.returncode, counts(report)) == (0, (0, 0)) and "::error" not in done.stdout
 
+    clone.git("branch", "-m", "renamed")
     clone.git("reset", "-q", "--hard", "origin/main")
     done, report = night()
     assert (done.returncode, counts(report)) == (1, (2, 0))
@@ -83,6 +86,22 @@ def test_a_failure_of_the_infrastructure_is_neither_a_pass_nor_a_regression(sg, 
         assert (done.returncode, counts(report)) == (code, (0, 1))
         assert json.loads(report["result.json"])["exit_code"] == code
         assert all("Could not finish" in text for text in (done.stdout, report["summary.md"], report["report.html"]))
+
+
+def test_a_pull_request_does_not_fail_for_what_others_have_merged_meanwhile(library, work, night):
+    config = library.model(2)
+    lagging = library.commit("the base that the event names")
+    library.git("checkout", "-qb", "pull")
+    library.write({"mlib/notes.py": ""})
+    head = library.commit("harmless")
+    library.git("checkout", "-q", "main")
+    library.model(3)
+    library.commit("another's change")
+    library.git("merge", "-q", "--no-ff", "--no-edit", "pull")
+    (work / "event.json").write_text(json.dumps({"pull_request": {"base": {"sha": lagging}, "head": {"sha": head}}}))
+    event = {"GITHUB_EVENT_NAME": "pull_request", "GITHUB_EVENT_PATH": str(work / "event.json")}
+    bases = ([], ["--base", lagging], ["--base", "HEAD~2"])
+    assert [night(config, *library.flags(), *base, **event)[0].returncode for base in bases] == [0, 0, 1]
 
 
 def test_an_edited_config_is_not_blamed_on_a_commit(sg, work, history):

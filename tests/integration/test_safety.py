@@ -1,6 +1,7 @@
 """What holds whatever goes wrong: the user's repository, child processes and the cache."""
 
 import contextlib
+import json
 import os
 import pty
 import random
@@ -63,8 +64,9 @@ def test_the_repository_is_only_read(sg, busy_clone):
 def test_nothing_outlives_a_signal(sg, busy_clone, work, tmp_path, number):
     started, scratch = tmp_path / "started", tmp_path / "scratch"
     scratch.mkdir()
-    hang = f"import subprocess\nchild = subprocess.Popen(['sleep', '600'])\nopen({str(started)!r}, 'w')\nchild.wait()"
-    config = write_config(work / "hang.config", before=hang)
+    start = "subprocess.Popen(['sh', '-c', 'sleep 600; true'], start_new_session=True, env={})"
+    hang = f"child = subprocess.Popen(['sleep', '600'])\nopen({str(started)!r}, 'w')\nchild.wait()"
+    config = write_config(work / "hang.config", before=f"import subprocess\n{start}\n{hang}")
     before = tree_state(busy_clone.path)
     process = sg.start(
         *("bisect", EARLY, LATE, config),
@@ -81,6 +83,20 @@ def test_nothing_outlives_a_signal(sg, busy_clone, work, tmp_path, number):
     wait_until(lambda: not any(map(is_alive, children)))
     assert tree_state(busy_clone.path) == before
     assert list(scratch.iterdir()) == []
+
+
+def test_a_closed_pipe_changes_nothing_and_a_daemon_ends_with_the_run(sg, library, work):
+    daemon = "subprocess.run('setsid sleep 600 >/dev/null 2>&1 & echo $! >>" + str(work / "pids") + "', shell=True)"
+    config = library.model(2, before=f"import subprocess\n{daemon}\nprint('chatter', flush=True)")
+    library.commit("first")
+    reader, writer = os.pipe()
+    os.close(reader)
+    arguments = ("diff", config, *library.flags(), "--base", "HEAD", "--report", "out", "-v")
+    assert sg.start(*arguments, stdout=writer, stderr=writer).wait() == 0
+    os.close(writer)
+    assert [case["status"] for case in json.loads((work / "out/result.json").read_text())["cases"]] == ["same"]
+    pids = list(map(int, (work / "pids").read_text().split()))
+    assert pids and not any(map(psutil.pid_exists, pids))
 
 
 def test_a_config_that_hangs_exits_or_crashes_costs_only_its_own_case(sg, work):
@@ -130,7 +146,7 @@ def test_a_shared_damaged_or_full_cache_gives_no_wrong_result(cold, history):
         assert process.returncode == 0 and history.sha(AFTER) in out
 
     # Damage that leaves every file well-formed: each entry gets another's content, and one tree is the other.
-    for part in ("builds", "bytecode"):
+    for part in ("builds", "bytecode", "libraries"):
         entries = sorted(path for path in (cold.cache / part).rglob("*") if path.is_file())
         contents = [path.read_bytes() for path in entries]
         random.Random(0).shuffle(contents)
@@ -143,7 +159,7 @@ def test_a_shared_damaged_or_full_cache_gives_no_wrong_result(cold, history):
     for part in ("builds", "trees"):
         shutil.rmtree(cold.cache / part)
     full = cold(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)))
-    assert (full.code, full.out) == (3, "") and "could not finish" in full.err
+    assert (full.code, full.out) == (3, "") and "File size limit exceeded" in full.err
     assert answer(cold(*arguments)) == [history.sha(AFTER)]
 
     (cold.cache / "not ours").write_text("")

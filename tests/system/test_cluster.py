@@ -4,6 +4,7 @@ import os
 import signal
 import time
 
+import psutil
 from distributed import LocalCluster
 from support import BEFORE, tree_state, write_config
 
@@ -31,3 +32,20 @@ def test_a_cluster_records_the_same_bytes_also_when_a_worker_is_killed(sg, work,
     # Another override keeps the cache from answering.
     assert sg("record", "configs", *REV, "--golden", "local", "--set", "anew=1").code == 0
     assert tree_state(work / "remote") == tree_state(work / "local")
+
+
+def test_a_worker_builds_under_the_hosts_variables_and_leaves_no_process(sg, library, work, tmp_path):
+    environs = {}
+    for name, size in (("host", 2), ("worker", 5)):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "helper.py").write_text(f"SIZE = {size}")
+        environs[name] = {"PYTHONPATH": str(tmp_path / name), "FACTOR": str(size)}
+    config = library.model("helper.SIZE * int(os.environ['FACTOR'])", before="import os, helper")
+    arguments = ("show", config, *library.flags())
+    options = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options, env=environs["worker"]) as cluster:
+        remote = sg.json(*arguments, "--scheduler", cluster.scheduler_address, env=environs["host"])
+        assert [psutil.Process(worker.pid).children() for worker in cluster.workers.values()] == [[]]
+    assert remote.json["cases"][0]["snapshot"][-1]["shape"] == "[B, T, 4]"
+    local = sg.json(*arguments, env=environs["host"])
+    assert (local.err, local.json) == ("", remote.json)

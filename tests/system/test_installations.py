@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,15 @@ def test_the_wheel_bisects_releases_with_no_clone(sg, tmp_path):
     assert (culprit["commit"], culprit["release"], culprit["previous_release"]) == (None, AFTER, BEFORE)
     assert (culprit["release_commit"], culprit["previous_commit"]) == ("28dca92", "d2d5e58")
     assert causes(culprit["changes"]) == {("image", "feature_axis")}
+
+
+@pytest.mark.parametrize("platform", ["x86_64-manylinux_2_28", "aarch64-apple-darwin"])
+def test_wheels_alone_install_it_on_the_oldest_python(platform):
+    floor = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["requires-python"]
+    target = ["--python-version", floor.removeprefix(">="), "--python-platform", platform, "--only-binary", ":all:"]
+    command = [uv.find_uv_bin(), "pip", "compile", "--quiet", ROOT / "pyproject.toml", "--extra", "cluster", *target]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert floor == ">=3.11" and "tensorflow==" in done.stdout, done.stderr
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The golden format, on generated snapshots and on released files."""
 
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from nets import layer, net, snapshots, variable
-from support import CONFIGS, tree_state
+from support import CONFIGS, Repo, tree_state
 
 from shapeguard.core.errors import UsageError
 from shapeguard.core.revision import Origin
@@ -88,3 +89,26 @@ def test_a_write_that_fails_leaves_the_old_golden(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         goldens.write({slot: net(layer("new"))}, ORIGIN, tmp_path)
     assert tree_state(goldens.folder) == before
+
+
+@pytest.mark.parametrize("start", ["nothing", "format 1", "today's format"])
+def test_two_branches_that_each_add_a_golden_merge(tmp_path, start):
+    repo, locks = Repo(tmp_path / "project"), tmp_path / "locks"
+    goldens = Goldens(repo.path / "golden")
+    repo.path.mkdir()
+    repo.git("init", "-q", "-b", "main")
+    if start == "format 1":
+        shutil.copytree(CONFIGS.parent / "format1", goldens.folder)
+    elif start != "nothing":
+        goldens.write({Slot("a.config", "train"): net(layer("a"))}, ORIGIN, locks)
+    repo.commit("start")
+    snapshots, origins = goldens.read(goldens.names()), goldens.origins(goldens.names())
+    # Each branch records all its configs, at a revision of its own.
+    for branch in ("b", "c"):
+        repo.git("checkout", "-qb", branch, "main")
+        origins[slot := Slot(f"{branch}.config", "train")] = Origin("worktree", branch, {})
+        goldens.write({**snapshots, slot: net(layer(branch))}, origins[slot], locks)
+        repo.commit(branch)
+    repo.git("merge", "-q", "--no-edit", "b")
+    assert goldens.origins(goldens.names()) == origins
+    assert goldens.read(goldens.names()).items() > snapshots.items()

@@ -42,7 +42,8 @@ class IndexClient:
 
     def download(self, offer: Offer, folder: Path) -> Path:
         """Return the file, which has been checked against the hash that its index gives."""
-        return self._request(offer.source, lambda session: download_link(session, offer.link, folder))
+        hashes = offer.link.hash_option
+        return self._request(offer.source, lambda session: download_link(session, offer.link, folder, hashes))
 
     def _links(self, session: Fetcher, index: Index, package: str) -> list[Link]:
         place = index.location if index.is_flat else f"{index.location.rstrip('/')}/{canonicalize_name(package)}/"
