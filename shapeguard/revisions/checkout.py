@@ -39,6 +39,13 @@ class CommitFiles:
     def is_tracked(self, path: str) -> bool:
         return self.kind(path) is not None
 
+    def parts(self, path: str) -> list[str]:
+        return [path] if self.kind(path) else []
+
+    def blob(self, path: str) -> str | None:
+        found = self._entry(path)
+        return found[1].oid if found else None
+
     def link_target(self, link: str) -> str:
         found = self._entry(link)
         assert found

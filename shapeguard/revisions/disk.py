@@ -27,8 +27,20 @@ class DiskFiles:
         return "folder" if os.path.isdir(full) else "file" if os.path.isfile(full) else None
 
     def is_tracked(self, path: str) -> bool:
-        options = "--cached", "--recurse-submodules", "--", f":(literal){path}" if path else "."
-        return bool(self._git and self._git.maybe("ls-files", *options))
+        return bool(self._listed(path, "--cached", "--recurse-submodules"))
+
+    def parts(self, path: str) -> list[str]:
+        tracked = self._listed(path, "--cached", "--recurse-submodules")
+        # A name with a slash at its end is another repository.
+        new = (name for name in self._listed(path, "--others", "--exclude-standard") if not name.endswith("/"))
+        return [*tracked, *new]
+
+    def _listed(self, path: str, *options: str) -> list[str]:
+        return (
+            self._git.records("ls-files", "-z", *options, "--", f":(literal){path}" if path else ".")
+            if self._git
+            else []
+        )
 
     def link_target(self, link: str) -> str:
         return os.readlink(self.top / link)
@@ -54,7 +66,7 @@ class DiskFiles:
             if kind != "folder":
                 shutil.copy(self.top / path, root / path, follow_symlinks=False)
         if DiskFiles(root).digest(layout.paths) != expected:
-            raise UnfinishedError(f"{self.top / layout.place} was edited during this run. Run the command again.")
+            raise UnfinishedError(f"a file in {self.top} was edited during this run. Run the command again.")
         layout.complete(root)
 
     def _walk(self, paths: Iterable[str]) -> Iterator[tuple[str, FileKind]]:

@@ -32,6 +32,9 @@ class Files(Protocol):
 
     def is_tracked(self, path: str) -> bool: ...
 
+    def parts(self, path: str) -> list[str]:
+        """Return the paths that make up a file or folder, leaving out what git ignores."""
+
 
 class NoPackageError(Exception):
     """A checkout has no package of the given name. The message is empty, or says why it is not just absent."""
@@ -59,10 +62,15 @@ class Layout:
                 (root / link).symlink_to(target)
 
 
+def places_of(name: str) -> tuple[str, str]:
+    """Return the places in a checkout at which a package may be."""
+    return f"src/{name}", name
+
+
 def find_package(files: Files, name: str) -> str:
-    """Return the place of a package, `NAME` or `src/NAME`. A folder that a move has left behind is not it."""
+    """Return the place of a package. A folder that a move has left behind is not it."""
     places: dict[str, str] = {}
-    for place in (f"src/{name}", name):
+    for place in places_of(name):
         folder = _Links(files).resolve(place)
         if folder is not None and files.kind(folder) == "folder":
             places[folder] = place
@@ -80,7 +88,10 @@ def find_package(files: Files, name: str) -> str:
 def layout_of(files: Files, place: str, beside: Iterable[str] = ()) -> Layout:
     """Return what to take for the package at `place`, and for those of the paths `beside` it that exist."""
     links, taken = _Links(files), set[str]()
-    pending = [place, *(path for path in beside if exists(files, path))]
+    pending = [place]
+    for wanted in beside:
+        if exists(files, wanted):
+            pending += files.parts(str(links.resolve(wanted)))
     for wanted in pending:
         path = links.resolve(wanted)
         if path is not None and not _lies_in(path, taken):
@@ -95,9 +106,9 @@ def layout_of(files: Files, place: str, beside: Iterable[str] = ()) -> Layout:
 
 
 def exists(files: Files, path: str) -> bool:
-    """Return whether git knows the file or folder that a path leads to."""
+    """Return whether a path leads to a file or folder that git does not ignore."""
     real = _Links(files).resolve(path)
-    return real is not None and files.is_tracked(real)
+    return real is not None and bool(files.parts(real))
 
 
 def ancestors(path: str) -> list[str]:

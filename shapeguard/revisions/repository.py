@@ -3,6 +3,7 @@
 import datetime
 import io
 import os
+import posixpath
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from shapeguard.core.revision import RETURNN, AbsentSubmodule
 from shapeguard.revisions.checkout import CommitFiles
 from shapeguard.revisions.disk import DiskFiles
 from shapeguard.revisions.git import Git, GitError
-from shapeguard.revisions.layout import Files, Layout, NoPackageError, exists, find_package
+from shapeguard.revisions.layout import Files, Layout, NoPackageError, exists, find_package, places_of
 from shapeguard.revisions.objects import SUBMODULE, Objects
 
 UNSHALLOW = "This is a shallow clone: run `git fetch --unshallow` in it (on GitHub Actions, set `fetch-depth: 0`)."
@@ -95,6 +96,19 @@ class Repository:
         files = self.files_at(commit)
         return {path for path in paths if exists(files, path)} | {item.path for item in files.absent_submodules()}
 
+    def differing(self, commit: str, paths: Iterable[str]) -> list[str]:
+        """Return those of the working tree's files that git does not ignore, and that a commit has otherwise or not."""
+        files = self.files_at(commit)
+        changed = (path for path in paths if files.blob(path) != self.git("hash-object", "--", path))
+        return [path for path in changed if exists(self.working_files, path)]
+
+    def tracked_elsewhere(self, place: str) -> str | None:
+        """Return the folder in which git has the package, if the one at `place` is not tracked."""
+        if self.working_files.is_tracked(place):
+            return None
+        found = self.git.records("ls-files", "-z", "--", f"*/{self._package}/__init__.py")
+        return posixpath.dirname(found[0]) if found else None
+
     def empty_submodules(self) -> tuple[AbsentSubmodule, ...]:
         """Return the submodules that the working tree does not have checked out."""
         entries = (line.split("\t", 1) for line in self.git.records("ls-files", "-z", "--stage"))
@@ -153,7 +167,7 @@ class Repository:
 
     def versions(self, first: str, last: str, path: str) -> dict[str, str]:
         """Return the name of a file's blob at `first`, and at each commit up to `last` that edits the file."""
-        for place in (path, f"src/{path}"):
+        for place in reversed(places_of(path)):
             if commits := self.git("rev-list", "--reverse", f"{first}..{last}", "--", place).split():
                 return {commit: f"{commit}:{place}" for commit in (first, *commits)}
         return {}

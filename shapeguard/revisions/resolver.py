@@ -48,8 +48,9 @@ class Resolver:
         revision = next(filter(None, (kind.resolve(name) for kind in self._kinds)), None) or self._commits.resolve(name)
         if revision.package.content is None:
             package, problem = revision.package.name, revision.package.problem
+            if problem:
+                raise UsageError(f"at {name}, {problem}.")
             step = "Give one from 2020-08-05 or later." if package == RETURNN else "Check --package and --repo."
-            step = f"{problem[0].upper()}{problem[1:]}." if problem else step
             raise UsageError(f"{name} has no {package}/ package. {step}")
         return revision
 

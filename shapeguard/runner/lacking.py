@@ -1,9 +1,11 @@
 """Deals with builds that asked for files which a whole checkout has, and our copy of the package lacks."""
 
+from pathlib import Path
+
 from shapeguard.core.case import Case
 from shapeguard.core.comparison import is_built
 from shapeguard.core.revision import Revision
-from shapeguard.probe.protocol.messages import Outcome, Unfinished, Untestable
+from shapeguard.probe.protocol.messages import Build, Outcome, Unfinished, Untestable
 from shapeguard.revisions.kinds import Workspace
 
 
@@ -12,11 +14,25 @@ class RevisionsGrew(Exception):
 
 
 def judged(workspace: Workspace, revision: Revision, outcomes: dict[Case, Outcome]) -> dict[Case, Outcome]:
-    """Return the outcomes, with none counted as a result that was built without a submodule which it needs."""
+    """Return the outcomes. One that lacked a submodule, or took a module from the checkout instead, is no result."""
     asked = {path for item in outcomes.values() if not isinstance(item, Unfinished) for path in item.looked_for}
     if workspace.include_beside(revision, asked):
         raise RevisionsGrew
-    return {case: _with_submodules(revision, outcome) for case, outcome in outcomes.items()}
+    return {
+        case: _with_submodules(revision, _with_own_modules(workspace, revision, outcome))
+        for case, outcome in outcomes.items()
+    }
+
+
+def _with_own_modules(workspace: Workspace, revision: Revision, outcome: Outcome) -> Outcome:
+    if not (isinstance(outcome, Build) and outcome.borrowed and revision.kind == "commit" and workspace.repository):
+        return outcome
+    top, files = workspace.repository.top, (Path(path).resolve() for path in outcome.borrowed)
+    paths = [str(file.relative_to(top)) for file in files if file.is_relative_to(top)]
+    if differing := workspace.repository.differing(revision.spec, paths):
+        reason = f"{workspace.package} imports {top / differing[0]} from your checkout"
+        return Unfinished(f"{reason}, and {revision.label} does not have that file as it is there")
+    return outcome
 
 
 def _with_submodules(revision: Revision, outcome: Outcome) -> Outcome:

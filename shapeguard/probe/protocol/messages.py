@@ -193,6 +193,8 @@ class Build:
     """The state of everything outside the revision that the build read. See `inputs`."""
     looked_for: tuple[str, ...] = ()
     """The paths in the root of the package under test that the build asked for, and that a whole checkout may have."""
+    borrowed: tuple[str, ...] = ()
+    """The files of the modules that the package under test imports, and that are neither installed nor in its root."""
     unused_package: str | None = None
     """The package under test, if the case never imported it."""
     footprint: dict[str, list[str]] | None = None

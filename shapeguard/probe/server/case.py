@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import sys
 import tempfile
 import time
 import traceback
@@ -24,7 +23,7 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
     if job.traced:
         footprint.start()
     mirror, compiled, watcher = os.path.join(scratch, "root"), os.path.join(cache, "ops"), revision.watcher
-    _isolate(job, mirror, scratch)
+    _isolate(job, revision, mirror, scratch)
     watcher.resume(mirror)
     watcher.note("file", job.config)
     failure.hidden_folders += [
@@ -50,6 +49,7 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
         )
     watcher.pause()
     revision.check(job.config)
+    borrowed = revision.borrowed()
     return dataclasses.replace(
         result,
         snapshot=dataclasses.replace(result.snapshot, format=job.format, step=job.step),
@@ -58,12 +58,13 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
         seconds=time.process_time() - started,
         inputs=watcher.states,
         looked_for=tuple(sorted(watcher.looked_for)),
+        borrowed=borrowed,
         unused_package=revision.unused_package,
         footprint=footprint.within(revision.under_test.folder) if job.traced else None,
     )
 
 
-def _isolate(job: Job, mirror: str, scratch: str) -> None:
+def _isolate(job: Job, revision: ImportedRevision, mirror: str, scratch: str) -> None:
     """Send new files to `scratch`, and let the config import the modules beside it."""
     import numpy
 
@@ -71,4 +72,4 @@ def _isolate(job: Job, mirror: str, scratch: str) -> None:
     numpy.random.seed()
     tempfile.tempdir = scratch
     workdir.enter(job.workdir, mirror)
-    sys.path[1:1] = [os.path.dirname(job.config), *job.import_paths]
+    revision.add_to_path([os.path.dirname(job.config), *job.import_paths])

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import filecmp
 import importlib
 import os
+import pkgutil
 import signal
 import sys
 import traceback
@@ -16,12 +18,14 @@ from ..loaders import BaseLoader
 from ..protocol.messages import ImportRequest, PackageCopy, Reply, Unfinished, Untestable
 from ..tracking import footprint
 from ..tracking.inputs import Watcher, module_attribute
+from . import siblings
 
 
 class ImportedRevision:
     def __init__(self, request: ImportRequest, loader: type[BaseLoader], watcher: Watcher) -> None:
         self.watcher, self.under_test = watcher, request.packages[-1]
         self._packages = {package.name: package for package in request.packages}
+        self._siblings = {module.name for module in pkgutil.iter_modules([self.under_test.folder])}
         self._checked = set(watcher.files)
         self._withheld: _Withheld | None = None
         self.failure = self._import(request, loader)
@@ -30,6 +34,15 @@ class ImportedRevision:
     @property
     def unused_package(self) -> str | None:
         return self.under_test.name if self._withheld and self._withheld.modules else None
+
+    def add_to_path(self, folders: Sequence[str]) -> None:
+        """Make the modules in these folders importable, unless the revision has some of the same names."""
+        position = sys.path.index(self.under_test.folder) + 1 if self.under_test.folder in sys.path else 0
+        sys.path[position:position] = folders
+
+    def borrowed(self) -> tuple[str, ...]:
+        """Return `Build.borrowed`, and note that the revision may have such modules itself."""
+        return siblings.borrowed(self.watcher, list(self._packages.values()))
 
     def check(self, config: str = "") -> None:
         """Raise if code of one of the packages has come from anywhere but its copy."""
@@ -40,16 +53,11 @@ class ImportedRevision:
                 is_own = isinstance(path, str) and str(own_name).partition(".")[0] == package.name
                 if is_own and not path.startswith(package.root + os.sep):
                     raise failure.ProbeError(f"it imports {name} from {path}, and not from the revision")
-        code = sorted(path for path in self.watcher.files - self._checked if path.endswith((".py", ".so")))
+        read = sorted(self.watcher.files - self._checked)
         self._checked = set(self.watcher.files)
-        for path in code:
-            real = os.path.realpath(path)
+        for path in read:
             for package in self._packages.values():
-                if real != os.path.realpath(config) and _is_of_another_copy(real, package):
-                    raise failure.ProbeError(
-                        f"it runs {path}, which is code of {package.name} but not the revision's; "
-                        f"import the package as `{package.name}`"
-                    )
+                _check_file(path, package, config)
 
     def _import(self, request: ImportRequest, loader: type[BaseLoader]) -> Reply | None:
         folders = {package.name: package.folder for package in request.packages}
@@ -90,7 +98,8 @@ class ImportedRevision:
         def find_spec(name: str, path: Sequence[str] | None = None, target: Any = None) -> Any:
             package = self._packages.get(name.partition(".")[0])
             if package is None:
-                return usual(name, path, target)
+                is_sibling = finder is PathFinder and name in self._siblings
+                return usual(name, [self.under_test.folder] if is_sibling else path, target)
             if finder is not PathFinder:
                 return None
             own = [folder for folder in path or () if folder.startswith(package.root + os.sep)]
@@ -115,6 +124,11 @@ class _Withheld:
         copy.submodule_search_locations = spec.submodule_search_locations if spec else []
         return copy
 
+    def get_data(self, path: str) -> bytes:
+        """Serve `pkgutil.get_data`, which asks the loader that `find_spec` gives."""
+        with open(path, "rb") as file:
+            return file.read()
+
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
@@ -124,16 +138,44 @@ class _Withheld:
         self.modules = {}
 
 
-def _is_of_another_copy(path: str, package: PackageCopy) -> bool:
-    """Return whether a file lies in the user's own folder of the package, or in one that has most of its modules."""
-    if path.startswith(tuple(folder + os.sep for folder in package.originals)):
-        return True
-    parts = path.split(os.sep)[:-1]
-    for folder in (os.sep.join(parts[: index + 1]) for index, name in enumerate(parts) if name == package.name):
-        own = _module_names(os.path.join(package.folder, package.name))
-        if 2 * len(own & _module_names(folder)) > len(own) and not folder.startswith(package.root + os.sep):
-            return True
-    return False
+def _check_file(path: str, package: PackageCopy, config: str) -> None:
+    """Raise if a file that was read belongs to another copy of the package.
+
+    Data, and the modules beside a config that lies in the package, are allowed if the revision has them just the same.
+    """
+    is_code = path.endswith((".py", ".so"))
+    if not (package.originals or is_code):
+        return
+    real, config = os.path.realpath(path), os.path.realpath(config)
+    folder = _other_copy(real, package, is_code)
+    if folder is None or real == config:
+        return
+    own = os.path.join(package.folder, package.name, os.path.relpath(real, folder))
+    is_helper = config.startswith(folder + os.sep) and real.startswith(os.path.dirname(config) + os.sep)
+    if is_code and not is_helper:
+        raise failure.ProbeError(
+            f"it runs {path}, which is code of {package.name} but not the revision's; "
+            f"import the package as `{package.name}`"
+        )
+    if os.path.isfile(real) and not (os.path.isfile(own) and filecmp.cmp(real, own, shallow=False)):
+        raise failure.ProbeError(
+            f"it reads {path}, which the revision of {package.name} does not have as it is there; "
+            f"find it through `{package.name}.__file__`, or move it out of the package"
+        )
+
+
+def _other_copy(path: str, package: PackageCopy, is_code: bool) -> str | None:
+    """Return the user's own folder of the package that a file lies in, or for code any folder that looks like one."""
+    for folder in package.originals:
+        if path.startswith(folder + os.sep):
+            return folder
+    parts, own = path.split(os.sep), os.path.join(package.folder, package.name)
+    for index, name in enumerate(parts[:-1], 1):
+        if is_code and name == package.name and os.path.exists(os.path.join(own, *parts[index:])):
+            folder, modules = os.sep.join(parts[:index]), _module_names(own)
+            if 2 * len(modules & _module_names(folder)) > len(modules) and not folder.startswith(package.root + os.sep):
+                return folder
+    return None
 
 
 def _module_names(folder: str) -> set[str]:

@@ -35,7 +35,7 @@ def is_library(path: str) -> bool:
     return path.startswith(("<frozen", *library_folders)) or is_installed(path)
 
 
-def _is_own(path: str) -> bool:
+def is_own(path: str) -> bool:
     """Return whether a file is Python's or the probe's. The cache's key has the versions of both."""
     return os.path.join(path, "").startswith(("<frozen", *_OWN)) and not path.startswith(_SITE)
 
@@ -70,6 +70,8 @@ class Watcher:
         """See `Build.looked_for`."""
         self.files: set[str] = set()
         """All that was read or loaded outside the revision."""
+        self.imported: set[str] = set()
+        """The top-level modules that the user's code or the revision's was the first to ask for."""
         self._cache, self._mirror = cache, os.devnull
         self._seen: set[tuple[str, str]] = set()
         self._unlisted: set[str] = set()
@@ -103,7 +105,7 @@ class Watcher:
         for name in sys.modules.keys() - self._modules:
             self._modules.add(name)
             path = module_attribute(sys.modules.get(name), "__file__")
-            if isinstance(path, str) and os.path.isabs(path) and not _is_own(path):
+            if isinstance(path, str) and os.path.isabs(path) and not is_own(path):
                 is_noted = self._roots and (path in self.files or path.startswith(self._roots + self._ignored))
                 self._unlisted.update(() if is_noted else [path])
         if unlisted := self._unlisted - self.files:
@@ -118,7 +120,10 @@ class Watcher:
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> None:
         """Note where a module is looked for, since one that appears there later would be imported."""
-        is_by_package = _caller().f_code.co_filename.startswith(self._roots[-1])
+        caller = _caller().f_code.co_filename
+        is_by_package = caller.startswith(self._roots[-1])
+        if path is None and not is_installed(caller):
+            self.imported.add(name)
         for folder in path or sys.path:
             # A config's own modules are no part of a revision, even if they lie in the same repository.
             if isinstance(folder, str) and (path or is_by_package or folder != self._package.folder):
@@ -153,7 +158,7 @@ class Watcher:
             frame = _reader()
             self._copying.add((frame.f_code, frame.f_lasti))
             # These copy the whole environment for their subprocesses, and depend on none of it for that.
-            if not (_is_own(frame.f_code.co_filename) or frame.f_code.co_filename.startswith(tuple(library_folders))):
+            if not (is_own(frame.f_code.co_filename) or frame.f_code.co_filename.startswith(tuple(library_folders))):
                 self.note("environ")
             return usual_iter(mapping)
 
@@ -190,7 +195,7 @@ class Watcher:
             return
         self._seen.add((kind, given))
         name = os.path.normpath(given)
-        if given.startswith(self._roots):
+        if os.path.join(given, "").startswith(self._roots):
             with unwatched():
                 is_inside = self._note_in_copy(kind, os.path.realpath(given))
             if not is_inside:
@@ -201,7 +206,7 @@ class Watcher:
             # A module's own file is added when it has been loaded.
             if kind == "file" and not name.endswith(".pyc"):
                 self._unlisted.add(name)
-        elif not _is_own(name) and not os.path.join(name, "").startswith(self._ignored + self._roots):
+        elif not is_own(name) and not os.path.join(name, "").startswith(self._ignored + self._roots):
             self._note_outside(kind, name)
 
     def _note_outside(self, kind: str, path: str) -> None:
@@ -212,11 +217,13 @@ class Watcher:
     def _note_in_copy(self, kind: str, real: str) -> bool:
         """Note what the copy of the package under test may lack. Return False if a link leads out of the copies."""
         package = self._package
-        if real.startswith(self._roots[-1]):
+        if os.path.join(real, "").startswith(self._roots[-1]):
             path, own = real[len(self._roots[-1]) :], os.path.realpath(os.path.join(package.folder, package.name))
-            is_beside = not os.path.join(real, "").startswith(own + os.sep) and not own.startswith(real + os.sep)
+            is_beside = not os.path.join(real, "").startswith(own + os.sep)
             is_in_absent = os.path.join(path, "").startswith(_folders(*package.absent))
-            if is_in_absent or (is_beside and (kind == "list" or not os.path.exists(real))):
+            # Libraries list all folders on the import path, in search of plugins.
+            is_listed = kind == "list" and not (real == package.folder and is_installed(_caller().f_code.co_filename))
+            if is_in_absent or (is_beside and (is_listed or not os.path.exists(real))):
                 self.looked_for.add(path)
         return os.path.join(real, "").startswith(self._roots)
 
@@ -232,6 +239,6 @@ def _reader() -> FrameType:
 def _caller() -> FrameType:
     """Return the nearest frame that is neither Python's nor the probe's."""
     frame = sys._getframe(1)
-    while frame.f_back and _is_own(frame.f_code.co_filename):
+    while frame.f_back and is_own(frame.f_code.co_filename):
         frame = frame.f_back
     return frame

@@ -1,10 +1,11 @@
 """Decides which index a release comes from: the first that has it, so that a private one goes before a public one."""
 
+import contextlib
 import functools
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from shapeguard.core.errors import UnfinishedError, UsageError
+from shapeguard.core.revision import RETURNN
 from shapeguard.probe.protocol.environment import Environment
 from shapeguard.revisions.index import settings
 from shapeguard.revisions.index.offer import Offer
@@ -23,8 +25,8 @@ if TYPE_CHECKING:
 
 class Catalog:
     def __init__(self, package: str, environment: Environment, note: Callable[[str], None]) -> None:
-        self._package, self._environment, self._note = package, environment, note
-        self.settings = settings.read(package)
+        self._package, self._environment, self._note = package, environment, functools.cache(note)
+        self.settings = settings.read(package, environment.executable)
         self._offers = functools.cache(self._list)
 
     @functools.cached_property
@@ -32,16 +34,37 @@ class Catalog:
         # Its libraries are slow to import, and a run on cached releases does not need them.
         from shapeguard.revisions.index.client import IndexClient
 
-        return IndexClient(self.settings, self._environment.python)
+        return IndexClient(self.settings, self._environment.python, self._note)
 
-    def find(self, version: Version) -> Offer | None:
-        return next(filter(None, (self._offer(index, version) for index in self.settings.indexes)), None)
+    def find(self, version: Version) -> Offer:
+        """Return a release as the first index that has it offers it. Raise if that may be another project's."""
+        offer = next(filter(None, (self._offer(index, version) for index in self.settings.indexes)), None)
+        if offer is None:
+            raise self._unknown(version)
+        first = next(filter(self._offers, self.settings.indexes))
+        # A version of RETURNN is the time of one commit, whichever index has it.
+        if offer.source != first and self._package != RETURNN and offer.source not in self._of_one_project():
+            raise UsageError(
+                f"{first} has {self._package}, but no release {version}. The one at {offer.source} may be "
+                "a stranger's, as the two share no file. If you mean it, name only that index in the settings."
+            )
+        return offer
+
+    def rivals(self, offer: Offer) -> list[Index]:
+        """Return the later indexes that have another file of the same name. PyPI is never the private one."""
+        found = []
+        for index in self.settings.indexes[self.settings.indexes.index(offer.source) + 1 :]:
+            with contextlib.suppress(UnfinishedError):
+                other = None if index.is_pypi else self._offers(index).get(offer.version)
+                if other and offer.is_same_file(other) is False:
+                    found.append(index)
+        return found
 
     def latest(self) -> Version:
         """Return the newest release that can be installed."""
-        offers = [offer for listing in self._of_one_project([]) for offer in listing.values()]
+        offers = [offer for index in self._of_one_project() for offer in self._offers(index).values()]
         if not offers:
-            raise self.unknown(Version("0"))
+            raise self._nowhere()
         fitting = [offer for offer in offers if offer.fits and not offer.link.is_yanked]
         if not fitting:
             python = self._environment.python
@@ -50,41 +73,45 @@ class Catalog:
 
     def between(self, low: Version, high: Version) -> list[Version]:
         """Return the releases between two others."""
-        listings = self._of_one_project([offer.source for offer in map(self.find, (low, high)) if offer])
-        offers = (offer for listing in listings for offer in listing.values() if offer.is_regular)
+        indexes = self._of_one_project(self.find(low).source, self.find(high).source)
+        offers = (offer for index in indexes for offer in self._offers(index).values() if offer.is_regular)
         return sorted({offer.version for offer in offers if low < offer.version < high})
 
-    def _of_one_project(self, wanted: list[Index]) -> list[dict[Version, Offer]]:
-        """Return the listings of the first index that has the package, and of the `wanted` ones.
+    def _of_one_project(self, *wanted: Index) -> list[Index]:
+        """Return the first index that has the package, and the `wanted` ones.
 
         A later index counts too if it has one of their files, so that the first is a mirror of a part of it.
         Otherwise its package may be a stranger's of the same name.
         """
-        listings: list[dict[Version, Offer]] = []
+        found: list[Index] = []
         for index in self.settings.indexes:
-            if not listings or index in wanted:
-                listings += filter(None, [self._offers(index)])
+            if not found or index in wanted:
+                found += [index] if self._offers(index) else []
                 continue
             try:
                 offers = self._offers(index)
             except UnfinishedError as error:
                 self._note(f"{error}; it is left out, as an earlier index has {self._package}")
                 continue
-            if any(offers[key].has_file_of(own) for known in listings for key, own in known.items() if key in offers):
-                listings.append(offers)
+            known = (own for earlier in found for own in self._offers(earlier).values() if own.version in offers)
+            if any(own.is_same_file(offers[own.version]) for own in known):
+                found.append(index)
             elif offers:
                 self._note(f"{self._package} at {index} is left out, as it shares no file with the earlier indexes")
-        return listings
+        return found
 
-    def unknown(self, version: Version) -> UsageError:
+    def _unknown(self, version: Version) -> UsageError:
         """Return the error for a release that no index has."""
-        versions = sorted({known for offers in self._listings() for known in offers})
+        versions = sorted({known for index in self._of_one_project() for known in self._offers(index)})
         if not versions:
-            places = ", ".join(map(str, self.settings.indexes)) or "none"
-            return UsageError(f"no index has {self._package}. The settings of pip and uv name these: {places}.")
+            return self._nowhere()
         near = [item for item in versions if item < version][-1:] + [item for item in versions if item > version][:1]
         choices = " or ".join(f"pypi:{other}" for other in near)
         return UsageError(f"unknown revision: {self._package} has no release {version}. The nearest: {choices}.")
+
+    def _nowhere(self) -> UsageError:
+        places = ", ".join(map(str, self.settings.indexes)) or "none"
+        return UsageError(f"no index has {self._package}. The settings of pip and uv name these: {places}.")
 
     def source_digest(self, version: Version) -> str:
         """Return a digest of all that decides which file a release is, as far as that shows without the network."""
@@ -97,6 +124,8 @@ class Catalog:
                 if offer.link.is_file and offer.link.file_path.is_file():
                     parts.append((offer.link.file_path.stat().st_size, offer.link.file_path.stat().st_mtime_ns))
                 break
+            elif self._offers(index) and self._package != RETURNN:
+                parts.append(str(index))
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
     def _offer(self, index: Index, version: Version) -> Offer | None:
@@ -104,9 +133,6 @@ class Catalog:
         # As for installers, 2.0 also stands for 2.0+cpu.
         local = (offers[item] for item in sorted(offers) if item.local and item.public == str(version))
         return offers.get(version) or next(local, None)
-
-    def _listings(self) -> Iterator[dict[Version, Offer]]:
-        return filter(None, map(self._offers, self.settings.indexes))
 
     def _list(self, index: Index) -> dict[Version, Offer]:
         return self.client.offers(index, self._package) if self._may_have(index) else {}

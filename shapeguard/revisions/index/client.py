@@ -14,6 +14,7 @@ from unearth.errors import HashMismatchError, UnpackError
 from unearth.evaluator import Evaluator
 from unearth.fetchers import Fetcher, PyPIClient
 from unearth.preparer import download_link
+from unearth.utils import get_netrc_auth
 
 from shapeguard.core.errors import UnfinishedError
 from shapeguard.revisions.index.offer import Offer
@@ -24,9 +25,9 @@ _ATTEMPTS = 3
 
 
 class IndexClient:
-    def __init__(self, settings: IndexSettings, python: str) -> None:
+    def __init__(self, settings: IndexSettings, python: str, note: Callable[[str], None]) -> None:
         """`python` is the version of the interpreter that the files are for."""
-        self._settings = settings
+        self._settings, self._note = settings, note
         self._python = TargetPython(tuple(Version(python.rstrip("+")).release))
 
     def offers(self, index: Index, package: str) -> dict[Version, Offer]:
@@ -53,10 +54,11 @@ class IndexClient:
         try:
             page = collector.fetch_page(session, Link(place))
         except collector.LinkCollectError as error:
-            # PyTorch's index answers 403 for a package that it does not have.
-            if "(404)" in str(error) or (
-                "(403)" in str(error) and Link(place).parsed.hostname == "download.pytorch.org"
-            ):
+            if "(404)" in str(error):
+                return []
+            # Static indexes, PyTorch's among them, answer so for a package that they do not have.
+            if "(403)" in str(error) and index.location == str(index) and not get_netrc_auth(place):
+                self._note(f"the index {index} answers 403 without a password, and is taken not to have {package}")
                 return []
             raise
         return list(

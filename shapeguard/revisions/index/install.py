@@ -30,7 +30,7 @@ _KEPT_VARIABLES = (
 def install(
     file: Path, package: str, version: Version, python: str, settings: IndexSettings, processes: ProcessGroup
 ) -> Path:
-    """Return the folder of the installed package."""
+    """Return a folder with all that the release installs: the package, any modules beside it, and its metadata."""
     target = Path(tempfile.mkdtemp(dir=processes.scratch))
     options = ["--no-config", "--quiet", "--no-deps", "--link-mode=copy", "--python", python, "--target", str(target)]
     command = [uv.find_uv_bin(), "pip", "install", *options, *_index_options(settings), file.absolute().as_uri()]
@@ -44,7 +44,7 @@ def install(
         raise UntestableError(f"{file.name} holds {' and '.join(map(' '.join, arrived))}, and not {package} {version}")
     if not (target / package).is_dir():
         raise UntestableError(f"{file.name} has no {package}/ package")
-    return target / package
+    return target
 
 
 def _is_release(name: str, text: str, package: str, version: Version) -> bool:

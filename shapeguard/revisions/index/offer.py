@@ -23,9 +23,12 @@ class Offer(NamedTuple):
         """Whether an installer would pick the release without being asked for it by name."""
         return not self.version.is_prerelease and not self.link.is_yanked
 
-    def has_file_of(self, other: "Offer") -> bool:
-        """Return whether the two are known to be the same file."""
-        return self.link.filename == other.link.filename and (self._sha256() or "unknown") == other._sha256()
+    def is_same_file(self, other: "Offer") -> bool | None:
+        """Return whether the two have the same content. None means that their names differ, or a hash is unknown."""
+        if self.link.filename != other.link.filename:
+            return None
+        ours, theirs = self._sha256(), other._sha256()
+        return ours == theirs if ours and theirs else None
 
     def _sha256(self) -> str | None:
         stated = (self.link.hash_option or {}).get("sha256")

@@ -10,6 +10,7 @@ from pathlib import Path
 from shapeguard.core.errors import UsageError
 from shapeguard.core.revision import Package, Revision, display_name
 from shapeguard.probe.protocol.environment import Environment
+from shapeguard.revisions.layout import places_of
 from shapeguard.revisions.repository import Repository
 from shapeguard.revisions.trees import Trees
 from shapeguard.system.processes import ProcessGroup
@@ -63,7 +64,7 @@ class Workspace:
         """Return the folders in which the user has a package: installed, and checked out."""
         installed = dict(self.environment.modules).get(package)
         top = self.repository.top if self.repository and package == self.package else None
-        folders = [*([Path(installed)] if installed else []), *(top / at / package for at in ("", "src") if top)]
+        folders = [*([Path(installed)] if installed else []), *(top / place for place in places_of(package) if top)]
         return [folder.resolve() for folder in folders if (folder / "__init__.py").exists()]
 
     def include_beside(self, revision: Revision, paths: Set[str]) -> bool:
@@ -79,7 +80,7 @@ class Workspace:
 def _looks_like_clone(start: Path, package: str) -> bool:
     for folder in (start, *start.parents):
         if os.path.lexists(folder / ".git"):
-            return any(os.path.isdir(folder / place) for place in (package, f"src/{package}"))
+            return any(os.path.isdir(folder / place) for place in places_of(package))
         if os.path.isfile(folder / "HEAD") and os.path.isdir(folder / "objects"):
             return True
     return False

@@ -40,8 +40,16 @@ class Folders(RevisionKind):
             # A link to a folder outside the repository.
             if not str(error) and (repository.top / name / "__init__.py").is_file():
                 return self._folder_alone(repository.top / name)
-            step = f"{error}. Remove one." if str(error) else "name a revision with --rev."
-            raise UsageError(f"{repository.top} has no {name}/ package checked out: {step}") from None
+            if str(error):
+                raise UsageError(f"in {repository.top}, {error}. Remove one.") from None
+            raise UsageError(
+                f"{repository.top} has no {name}/ package checked out: name a revision with --rev."
+            ) from None
+        if moved := repository.tracked_elsewhere(layout.place):
+            raise UsageError(
+                f"{repository.top / layout.place} is a leftover: git has the package in {moved}/. "
+                f"It can be guarded only in {name}/ or src/{name}/; a link there will do."
+            )
         digest, absent = files.digest(layout.paths), repository.empty_submodules()
         package = Package(name, _content(layout, digest), posixpath.dirname(layout.place), absent)
         return self.workspace.trees.add(package, functools.partial(files.copy, layout, digest))

@@ -54,7 +54,7 @@ class Releases(RevisionKind):
 
         workspace, catalog = self.workspace, self._catalog
         try:
-            offer = self._offer(version)
+            offer = catalog.find(version)
         except (UnfinishedError, UsageError):
             # A version of RETURNN is the time of one commit, so a copy from any index will do.
             earlier = workspace.package == RETURNN and workspace.trees.last_used(RETURNN, f"pypi-{version}-")
@@ -64,29 +64,23 @@ class Releases(RevisionKind):
             shutil.copytree(earlier, root)
             return
         if not offer.fits:
-            needs = f"Python {offer.link.requires_python}" if offer.link.requires_python else ""
-            python = workspace.environment.python
-            raise UntestableError(
-                f"{offer.link.filename} {needs and f'needs {needs}, and '}is not for Python {python} here"
-            )
+            needs = f"needs Python {offer.link.requires_python}, and " if offer.link.requires_python else ""
+            raise UntestableError(f"{offer.link.filename} {needs}is not for Python {workspace.environment.python} here")
         self._tell_source(offer)
         file = catalog.client.download(offer, workspace.processes.scratch / "downloads")
         python = workspace.environment.executable
-        folder = install(file, workspace.package, offer.version, python, catalog.settings, workspace.processes)
-        root.mkdir()
-        shutil.move(folder, root / workspace.package)
-
-    def _offer(self, version: Version) -> Offer:
-        if offer := self._catalog.find(version):
-            return offer
-        raise self._catalog.unknown(version)
+        shutil.move(
+            install(file, workspace.package, offer.version, python, catalog.settings, workspace.processes), root
+        )
 
     def _tell_source(self, offer: Offer) -> None:
         indexes = self._catalog.settings.indexes
-        earlier = indexes[: indexes.index(offer.source)]
-        absent = [str(index) for index in earlier if index.is_local and not os.path.exists(index.location)]
-        remark = f"; {', '.join(absent)} would come first, but does not exist" if absent else ""
-        self.workspace.note(f"fetching {self.workspace.package} {offer.version} from {offer.source}{remark}")
+        remarks = [f"fetching {self.workspace.package} {offer.version} from {offer.source}"]
+        for index in indexes[: indexes.index(offer.source)]:
+            if index.is_local and not os.path.exists(index.location):
+                remarks.append(f"{index} would come first, but does not exist")
+        remarks += (f"{index} has another file of that name" for index in self._catalog.rivals(offer))
+        self.workspace.note("; ".join(remarks))
 
 
 def release_commit(package: Path) -> str | None:
