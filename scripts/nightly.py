@@ -19,12 +19,12 @@ from pathlib import Path
 
 from shapeguard.core.errors import Exit, ShapeguardError, UsageError
 from shapeguard.golden.folder import Goldens
-from shapeguard.probe.protocol.streams import ignore_closed_pipes
 from shapeguard.report import folder, render_failure
 from shapeguard.revisions.git import Git, GitError
 from shapeguard.revisions.repository import Repository
 from shapeguard.settings.project import Project
 from shapeguard.system.files import cache_folder
+from shapeguard.system.streams import ignore_closed_pipes
 
 UPSTREAM = "https://github.com/rwth-i6/returnn"
 
@@ -42,7 +42,8 @@ def updated_clone(upstream: str) -> Path:
         )
         git("fetch", "--quiet", "--prune", "origin", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
         # A fetch leaves HEAD as it is, also when upstream has another default branch now.
-        if default := re.match(r"ref: (\S+)", git("ls-remote", "--symref", "origin", "HEAD")):
+        default = re.match(r"ref: (\S+)", git("ls-remote", "--symref", "origin", "HEAD"))
+        if default and default[1] != git("symbolic-ref", "HEAD"):
             git("symbolic-ref", "HEAD", default[1])
     except GitError as error:
         raise ShapeguardError(f"git could not fetch RETURNN: {error.detail}") from None
@@ -55,16 +56,20 @@ def pull_request_base(repo: Path, rev: str, given: str | None) -> str | None:
     pull = json.loads(Path(event).read_bytes()).get("pull_request", {}) if event else {}
     base, head = (pull.get(side, {}).get("sha") for side in ("base", "head"))
     repository = Repository(repo)
-    commit = repository.find(rev)
+    commit = repository.find("HEAD" if rev in ("worktree", ".") else rev)
     if commit is None or given not in (None, base):
         return given
+    # For pull_request_target, GITHUB_SHA is the base branch.
+    merge = os.environ.get("GITHUB_SHA") if os.environ.get("GITHUB_EVENT_NAME") == "pull_request" else None
     if commit == head:
-        return repository.git.maybe("merge-base", base, commit) or base
+        # The branch may have merged a later state of the base branch than `base.sha`.
+        names = base, merge and merge != head and f"{merge}^1", f"refs/remotes/origin/{pull['base'].get('ref')}"
+        states = [state for name in names if name and (state := repository.find(name))]
+        return repository.git.maybe("merge-base", commit, *states) or base
     # The commit itself names its parents also in a shallow clone.
     header = repository.git("cat-file", "commit", commit).partition("\n\n")[0]
     parents = re.findall(r"^parent (\w+)", header, re.MULTILINE)
-    is_its_merge = len(parents) == 2 and (head in (None, parents[1]) or commit == os.environ.get("GITHUB_SHA"))
-    return parents[0] if is_its_merge else given
+    return parents[0] if len(parents) == 2 and (head in (None, parents[1]) or commit == merge) else given
 
 
 def has_goldens(arguments: list[str]) -> bool:
@@ -92,7 +97,7 @@ def main() -> int:
     try:
         repo = args.repo or updated_clone(args.upstream)
         flags = [f"--repo={repo}", f"--rev={args.rev}", "--bisect", f"--report={args.report}", f"--format={form}"]
-        base, is_pull_request = args.base, os.environ.get("GITHUB_EVENT_NAME") == "pull_request"
+        base, is_pull_request = args.base, os.environ.get("GITHUB_EVENT_NAME", "").startswith("pull_request")
         # `diff` reports a repository or settings that cannot be read.
         with contextlib.suppress(UsageError):
             if args.repo and is_pull_request and (base or not has_goldens(further)):

@@ -7,9 +7,9 @@ import typer
 
 from shapeguard.cli import flags
 from shapeguard.core.errors import Exit
-from shapeguard.probe.protocol.streams import ignore_closed_pipes
 from shapeguard.report import FORMATS
 from shapeguard.settings.options import COMMANDS, Options
+from shapeguard.system.streams import ignore_closed_pipes
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 cache = typer.Typer(help="Look at the cache, or empty it. SHAPEGUARD_CACHE moves it.", no_args_is_help=True)

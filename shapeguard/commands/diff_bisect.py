@@ -6,12 +6,14 @@ from dataclasses import replace
 from shapeguard.bisect.culprits import find_culprits
 from shapeguard.commands.session import Session
 from shapeguard.compare.cases import compare_case
+from shapeguard.compare.snapshots import compare
 from shapeguard.core.case import Case
-from shapeguard.core.change import Change
-from shapeguard.core.comparison import Comparison, Culprit, SearchResult, is_built
+from shapeguard.core.change import ChangeKey, Selection
+from shapeguard.core.comparison import Comparison, Culprit, SearchResult
 from shapeguard.core.errors import ShapeguardError, SwappedError, UsageError
 from shapeguard.core.results import Diff
 from shapeguard.core.revision import Revision
+from shapeguard.probe.protocol.messages import Build
 
 
 def bisect_changes(session: Session, diff: Diff) -> SearchResult:
@@ -57,20 +59,27 @@ def _bisect(session: Session, start: str | None, diff: Diff, comparisons: dict[C
         shown = {change.key for change in ends[-1].changes}
         if ends[-1].status == "unfinished":
             unexplained[case] = f"could not be bisected: it could not be built at {good.label}"
-        elif any(selection.counts(change) and change.key not in shown for change in _since_recording(item)):
-            unexplained[case] = (
-                f"differs from its golden even at {good.label}, where it was recorded: "
-                "the config, the settings or the environment have changed"
-            )
+        elif missed := {change.key for change in item.changes if selection.counts(change)} - shown:
+            unexplained[case] = _why_not_shown(item, missed, good, selection)
     if not any(end.status == "changed" for end in ends):
         return SearchResult(unconfirmed=unexplained)
     found = find_culprits(session.runner, session.resolver, session.resolver.span(good, diff.revision), ends, selection)
     return replace(found, unconfirmed=unexplained | found.unconfirmed)
 
 
-def _since_recording(item: Comparison) -> list[Change]:
-    """Return the changes other than those against the layers that a golden has kept from before a failure."""
-    return [change for change in item.changes if is_built(item.before) or change.kind == "build"]
+def _why_not_shown(item: Comparison, missed: set[ChangeKey], good: Revision, selection: Selection) -> str:
+    """Say why changes against a golden are no changes against the revision that it was recorded at."""
+    assert isinstance(item.before, Build) and isinstance(item.after, Build)
+    recorded = replace(item.before.snapshot, last_working=None)
+    if missed.isdisjoint(change.key for change in compare(recorded, item.after.snapshot, selection.tolerance)):
+        return (
+            f"also differs from what it gave before it failed at {good.label}: "
+            "run `shapeguard bisect` from a revision at which it worked"
+        )
+    return (
+        f"differs from its golden even at {good.label}, where it was recorded: "
+        "the config, the settings or the environment have changed"
+    )
 
 
 def _merged(known: list[Culprit], fresh: list[Culprit]) -> list[Culprit]:

@@ -7,52 +7,65 @@ from shapeguard.commands import golden_cases
 from shapeguard.commands.session import Outcomes, Session, existing
 from shapeguard.compare.cases import compare_case
 from shapeguard.core.case import Case
-from shapeguard.core.change import Change
 from shapeguard.core.comparison import Comparison, is_built, is_passed_over
 from shapeguard.core.results import Builds, Recording
 from shapeguard.core.revision import Origin, Revision
-from shapeguard.golden.folder import Slot
+from shapeguard.golden.folder import Goldens, Slot
 from shapeguard.probe.protocol.messages import Build
 from shapeguard.probe.protocol.snapshot import Snapshot
 from shapeguard.settings.options import RecordArguments
 
 
 def run(session: Session, arguments: RecordArguments) -> Recording:
-    goldens, selection = session.goldens(arguments.golden), session.selection()
+    goldens = session.goldens(arguments.golden)
     goldens.check_manifest()
     revision = session.resolver.resolve(arguments.rev)
     corpus = golden_cases.corpus(session, arguments.configs, goldens, revision)
-    old = goldens.salvage(goldens.slot(case).name for case in corpus.cases)
-    # A golden keeps its modes, its values and its step, unless the user gives others.
-    cases = golden_cases.with_recorded_modes(corpus.cases, goldens, old)
-    cases = [_with_settings_of(old.get(goldens.slot(case)), case) for case in cases]
-    outcomes = session.build(revision, cases)
-    outcomes = _with_failing_modes(
-        session, revision, outcomes, {case for case in outcomes if goldens.slot(case) in old}
-    )
+    names = {goldens.slot(case).name for case in corpus.cases}
+    old = goldens.salvage(names)
+    damaged = goldens.settings_of_damaged(names - {slot.name for slot in old})
+    outcomes = _build_as_recorded(session, revision, corpus.cases, goldens, damaged | old)
     built, befores = existing(outcomes), {case: old.get(goldens.slot(case)) for case in outcomes}
     orphans = golden_cases.orphans(corpus, goldens, everywhere=not arguments.configs)
     if not built and not corpus.is_preselected and not (arguments.prune and orphans):
         raise corpus.no_network_error()
     comparisons = _compared(session, revision, built, befores)
-    lost = [case for case, item in comparisons.items() if item.stops_being_guarded]
-    lost += [case for case, before in befores.items() if case not in built and before and not before.failure]
-    snapshots: dict[Slot, Snapshot | None] = {goldens.slot(case): None for case in outcomes if case not in built}
+    broken = [case for case, item in comparisons.items() if item.stops_being_guarded]
+    broken += [case for case, before in befores.items() if case not in built and before and not before.failure]
+    kept = broken if arguments.keep_built else []
+    snapshots: dict[Case, Snapshot | None] = {case: None for case in outcomes if case not in built}
     for case, outcome in built.items():
         if isinstance(outcome, Build):
-            snapshots[goldens.slot(case)] = _golden(case, outcome.snapshot, befores[case], comparisons[case].changes)
-    unguarded, kept = ([], lost) if arguments.keep_built else (lost, [])
-    for case in kept:
-        del snapshots[goldens.slot(case)]
+            snapshots[case] = _golden(case, outcome.snapshot, befores[case], comparisons[case])
+    written = {goldens.slot(case): snapshot for case, snapshot in snapshots.items() if case not in kept}
     origin = Origin(revision.spec, session.resolver.stated_commit(revision), revision.versions)
+    goldens.write(written, origin, session.cache / "locks", remove=orphans if arguments.prune else ())
+    had_values = (case for case in comparisons if case not in kept and (before := befores[case]) and before.has_values)
     gone = [golden_cases.config_name(goldens, name) for name in orphans]
-    goldens.write(snapshots, origin, session.cache / "locks", remove=orphans if arguments.prune else ())
-    written = [case for case in built if goldens.slot(case) in snapshots]
-    lost_values = [case for case in written if not case.values and (before := befores[case]) and before.has_values]
-    builds = Builds(revision, built, corpus.left_out_beside(built))
-    pruned, stay = (gone, []) if arguments.prune else ([], gone)
-    compared = list(comparisons.values())
-    return Recording(builds, goldens.folder, compared, lost_values, pruned, stay, selection.strict, unguarded, kept)
+    return Recording(
+        Builds(revision, built, corpus.left_out_beside(built)),
+        goldens.folder,
+        list(comparisons.values()),
+        without_values=[case for case in had_values if not case.values],
+        pruned=gone if arguments.prune else [],
+        orphans=[] if arguments.prune else gone,
+        strict=session.selection().strict,
+        unguarded=[] if arguments.keep_built else broken,
+        kept=kept,
+    )
+
+
+def _build_as_recorded(
+    session: Session, revision: Revision, cases: list[Case], goldens: Goldens, recorded: Mapping[Slot, Snapshot]
+) -> Outcomes:
+    """Build with each golden's modes, values and step, unless the user gives others. New modes follow the old."""
+    by_name = {slot.name: snapshot for slot, snapshot in recorded.items()}
+    slots = {case: goldens.slot(case) for case in golden_cases.with_recorded_modes(cases, goldens, recorded)}
+    settled = [_with_settings_of(recorded.get(slot) or by_name.get(slot.name), case) for case, slot in slots.items()]
+    outcomes = session.build(revision, settled)
+    return _with_failing_modes(
+        session, revision, outcomes, {case for case in outcomes if goldens.slot(case) in recorded}
+    )
 
 
 def _with_settings_of(golden: Snapshot | None, case: Case) -> Case:
@@ -96,16 +109,18 @@ def _compared(
     return comparisons
 
 
-def _golden(case: Case, snapshot: Snapshot, before: Snapshot | None, changes: list[Change]) -> Snapshot:
+def _golden(case: Case, snapshot: Snapshot, before: Snapshot | None, comparison: Comparison) -> Snapshot:
     """Return what to store for a case that has built to `snapshot`, in place of the golden `before`."""
+    working = before and (before.last_working or before)
+    # This was built in the golden's format, in which it will be compared when the case works again.
+    comparable = comparison.after.snapshot if isinstance(comparison.after, Build) else snapshot
+    has_same_settings = working and working.step == snapshot.step and (case.values or not working.has_values)
+    if working and has_same_settings and comparable.fails_where(working):
+        snapshot = replace(comparable, last_working=working)
     if snapshot.failure:
-        # What it last built to stays, to be compared when it builds again.
-        stays = before and before.layers and before.step == snapshot.step and (case.values or not before.has_values)
-        return replace(
-            before if before and stays else snapshot, failure=snapshot.failure, with_values=bool(case.values)
-        )
+        return replace(snapshot, with_values=bool(case.values))
     # The last digits of values differ between machines, and alone do not justify rewriting a file.
-    return before if before and not changes and _equal_but_for_numbers(before, snapshot) else snapshot
+    return before if before and not comparison.changes and _equal_but_for_numbers(before, snapshot) else snapshot
 
 
 def _equal_but_for_numbers(one: Snapshot, other: Snapshot) -> bool:

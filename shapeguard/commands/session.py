@@ -45,24 +45,30 @@ class Session:
         self.options = options = self.project.complete(given)
         """The `given` options, completed from the settings and the defaults."""
         self.limits = Limits(int(options.jobs or _cores()), float(options.timeout or 0), float(options.memory or 0))
-        self._cache_limit, package = eviction.limit(), options.package or RETURNN
-        progress = progress or Progress()
+        self._cache_limit, self._progress = eviction.limit(), progress or Progress()
+        package = options.package or RETURNN
+        self._open(options.python, package, Repository(Path(options.repo), package) if options.repo else None)
+
+    def _open(self, python: Path | str | None, package: str, repository: Repository | None) -> None:
+        """Set up all that depends on the environment variables."""
         with contextlib.ExitStack() as resources:
             processes = resources.enter_context(contextlib.closing(ProcessGroup()))
-            environment = describe_environment(options.python, processes, [RETURNN, package])
-            repository = Repository(Path(options.repo), package) if options.repo else None
+            environment = describe_environment(python, processes, [RETURNN, package])
             trees = Trees(self.cache / "trees")
-            workspace = Workspace(package, environment, trees, processes, repository, note=progress.note)
-            self.resolver = Resolver(workspace, options.returnn)
+            workspace = Workspace(package, environment, trees, processes, repository, note=self._progress.note)
+            self.resolver = Resolver(workspace, self.options.returnn)
             self._resources = resources.pop_all()
-        self.workspace = self.resolver.workspace
-        self.runner = Runner(self.workspace, self.cache, self._start_builder, self.limits.jobs, progress)
+        self.workspace, self._variables = self.resolver.workspace, _variables()
+        self.runner = Runner(self.workspace, self.cache, self._start_builder, self.limits.jobs, self._progress)
 
     def close(self) -> None:
         self._resources.close()
 
     def run(self, command: Callable[[], T]) -> T:
         """Run a command, and start it again whenever the package turns out to need more of its repository."""
+        if _variables() != self._variables:
+            self.close()
+            self._open(self.workspace.environment.executable, self.workspace.package, self.workspace.repository)
         while True:
             self.runner.forget()
             with contextlib.suppress(RevisionsGrew):
@@ -119,6 +125,11 @@ def with_missed_modes(cases: list[Case], outcomes: Iterable[tuple[Case, Outcome]
 
 def existing(outcomes: Outcomes) -> Outcomes:
     return {case: outcome for case, outcome in outcomes.items() if not is_passed_over(outcome)}
+
+
+def _variables() -> dict[str, str]:
+    # pytest sets one anew for each test, and that is no reason to load the framework again.
+    return {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
 
 
 def _cores() -> int:

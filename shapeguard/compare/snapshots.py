@@ -20,16 +20,24 @@ _DEFAULT_TOLERANCE = Tolerance()
 
 
 def compare(before: Snapshot, after: Snapshot, tolerance: Tolerance = _DEFAULT_TOLERANCE) -> list[Change]:
-    """Return every change, in the order of the layers. A case that fails on both sides has none."""
+    """Return every change, in the order of the layers. A case that fails on both sides has none.
+
+    If a golden's failure is mended, the changes since the case last worked follow.
+    """
+    changes = _compare(dataclasses.replace(before, last_working=None), after, tolerance)
+    if before.last_working and before.fails_where(after):
+        known = {change.key for change in changes}
+        changes += (change for change in _compare(before.last_working, after, tolerance) if change.key not in known)
+    return changes
+
+
+def _compare(before: Snapshot, after: Snapshot, tolerance: Tolerance) -> list[Change]:
     if before == after or (before.failure and after.failure):
         return []
     if failure := before.failure or after.failure:
         states = BuildState(before.failure), BuildState(after.failure)
         layer = next((item for item in (*before.layers, *after.layers) if item.name == failure.layer), None)
-        change = Change.in_layer(layer, "build", *states) if layer else Change(failure.layer, "build", *states)
-        # A case that builds again is also compared with what it last built to.
-        is_mended = before.failure and before.layers
-        return [change, *(compare(dataclasses.replace(before, failure=None), after, tolerance) if is_mended else ())]
+        return [Change.in_layer(layer, "build", *states) if layer else Change(failure.layer, "build", *states)]
     pair = SnapshotPair(*parts.without_one_sided_inputs(before, after))
     changes = [change for find in _FINDERS for change in find(pair)]
     changes.sort(key=lambda change: (pair.position[change.layer or ""], KINDS.index(change.kind)))

@@ -7,7 +7,7 @@ from shapeguard.core.case import Case
 from shapeguard.core.change import Change
 from shapeguard.core.revision import Revision
 from shapeguard.probe.protocol.messages import Build, Outcome, Unfinished
-from shapeguard.probe.protocol.snapshot import MAIN_BATCH, Layer, Snapshot
+from shapeguard.probe.protocol.snapshot import Layer
 
 Status = Literal["same", "changed", "new", "missing", "partial", "unbuildable", "unfinished"]
 Verdict = Literal["good", "bad", "skip"]
@@ -23,13 +23,6 @@ def is_passed_over(outcome: Outcome) -> bool:
 
 def layers_of(outcome: Outcome | None) -> tuple[Layer, ...]:
     return outcome.snapshot.layers if isinstance(outcome, Build) else ()
-
-
-def _failing(snapshot: Snapshot) -> set[tuple[str, str]]:
-    """Return what fails on the main batch, as layers with the kind of measurement."""
-    layers = {(layer.name, "values") for layer in snapshot.layers if layer.not_run and layer.not_run.why == "fails"}
-    measured = (item for item in snapshot.run.measurements if item.fails) if snapshot.run else ()
-    return layers | {(item.layer, item.kind) for item in measured if item.batch in ("", MAIN_BATCH)}
 
 
 class Gap(NamedTuple):
@@ -70,10 +63,8 @@ class Comparison:
     @property
     def stops_being_guarded(self) -> bool:
         """Whether the case, or a part of its step, worked before and fails now. Such a golden hides later changes."""
-        if not is_built(self.before) or not isinstance(self.after, Build):
-            return False
-        before, after = self.before.snapshot, self.after.snapshot
-        return bool(after.failure or (before.has_values and _failing(after) - _failing(before)))
+        before, after = self.before, self.after
+        return isinstance(before, Build) and isinstance(after, Build) and after.snapshot.fails_where(before.snapshot)
 
     @property
     def builds_on_one_side(self) -> bool:

@@ -22,6 +22,9 @@ from shapeguard.system.files import absolute, publish
 
 _SUFFIX = ".golden"
 _ORIGIN_SUFFIX = ".origin"
+_ATTRIBUTES = (
+    b"# Two branches may record the same snapshot at different revisions. Either will do.\n*.origin merge=union\n"
+)
 _BUILTIN = "_builtin/"
 
 
@@ -51,7 +54,7 @@ class _Manifest(Struct, forbid_unknown_fields=True, omit_defaults=True):
 
 
 class _Recorded(Struct, forbid_unknown_fields=True):
-    """An item of the file beside a golden that says where its cases were recorded."""
+    """A line of the file beside a golden that says where its cases were recorded."""
 
     origin: Origin
     cases: list[str]
@@ -119,6 +122,14 @@ class Goldens:
                 found.update((Slot(name, case), item) for case, item in self._load(name).items())
         return found
 
+    def settings_of_damaged(self, names: Iterable[str]) -> dict[Slot, Snapshot]:
+        """Return how the cases of goldens that cannot be read were recorded, as snapshots without layers."""
+        found = {}
+        for name in names:
+            content = self._path(name).read_text("utf-8", "replace") if self._path(name).exists() else ""
+            found.update({Slot(name, case): item for case, item in text.salvage_settings(content).items()})
+        return found
+
     def origins(self, names: Iterable[str]) -> dict[Slot, Origin]:
         """Return where the snapshots of the named goldens were recorded."""
         wanted = set(names)
@@ -134,7 +145,7 @@ class Goldens:
     def _own_origins(self, name: str) -> dict[str, Origin]:
         path = self.folder / (name + _ORIGIN_SUFFIX)
         try:
-            items = msgspec.json.decode(text.read(path), type=list[_Recorded]) if path.exists() else []
+            items = msgspec.json.Decoder(_Recorded).decode_lines(text.read(path)) if path.exists() else []
         except msgspec.DecodeError as error:
             raise text.DamagedError(path, f"is truncated or damaged ({error})") from None
         return {case: item.origin for item in items for case in item.cases}
@@ -197,7 +208,9 @@ class Goldens:
             by_name[slot.name][slot.case] = origin
         for name in by_name.keys() & self.names() if by_name else ():
             self._write_origins(name, by_name[name] | self._salvaged_origins(name))
-        _publish_json(self._manifest, _Manifest(FORMAT))
+        _publish_lines(self._manifest, [_Manifest(FORMAT)])
+        if not (self.folder / ".gitattributes").exists():
+            publish(self.folder / ".gitattributes", _ATTRIBUTES)
 
     def _salvaged_origins(self, name: str) -> dict[str, Origin]:
         try:
@@ -209,7 +222,7 @@ class Goldens:
         items: dict[bytes, _Recorded] = {}
         for case, origin in sorted(origins.items()):
             items.setdefault(msgspec.json.encode(origin), _Recorded(origin, [])).cases.append(case)
-        _publish_json(self.folder / (name + _ORIGIN_SUFFIX), list(items.values()))
+        _publish_lines(self.folder / (name + _ORIGIN_SUFFIX), items.values())
 
     def _path(self, name: str) -> Path:
         return self.folder / (name + _SUFFIX)
@@ -219,7 +232,7 @@ class Goldens:
         return self._parse(path, text.read(path)) if path.exists() else {}
 
 
-def _publish_json(path: Path, value: object) -> None:
-    content = msgspec.json.format(msgspec.json.encode(value), indent=0) + b"\n"
+def _publish_lines(path: Path, records: Iterable[object]) -> None:
+    content = b"".join(msgspec.json.format(msgspec.json.encode(item), indent=0) + b"\n" for item in records)
     if not path.exists() or path.read_bytes() != content:
         publish(path, content)

@@ -1,5 +1,6 @@
 """Encodes one config's golden: a line that lists its cases, then a heading, layers and measurements for each."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, is_dataclass, replace
@@ -40,6 +41,8 @@ class _Heading:
     run: StepRun | None = None
     """Without its measurements, which have a line each."""
     with_values: bool = False
+    has_last_working: bool = False
+    """Whether a second heading with its lines follows, for `Snapshot.last_working`."""
 
 
 class DamagedError(UsageError):
@@ -50,29 +53,48 @@ class DamagedError(UsageError):
 def dump(snapshots: dict[str, Snapshot]) -> bytes:
     records: list[object] = [_Contents(sorted(snapshots))]
     for case, snapshot in sorted(snapshots.items()):
-        layers, measurements = snapshot.layers, snapshot.run.measurements if snapshot.run else ()
-        run = snapshot.run and replace(snapshot.run, measurements=())
-        heading = _Heading(case, len(layers), snapshot.failure, snapshot.format, snapshot.step, len(measurements), run)
-        records += [replace(heading, with_values=snapshot.with_values), *layers, *measurements]
+        records += _records(case, snapshot)
     return b"".join(msgspec.json.format(msgspec.json.encode(as_stored(item)), indent=0) + b"\n" for item in records)
+
+
+def _records(case: str, snapshot: Snapshot) -> list[object]:
+    layers, measurements = snapshot.layers, snapshot.run.measurements if snapshot.run else ()
+    run, working = snapshot.run and replace(snapshot.run, measurements=()), snapshot.last_working
+    heading = _Heading(case, len(layers), snapshot.failure, snapshot.format, snapshot.step, len(measurements), run)
+    heading = replace(heading, with_values=snapshot.with_values, has_last_working=bool(working))
+    return [heading, *layers, *measurements, *(_records(case, working) if working else ())]
 
 
 def parse(path: Path, content: str) -> dict[str, Snapshot]:
     """Return the snapshots by case. `path` serves the error messages."""
     # `splitlines` would also break at characters that a name may hold.
     lines = ((number, line) for number, line in enumerate(content.split("\n"), 1) if line.strip())
-    snapshots = {}
-    for case in _next(path, lines, _Contents).cases:
-        heading = _next(path, lines, _Heading)
-        layers = tuple(_next(path, lines, Layer) for _ in range(heading.layers))
-        measurements = tuple(_next(path, lines, Measurement) for _ in range(heading.measurements))
-        run = heading.run and replace(heading.run, measurements=measurements)
-        snapshots[case] = Snapshot(layers, heading.failure, heading.format, heading.step, run, heading.with_values)
-        if heading.case != case or (measurements and not run) or not _is_sound(snapshots[case]):
-            raise DamagedError(path, f"is damaged: its case {case} contradicts itself")
+    snapshots = {case: _next_snapshot(path, lines, case) for case in _next(path, lines, _Contents).cases}
     for number, _ in lines:
         raise DamagedError(path, f"is damaged: line {number} is past its end")
     return snapshots
+
+
+def salvage_settings(content: str) -> dict[str, Snapshot]:
+    """Return for each case of a damaged golden a snapshot without layers, which says how it was recorded."""
+    found, has_values = {}, bool(re.search(r'"(values|not_run|with_values)":', content))
+    for line in re.findall(r'^\{"case":.*', content, re.MULTILINE):
+        with contextlib.suppress(msgspec.DecodeError):
+            heading = msgspec.json.decode(line, type=_Heading)
+            found[heading.case] = Snapshot(step=heading.step, with_values=has_values)
+    return found
+
+
+def _next_snapshot(path: Path, lines: Iterator[tuple[int, str]], case: str) -> Snapshot:
+    heading = _next(path, lines, _Heading)
+    layers = tuple(_next(path, lines, Layer) for _ in range(heading.layers))
+    measurements = tuple(_next(path, lines, Measurement) for _ in range(heading.measurements))
+    run = heading.run and replace(heading.run, measurements=measurements)
+    working = _next_snapshot(path, lines, case) if heading.has_last_working else None
+    snapshot = Snapshot(layers, heading.failure, heading.format, heading.step, run, heading.with_values, working)
+    if heading.case != case or (measurements and not run) or not _is_sound(snapshot):
+        raise DamagedError(path, f"is damaged: its case {case} contradicts itself")
+    return snapshot
 
 
 def read(path: Path) -> str:

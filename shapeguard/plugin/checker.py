@@ -37,7 +37,7 @@ class Checker:
         rev = self._config.getoption("--shapeguard-rev")
         with self.failing_on_errors():
             if self.updates:
-                self.guard.record(cases, rev=rev, golden=golden)
+                self.guard.record(cases, rev=rev, golden=golden, keep_built=True)
             result = self.guard.diff(cases, rev=rev, golden=golden)
         self._strict = result.selection.strict
         return result.comparisons
@@ -52,6 +52,8 @@ class Checker:
             step = "--shapeguard-update accepts this"
             if item.status == "missing":
                 step = "`shapeguard record --prune` removes it"
+            elif item.stops_being_guarded:
+                step = "`shapeguard record` accepts the failure, and the case is then no longer guarded"
             blocks = *cause_blocks([(item.label, item.changes)], self._strict, 10), sentences.not_compared(item)
             pytest.fail(plain.join(*blocks, [f"If this is intended, {step}."]), pytrace=False)
         if item.status != "same":

@@ -30,14 +30,15 @@ class Inputs:
         self._libraries.cache_clear()
 
     def with_variables(self, states: Mapping[str, str]) -> dict[str, str]:
-        """Fill in the state of the variables that a build has read."""
-        return {key: inputs.state(key, self.variables) if key.startswith("env") else states[key] for key in states}
+        """Fill in the state of the variables that a build has read, singly or all at once."""
+        return {key: self.state(key) if key.startswith(("env:", "environ:")) else states[key] for key in states}
+
+    def state(self, key: str) -> str:
+        return self._libraries(key) if key.startswith("libraries:") else inputs.state(key, self.variables)
 
     def changed(self, states: Mapping[str, str]) -> Iterator[str]:
         """Yield the keys of the inputs that have another state now."""
-        for key, state in states.items():
-            if state != (self._libraries(key) if key.startswith("libraries:") else inputs.state(key, self.variables)):
-                yield key
+        return (key for key, state in states.items() if state != self.state(key))
 
 
 class Cache:

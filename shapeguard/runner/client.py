@@ -4,7 +4,6 @@ import contextlib
 import selectors
 import socket
 import subprocess
-import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,6 +21,7 @@ from shapeguard.probe.protocol.messages import Build, Job, Limits, Outcome, Pack
 from shapeguard.revisions.environment import PROBE
 from shapeguard.runner.cache import Inputs
 from shapeguard.system.processes import ProcessGroup
+from shapeguard.system.streams import pipe_to_stderr
 
 # How many revisions stay imported, for the next request.
 _IDLE_REVISIONS = 4
@@ -63,8 +63,8 @@ class _Server:
         self._python = python
         self._log = Path(tempfile.mkdtemp(dir=processes.scratch), "probe.log")
         self.control, theirs = socket.socketpair()
-        with theirs, self._log.open("wb") as log:
-            output = sys.__stderr__ if verbose else log
+        self._log.touch()
+        with theirs, pipe_to_stderr() if verbose else self._log.open("wb") as output:
             command = [python, str(PROBE / "__main__.py"), "serve", *arguments]
             self.process = processes.start(
                 command, stdin=theirs, stdout=output, stderr=output, env=variables, cwd=processes.scratch

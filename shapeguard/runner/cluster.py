@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import threading
 import uuid
 from collections.abc import Iterator, Sequence
@@ -18,10 +17,8 @@ from shapeguard.runner.cache import Inputs, probe_digest
 from shapeguard.runner.client import BuildOrder, LocalBuilder
 from shapeguard.system.processes import ProcessGroup
 
-_workers: dict[int, "_Worker"] = {}
-"""In a worker's process, by thread."""
-# These name things of the machine, and not of the user's set-up.
-_OF_THE_MACHINE = ("TMPDIR", "TEMP", "TMP")
+# A worker cannot tell that the host has died, so it ends its processes after this many seconds without a task.
+_IDLE_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -69,41 +66,61 @@ class ClusterBuilder:
         futures = {submit(order, priority=-index): index for index, order in enumerate(orders)}
         for future in as_completed(futures, loop=self._client.loop):
             try:
-                outcome = future.result()
+                outcome, states = future.result()
             except ShapeguardError:
                 raise
             except Exception as error:
-                outcome = Unfinished(f"the cluster could not build it: {type(error).__name__}: {error}")
-            yield futures[future], self._checked(outcome) if isinstance(outcome, Build) else outcome
+                outcome, states = Unfinished(f"the cluster could not build it: {type(error).__name__}: {error}"), {}
+            yield futures[future], self._refusal(states) or outcome
 
-    def _checked(self, build: Build) -> Build | Unfinished:
-        """Refuse a build that has read other files than a build here would."""
-        build = replace(build, inputs=self._inputs.with_variables(build.inputs))
-        for kind, name in map(kind_and_name, self._inputs.changed(build.inputs)):
-            if kind != "command":
-                what = "installed packages" if kind == "libraries" else name
-                return Unfinished(f"a worker sees {what} otherwise than this machine does; use a shared disk")
-        return build
+    def _refusal(self, states: dict[str, str]) -> Unfinished | None:
+        """Refuse a build if its inputs, as the worker sees them after it, are not what this machine sees."""
+        for kind, name in map(kind_and_name, self._inputs.changed(states)):
+            what = "installed packages" if kind == "libraries" else name
+            return Unfinished(f"a worker sees {what} otherwise than this machine does; use a shared disk")
+        return None
 
 
 class _Worker:
     """Keeps the probe's servers of one worker thread running from task to task, under the host's variables."""
 
     def __init__(self, setup: _Setup) -> None:
-        self.setup, self.processes = setup, ProcessGroup()
-        self._variables = {name: value for name, value in setup.variables.items() if name not in _OF_THE_MACHINE}
-        self._variables |= {name: os.environ[name] for name in _OF_THE_MACHINE if name in os.environ}
-        self.builder = LocalBuilder(self.processes, setup.cache, setup.limits, Inputs(self._variables), verbose=False)
+        self.setup, self._processes, self._inputs = setup, ProcessGroup(), Inputs(setup.variables)
+        self._builder = LocalBuilder(self._processes, setup.cache, setup.limits, self._inputs, verbose=False)
         self._checked: set[Environment] = set()
+        self._lock, self._timer = threading.Lock(), threading.Timer(_IDLE_SECONDS, self.close)
+        self._is_closed = False
+
+    def resume(self) -> bool:
+        """Keep the worker from closing for being idle. Return whether it can still build."""
+        self._timer.cancel()
+        with self._lock:
+            return not self._is_closed
 
     def close(self) -> None:
-        self.builder.close()
-        self.processes.close()
+        """End its processes. Any thread may call this, also during a build."""
+        self._timer.cancel()
+        with self._lock:
+            if not self._is_closed:
+                self._is_closed = True
+                self._processes.close()
 
-    def check(self, order: BuildOrder) -> None:
+    def build(self, order: BuildOrder) -> tuple[Outcome, dict[str, str]]:
+        """Return the outcome, and the present state of its inputs. The build itself may have changed some."""
+        try:
+            self._check(order)
+            ((_, outcome),) = self._builder.run([order])
+        finally:
+            self._timer = threading.Timer(_IDLE_SECONDS, self.close)
+            self._timer.daemon = True
+            self._timer.start()
+        keys = [key for key in outcome.inputs if not key.startswith("command:")] if isinstance(outcome, Build) else []
+        return outcome, {key: self._inputs.state(key) for key in keys}
+
+    def _check(self, order: BuildOrder) -> None:
         """Raise unless the order's environment and files are the same here as on the host."""
         if (wanted := order.environment) not in self._checked:
-            own = describe_environment(wanted.executable, self.processes, variables=self._variables)
+            own = describe_environment(wanted.executable, self._processes, variables=self.setup.variables)
             if own._replace(modules=wanted.modules) != wanted or probe_digest() != self.setup.probe_digest:
                 step = "Start it in the same environment."
                 raise UnfinishedError(f"a worker's packages or its shapeguard differ from ours. {step}")
@@ -115,22 +132,20 @@ class _Worker:
                 )
 
 
-def _build(setup: _Setup, order: BuildOrder) -> Outcome:
-    worker = _workers.pop(threading.get_ident(), None)
-    if worker is None or worker.setup != setup:
+_workers: dict[int, _Worker] = {}
+"""In a worker's process, by thread."""
+
+
+def _build(setup: _Setup, order: BuildOrder) -> tuple[Outcome, dict[str, str]]:
+    worker = _workers.get(threading.get_ident())
+    if worker is None or worker.setup != setup or not worker.resume():
         if worker:
             worker.close()
-        worker = _Worker(setup)
-    try:
-        worker.check(order)
-        ((_, outcome),) = worker.builder.run([order])
-    finally:
-        _workers[threading.get_ident()] = worker
-    return outcome
+        worker = _workers[threading.get_ident()] = _Worker(setup)
+    return worker.build(order)
 
 
 def _end_run(run: str) -> None:
-    """End the processes that idle threads have started for a run."""
-    for thread, worker in list(_workers.items()):
-        if worker.setup.run == run and (idle := _workers.pop(thread, None)):
-            idle.close()
+    for worker in list(_workers.values()):
+        if worker.setup.run == run:
+            worker.close()

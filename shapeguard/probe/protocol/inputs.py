@@ -3,7 +3,8 @@
 The probe records an input's state during the build, and the host computes it again to tell whether a cached build still
 holds. An input has a kind and a name:
 
-- `file`, `exists` and `list`: a path that was read, asked about or listed.
+- `file`, `exists` and `list`: a path that was read, asked about or listed. The content of a file that was only asked
+  about counts too, as compiled code may go on to read it.
 - `libraries`: a file in the cache that lists loaded modules. Many builds share it.
 - `env`: a variable. `environ`: all of them. The host knows their state, as it sets them.
 - `command`: a program that was run. What it read is unknown, so its state never holds.
@@ -44,6 +45,8 @@ def state(key: str, environ: Mapping[str, str]) -> str:
     if kind == "libraries":
         rows = _library_rows(name)
         return _digest([(path, known if _stamp(path) == stamp else _content(path)) for path, stamp, known in rows])
+    with contextlib.suppress(OSError, ValueError):
+        return f"{_digest(os.fsencode(os.readlink(name)))} to {_path_state(kind, name)}"
     return _path_state(kind, name)
 
 
@@ -98,8 +101,6 @@ def _path_state(kind: str, path: str) -> str:
             return _digest(sorted(map(os.fsencode, os.listdir(path))))
         if not stat.S_ISREG(status.st_mode):
             return f"type {stat.S_IFMT(status.st_mode)}"
-        if kind == "exists":
-            return f"{status.st_size} bytes"
         if status.st_size > _HASH_LIMIT:
             return f"{status.st_size} bytes at {status.st_mtime_ns}"
         with open(path, "rb") as file:

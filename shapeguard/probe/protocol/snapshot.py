@@ -273,17 +273,30 @@ class Snapshot:
     layers: tuple[Layer, ...] = ()
     """Sources come before the layers that read them. Extern data are layers named `data:KEY`."""
     failure: Failure | None = None
-    """In a golden, a failure comes with the layers and the run that the case had when it last built."""
     format: int = FORMAT
     step: int | None = None
     """The global training step, if the user chose it."""
     run: StepRun | None = None
     with_values: bool = False
     """In a golden of a failure: whether values were asked for."""
+    last_working: Snapshot | None = None
+    """In a golden of a case that has stopped working, wholly or in a part of its step: what it gave before."""
 
     @property
     def has_values(self) -> bool:
         return self.with_values or any(layer.values or layer.not_run for layer in self.layers)
+
+    def fails_where(self, other: Snapshot) -> bool:
+        """Return whether the case, or a part of its step, fails here and works in the other snapshot."""
+        if self.failure or other.failure:
+            return not other.failure
+        return other.has_values and bool(self._failing() - other._failing())
+
+    def _failing(self) -> set[tuple[str, str]]:
+        """Return what fails on the main batch, as layers with the kind of measurement."""
+        layers = {(layer.name, "values") for layer in self.layers if layer.not_run and layer.not_run.why == "fails"}
+        measured = (item for item in self.run.measurements if item.fails) if self.run else ()
+        return layers | {(item.layer, item.kind) for item in measured if item.batch in ("", MAIN_BATCH)}
 
 
 def as_stored(value: Any) -> Any:

@@ -8,6 +8,7 @@ import os
 import pkgutil
 import signal
 import sys
+import tempfile
 import traceback
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
@@ -66,6 +67,7 @@ class ImportedRevision:
         for finder in sys.meta_path:
             if hasattr(finder, "find_spec"):
                 self._confine(finder)
+        tempfile.tempdir = request.scratch
         self.watcher.start(request.packages, request.scratch)
         signal.setitimer(signal.ITIMER_REAL, min(max(request.timeout, 60), 1e6))
         footprint.start()

@@ -21,7 +21,6 @@ from typing import BinaryIO, Callable
 from .. import failure
 from ..loaders import BaseLoader
 from ..protocol.messages import BuildRequest, ImportRequest, Job, Reply, Unfinished, encode_reply
-from ..protocol.streams import ignore_closed_pipes
 from ..tracking.inputs import Watcher
 from . import bytecode, case, forks, reaper
 from .revision import ImportedRevision
@@ -30,7 +29,6 @@ from .revision import ImportedRevision
 def main(cache: str, framework: str, loader_name: str, *folders: str) -> None:
     """Serve until the host closes stdin. The `folders` are byte-compiled while the framework is imported."""
     reaper.continue_below()
-    ignore_closed_pipes()
     # Move the host's socket off stdin, so that a config cannot read from it.
     host = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

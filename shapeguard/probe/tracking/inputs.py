@@ -21,6 +21,9 @@ def _folders(*paths: str) -> tuple[str, ...]:
 _SITE = _folders(*map(sysconfig.get_path, ("purelib", "platlib")), *site.getsitepackages(), site.getusersitepackages())
 _OWN = _folders(*map(sysconfig.get_path, ("stdlib", "platstdlib")), os.path.dirname(os.path.dirname(__file__)))
 _STARTS_PROGRAM = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
+# These run programs only to describe the machine.
+_ASK_THE_MACHINE = ("ctypes.util", "platform", "uuid")
+_OF_THE_SYSTEM = _folders("/lib", "/lib64", "/run", "/usr/lib", "/usr/lib64", "/usr/share", "/var")
 
 library_folders: list[str] = []
 """The folders of the revision whose code is a library's, and not the user's. Each ends with a slash."""
@@ -78,12 +81,13 @@ class Watcher:
         self._modules: set[str] = set()
         self._copying: set[tuple[CodeType, int]] = set()
         self._roots: tuple[str, ...] = ()
+        self._ignored: tuple[str, ...] = ()
         self.pause()
 
     def start(self, packages: Sequence[PackageCopy], scratch: str) -> None:
         self._package, self._roots = packages[-1], _folders(*(item.root for item in packages))
         ours = (os.path.join(self._cache, part) for part in ("bytecode", "ops"))
-        self._ignored = _folders(*ours, scratch, "/proc", "/sys", "/dev")
+        self._ignored = _folders(*ours, scratch, "/proc", "/sys", "/dev/fd", "/dev/pts")
         sys.addaudithook(self._audit)
         sys.meta_path.insert(0, self)
         for name in ("stat", "lstat", "access"):
@@ -99,15 +103,14 @@ class Watcher:
         self._mirror, _is_paused = mirror, False
 
     def pause(self) -> None:
-        """Stop noting, and add the modules that were loaded since the last pause."""
+        """Stop noting, and add the modules and shared libraries that were loaded since the last pause."""
         global _is_paused
         _is_paused = True
-        for name in sys.modules.keys() - self._modules:
-            self._modules.add(name)
-            path = module_attribute(sys.modules.get(name), "__file__")
+        loaded = [module_attribute(sys.modules.get(name), "__file__") for name in sys.modules.keys() - self._modules]
+        self._modules = set(sys.modules)
+        for path in (*loaded, *_mapped_files()):
             if isinstance(path, str) and os.path.isabs(path) and not is_own(path):
-                is_noted = self._roots and (path in self.files or path.startswith(self._roots + self._ignored))
-                self._unlisted.update(() if is_noted else [path])
+                self._unlisted.update(() if path.startswith(self._roots + self._ignored) else [path])
         if unlisted := self._unlisted - self.files:
             self.states.update([inputs.list_libraries(unlisted, os.path.join(self._cache, "libraries"))])
             self.files |= unlisted
@@ -128,8 +131,14 @@ class Watcher:
             # A config's own modules are no part of a revision, even if they lie in the same repository.
             if isinstance(folder, str) and (path or is_by_package or folder != self._package.folder):
                 stem = os.path.join(folder, name.rpartition(".")[2])
-                for place in (stem, stem + ".py", os.path.join(stem, "__init__.py")):
-                    self._note_path("exists", place)
+                places = stem, stem + ".py", os.path.join(stem, "__init__.py")
+                if not is_installed(folder):
+                    for place in places:
+                        self._note_path("exists", place)
+                elif path and not _is_paused and not any(map(_exists, places[:2])):
+                    # The cache's key has what lies at the top of an installation, and no more.
+                    self.note("exists", stem)
+                    self.note("exists", stem + ".py")
 
     def _watch_function(self, name: str) -> None:
         usual = getattr(os, name)
@@ -157,8 +166,12 @@ class Watcher:
         def watched_iter(mapping: Any) -> Any:
             frame = _reader()
             self._copying.add((frame.f_code, frame.f_lasti))
-            # These copy the whole environment for their subprocesses, and depend on none of it for that.
-            if not (is_own(frame.f_code.co_filename) or frame.f_code.co_filename.startswith(tuple(library_folders))):
+            # RETURNN and Python copy the whole environment for their subprocesses, and depend on none of it for that.
+            if is_own(frame.f_code.co_filename):
+                is_used = _is_for_the_user()
+            else:
+                is_used = not frame.f_code.co_filename.startswith(tuple(library_folders))
+            if is_used:
                 self.note("environ")
             return usual_iter(mapping)
 
@@ -176,38 +189,43 @@ class Watcher:
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
         if event == "open":
-            if args[2] & os.O_ACCMODE != os.O_WRONLY and not args[2] & os.O_CREAT:
+            is_replaced, is_read = args[2] & (os.O_TRUNC | os.O_EXCL), args[2] & os.O_ACCMODE != os.O_WRONLY
+            if is_read and not is_replaced:
                 self._note_path("file", args[0])
+            elif path := _absolute(args[0]):
+                # What the build writes itself is no input.
+                self._seen.update((kind, path) for kind in (("exists", "file") if is_replaced else ("exists",)))
         elif event in ("os.listdir", "os.scandir"):
             if "importlib" not in sys._getframe(1).f_code.co_filename:
                 self._note_path("list", args[0] or ".")
-        elif event in ("sqlite3.connect", "ctypes.dlopen"):
+        elif event == "sqlite3.connect" or (event == "ctypes.dlopen" and os.sep in str(args[0])):
             self._note_path("file", args[0])
-        elif event in _STARTS_PROGRAM and not is_library(_caller().f_code.co_filename):
+        elif event in _STARTS_PROGRAM and _is_for_the_user():
             self.note("command")
 
     def _note_path(self, kind: str, path: Any) -> None:
-        if _is_paused or not isinstance(path, (str, bytes, os.PathLike)):
-            return
-        given = os.fsdecode(path)
-        given = given if os.path.isabs(given) else os.path.join(os.getcwd(), given)
-        if (kind, given) in self._seen:
+        given = None if _is_paused else _absolute(path)
+        if given is None or (kind, given) in self._seen:
             return
         self._seen.add((kind, given))
         name = os.path.normpath(given)
+        # After a link, `..` leads elsewhere than the name suggests.
+        whole = given if os.pardir in given.split(os.sep) else name
         if os.path.join(given, "").startswith(self._roots):
             with unwatched():
                 is_inside = self._note_in_copy(kind, os.path.realpath(given))
             if not is_inside:
                 self.note(kind, given)
         elif name.startswith(self._mirror + os.sep):
-            self._note_outside(kind, name[len(self._mirror) :])
+            self._note_outside(kind, whole[len(self._mirror) :])
         elif name.startswith(_SITE):
             # A module's own file is added when it has been loaded.
             if kind == "file" and not name.endswith(".pyc"):
                 self._unlisted.add(name)
+            elif kind != "file" and _is_for_the_user():
+                self.note(kind, name)
         elif not is_own(name) and not os.path.join(name, "").startswith(self._ignored + self._roots):
-            self._note_outside(kind, name)
+            self._note_outside(kind, whole)
 
     def _note_outside(self, kind: str, path: str) -> None:
         self.note(kind, path)
@@ -226,6 +244,40 @@ class Watcher:
             if is_in_absent or (is_beside and (is_listed or not os.path.exists(real))):
                 self.looked_for.add(path)
         return os.path.join(real, "").startswith(self._roots)
+
+
+def _absolute(path: Any) -> str | None:
+    if not isinstance(path, (str, bytes, os.PathLike)):
+        return None
+    name = os.fsdecode(path)
+    return name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
+
+
+def _exists(path: str) -> bool:
+    with unwatched():
+        return os.path.exists(path)
+
+
+def _mapped_files() -> set[str]:
+    """Return the files that this process has mapped into memory, other than the system's. This needs Linux."""
+    try:
+        with open("/proc/self/maps", "rb") as maps:
+            names = {line.partition(b" /")[2] for line in maps.read().splitlines()}
+    except OSError:
+        return set()
+    paths = ("/" + os.fsdecode(name) for name in names if name and not name.endswith(b" (deleted)"))
+    return {path for path in paths if not path.startswith(_OF_THE_SYSTEM)}
+
+
+def _is_for_the_user() -> bool:
+    """Return whether the user's code, and no library, has asked Python for what it is doing."""
+    frame = sys._getframe(1)
+    while frame.f_back and is_own(frame.f_code.co_filename):
+        module = str(frame.f_globals.get("__name__"))
+        if module in _ASK_THE_MACHINE or module.startswith(("importlib", "_frozen_importlib")):
+            return False
+        frame = frame.f_back
+    return not is_library(frame.f_code.co_filename)
 
 
 def _reader() -> FrameType:

@@ -98,9 +98,18 @@ def _sources(records: dict[str, TensorRecord]) -> Iterator[tuple[str, tuple[str,
     kept = sum(record.bit for record in records.values())
     # The latest layers with many sources. There are several where a model has several residual streams.
     recent: deque[tuple[int, str]] = deque(maxlen=16)
+
+    def is_upstream(name: str, sources: int) -> bool:
+        """Return whether a layer is among the sources, or is the input of one of them."""
+        return any(records[own].bit & sources for own in (name, _call_of(name).rstrip("(")) if own in records)
+
     for name, record in records.items():
         every = record.sources & kept & ~record.bit
-        inherited, shared = max((item for item in recent if not item[0] & ~every), default=(0, None))
+        fitting = (item for item in recent if not item[0] & ~every and is_upstream(item[1], every))
+        inherited, shared = max(fitting, default=(0, None))
+        if shared:
+            recent.remove((inherited, shared))
+            recent.append((inherited, shared))
         rest, sources = every & ~inherited, {shared} if shared else set()
         while rest:
             sources.add(names[rest.bit_length()])
