@@ -17,7 +17,7 @@ import os
 from types import CodeType
 from typing import Any, Sequence, cast
 
-from ..tracking import inputs
+from ..tracking import owners
 
 
 def install(cache: str) -> None:
@@ -26,7 +26,7 @@ def install(cache: str) -> None:
 
     def get_code(self: Any, name: str) -> Any:
         path = self.get_filename(name)
-        if inputs.is_installed(path) and os.path.exists(importlib.util.cache_from_source(path)):
+        if owners.is_installed(path) and os.path.exists(importlib.util.cache_from_source(path)):
             return usual(self, name)
         return _compiled(self.get_data(path), path, cache)
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Iterator, Sequence
 
 from ..protocol.messages import PackageCopy
-from ..tracking.inputs import Watcher, is_installed, is_own, module_attribute
+from ..tracking.inputs import Watcher, module_attribute
+from ..tracking.owners import is_installed, is_own
 
 _IMPORT = re.compile(
     r"""(?:^|[;:])\s*(?:from\s+(\w+)[\w.]*\s+import\b|import\s+([\w.,\s]+))"""

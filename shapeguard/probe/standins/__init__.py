@@ -6,7 +6,7 @@ import sys
 from types import FrameType, ModuleType
 from typing import Any, Callable
 
-from ..tracking import inputs
+from ..tracking import owners
 
 used: set[str] = set()
 """The stand-ins that this case has needed. None of them alters a snapshot."""
@@ -14,7 +14,7 @@ used: set[str] = set()
 
 def is_users_code(frame: FrameType) -> bool:
     """Return whether the frame runs the config, one of its helper modules or one of its `eval` strings."""
-    return not inputs.is_library(frame.f_code.co_filename)
+    return not owners.is_library(frame.f_code.co_filename)
 
 
 def add_fallback(module: ModuleType, stand_in: str, find: Callable[[str, FrameType], Any]) -> None:

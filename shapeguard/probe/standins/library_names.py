@@ -8,7 +8,7 @@ import inspect
 from types import FrameType, ModuleType
 from typing import Any, Mapping
 
-from ..tracking import inputs
+from ..tracking import owners
 from . import add_fallback
 
 _ArgSpec = collections.namedtuple("_ArgSpec", "args varargs keywords defaults")
@@ -28,6 +28,6 @@ def install() -> None:
 def offer(module: ModuleType, names: Mapping[str, Any]) -> None:
     def find(name: str, frame: FrameType) -> Any:
         # Installed packages probe for names to learn the version, and must get the truth.
-        return None if inputs.is_installed(frame.f_code.co_filename) else names.get(name)
+        return None if owners.is_installed(frame.f_code.co_filename) else names.get(name)
 
     add_fallback(module, "old library names", find)

@@ -4,43 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import os
-import site
 import sys
-import sysconfig
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any, Iterator, Sequence
 
 from ..protocol import inputs
 from ..protocol.messages import PackageCopy
+from . import owners
 
-
-def _folders(*paths: str) -> tuple[str, ...]:
-    return tuple(os.path.join(path, "") for path in paths)
-
-
-_SITE = _folders(*map(sysconfig.get_path, ("purelib", "platlib")), *site.getsitepackages(), site.getusersitepackages())
-_OWN = _folders(*map(sysconfig.get_path, ("stdlib", "platstdlib")), os.path.dirname(os.path.dirname(__file__)))
 _STARTS_PROGRAM = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
-# These run programs only to describe the machine.
-_ASK_THE_MACHINE = ("ctypes.util", "platform", "uuid")
-_OF_THE_SYSTEM = _folders("/lib", "/lib64", "/run", "/usr/lib", "/usr/lib64", "/usr/share", "/var")
+_OF_THE_SYSTEM = owners.prefixes("/lib", "/lib64", "/run", "/usr/lib", "/usr/lib64", "/usr/share", "/var")
 
-library_folders: list[str] = []
-"""The folders of the revision whose code is a library's, and not the user's. Each ends with a slash."""
 _is_paused = True
-
-
-def is_installed(path: str) -> bool:
-    return os.path.join(path, "").startswith(_SITE + _OWN)
-
-
-def is_library(path: str) -> bool:
-    return path.startswith(("<frozen", *library_folders)) or is_installed(path)
-
-
-def is_own(path: str) -> bool:
-    """Return whether a file is Python's or the probe's. The cache's key has the versions of both."""
-    return os.path.join(path, "").startswith(("<frozen", *_OWN)) and not path.startswith(_SITE)
 
 
 @contextlib.contextmanager
@@ -85,9 +60,9 @@ class Watcher:
         self.pause()
 
     def start(self, packages: Sequence[PackageCopy], scratch: str) -> None:
-        self._package, self._roots = packages[-1], _folders(*(item.root for item in packages))
+        self._package, self._roots = packages[-1], owners.prefixes(*(item.root for item in packages))
         ours = (os.path.join(self._cache, part) for part in ("bytecode", "ops"))
-        self._ignored = _folders(*ours, scratch, "/proc", "/sys", "/dev/fd", "/dev/pts")
+        self._ignored = owners.prefixes(*ours, scratch, "/proc", "/sys", "/dev/fd", "/dev/pts")
         sys.addaudithook(self._audit)
         sys.meta_path.insert(0, self)
         for name in ("stat", "lstat", "access"):
@@ -109,7 +84,7 @@ class Watcher:
         loaded = [module_attribute(sys.modules.get(name), "__file__") for name in sys.modules.keys() - self._modules]
         self._modules = set(sys.modules)
         for path in (*loaded, *_mapped_files()):
-            if isinstance(path, str) and os.path.isabs(path) and not is_own(path):
+            if isinstance(path, str) and os.path.isabs(path) and not owners.is_own(path):
                 self._unlisted.update(() if path.startswith(self._roots + self._ignored) else [path])
         if unlisted := self._unlisted - self.files:
             self.states.update([inputs.list_libraries(unlisted, os.path.join(self._cache, "libraries"))])
@@ -123,16 +98,16 @@ class Watcher:
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> None:
         """Note where a module is looked for, since one that appears there later would be imported."""
-        caller = _caller().f_code.co_filename
-        is_by_package = caller.startswith(self._roots[-1])
-        if path is None and not is_installed(caller):
+        importer = owners.caller().f_code.co_filename
+        is_by_package = importer.startswith(self._roots[-1])
+        if path is None and not owners.is_installed(importer):
             self.imported.add(name)
         for folder in path or sys.path:
             # A config's own modules are no part of a revision, even if they lie in the same repository.
             if isinstance(folder, str) and (path or is_by_package or folder != self._package.folder):
                 stem = os.path.join(folder, name.rpartition(".")[2])
                 places = stem, stem + ".py", os.path.join(stem, "__init__.py")
-                if not is_installed(folder):
+                if not owners.is_installed(folder):
                     for place in places:
                         self._note_path("exists", place)
                 elif path and not _is_paused and not any(map(_exists, places[:2])):
@@ -158,19 +133,19 @@ class Watcher:
         usual_getitem, usual_iter = environ.__getitem__, environ.__iter__
 
         def watched_getitem(mapping: Any, name: Any) -> Any:
-            frame = _reader()
+            frame = owners.environ_reader()
             if isinstance(name, (str, bytes)) and (frame.f_code, frame.f_lasti) not in self._copying:
                 self.note("env", os.fsdecode(name))
             return usual_getitem(mapping, name)
 
         def watched_iter(mapping: Any) -> Any:
-            frame = _reader()
+            frame = owners.environ_reader()
             self._copying.add((frame.f_code, frame.f_lasti))
             # RETURNN and Python copy the whole environment for their subprocesses, and depend on none of it for that.
-            if is_own(frame.f_code.co_filename):
-                is_used = _is_for_the_user()
+            if owners.is_own(frame.f_code.co_filename):
+                is_used = owners.is_for_the_user()
             else:
-                is_used = not frame.f_code.co_filename.startswith(tuple(library_folders))
+                is_used = not frame.f_code.co_filename.startswith(tuple(owners.library_folders))
             if is_used:
                 self.note("environ")
             return usual_iter(mapping)
@@ -189,7 +164,7 @@ class Watcher:
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
         if event == "open":
-            is_replaced, is_read = args[2] & (os.O_TRUNC | os.O_EXCL), args[2] & os.O_ACCMODE != os.O_WRONLY
+            is_replaced, is_read = args[2] & os.O_TRUNC, args[2] & os.O_ACCMODE != os.O_WRONLY
             if is_read and not is_replaced:
                 self._note_path("file", args[0])
             elif path := _absolute(args[0]):
@@ -200,7 +175,7 @@ class Watcher:
                 self._note_path("list", args[0] or ".")
         elif event == "sqlite3.connect" or (event == "ctypes.dlopen" and os.sep in str(args[0])):
             self._note_path("file", args[0])
-        elif event in _STARTS_PROGRAM and _is_for_the_user():
+        elif event in _STARTS_PROGRAM and owners.is_for_the_user():
             self.note("command")
 
     def _note_path(self, kind: str, path: Any) -> None:
@@ -218,13 +193,13 @@ class Watcher:
                 self.note(kind, given)
         elif name.startswith(self._mirror + os.sep):
             self._note_outside(kind, whole[len(self._mirror) :])
-        elif name.startswith(_SITE):
+        elif name.startswith(owners.SITE):
             # A module's own file is added when it has been loaded.
             if kind == "file" and not name.endswith(".pyc"):
                 self._unlisted.add(name)
-            elif kind != "file" and _is_for_the_user():
+            elif kind != "file" and owners.is_for_the_user():
                 self.note(kind, name)
-        elif not is_own(name) and not os.path.join(name, "").startswith(self._ignored + self._roots):
+        elif not owners.is_own(name) and not os.path.join(name, "").startswith(self._ignored + self._roots):
             self._note_outside(kind, whole)
 
     def _note_outside(self, kind: str, path: str) -> None:
@@ -238,9 +213,11 @@ class Watcher:
         if os.path.join(real, "").startswith(self._roots[-1]):
             path, own = real[len(self._roots[-1]) :], os.path.realpath(os.path.join(package.folder, package.name))
             is_beside = not os.path.join(real, "").startswith(own + os.sep)
-            is_in_absent = os.path.join(path, "").startswith(_folders(*package.absent))
+            is_in_absent = os.path.join(path, "").startswith(owners.prefixes(*package.absent))
             # Libraries list all folders on the import path, in search of plugins.
-            is_listed = kind == "list" and not (real == package.folder and is_installed(_caller().f_code.co_filename))
+            is_listed = kind == "list" and not (
+                real == package.folder and owners.is_installed(owners.caller().f_code.co_filename)
+            )
             if is_in_absent or (is_beside and (is_listed or not os.path.exists(real))):
                 self.looked_for.add(path)
         return os.path.join(real, "").startswith(self._roots)
@@ -267,30 +244,3 @@ def _mapped_files() -> set[str]:
         return set()
     paths = ("/" + os.fsdecode(name) for name in names if name and not name.endswith(b" (deleted)"))
     return {path for path in paths if not path.startswith(_OF_THE_SYSTEM)}
-
-
-def _is_for_the_user() -> bool:
-    """Return whether the user's code, and no library, has asked Python for what it is doing."""
-    frame = sys._getframe(1)
-    while frame.f_back and is_own(frame.f_code.co_filename):
-        module = str(frame.f_globals.get("__name__"))
-        if module in _ASK_THE_MACHINE or module.startswith(("importlib", "_frozen_importlib")):
-            return False
-        frame = frame.f_back
-    return not is_library(frame.f_code.co_filename)
-
-
-def _reader() -> FrameType:
-    """Return the frame that reads `os.environ`, skipping `os.getenv` and `Mapping.get`."""
-    frame = sys._getframe(2)
-    while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc", "_collections_abc"):
-        frame = frame.f_back
-    return frame
-
-
-def _caller() -> FrameType:
-    """Return the nearest frame that is neither Python's nor the probe's."""
-    frame = sys._getframe(1)
-    while frame.f_back and is_own(frame.f_code.co_filename):
-        frame = frame.f_back
-    return frame

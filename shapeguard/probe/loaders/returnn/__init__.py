@@ -9,7 +9,7 @@ import sys
 
 from ... import failure
 from ...protocol.messages import Build, Job
-from ...tracking import inputs
+from ...tracking import owners
 from .. import BaseLoader
 from . import cluster, eras, source, vocabularies
 from .config import LoadedConfig
@@ -18,7 +18,7 @@ from .config import LoadedConfig
 class ReturnnLoader(BaseLoader):
     @classmethod
     def import_revision(cls, folders: dict[str, str]) -> None:
-        inputs.library_folders.append(os.path.join(folders["returnn"], ""))
+        owners.library_folders.append(os.path.join(folders["returnn"], ""))
         eras.import_returnn()
 
     def __init__(self, job: Job, compiled_ops: str) -> None:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from ... import failure
-from ...tracking import inputs
+from ...tracking import owners
 
 # Before 2026, RETURNN's ops expect to be linked with a BLAS, and find none in today's numpy. Later ones can do without,
 # but that is slow in an op that is not optimised. The sums have the same order on every processor.
@@ -140,7 +140,7 @@ def _library(compiler: Any, cache: str) -> str:
     program = shutil.which(os.environ.get("CXX") or "g++")
     if not program:
         raise failure.MachineError(f"the layers with the native op {compiler.base_name} were not run: install g++")
-    include = f'#include "({re.escape(inputs.library_folders[0])}.*)"'
+    include = f'#include "({re.escape(owners.library_folders[0])}.*)"'
     code = re.sub(include, lambda match: Path(match[1]).read_text("utf-8"), compiler.code)
     status_header = Path(tf.sysconfig.get_include(), "tensorflow/core/platform/status.h")
     if not re.search(r"\bStatus OK\(\)", status_header.read_text("utf-8")):
