@@ -12,7 +12,7 @@ ROOT = Path(__file__).parent.parent
 CONFIGS = Path(__file__).parent / "configs"
 SPLIT = CONFIGS / "split_feature_axis.config"
 
-PINNED = json.loads((ROOT / "golden/_builtin/models/attention.origin").read_text())[0]["origin"]["revision"]
+PINNED = json.loads((ROOT / "golden/_builtin/models/attention.origin").read_text())["origin"]["revision"]
 # Releases around the commit that moved the feature axis of split_dims.
 EARLY, BEFORE, AFTER, LATE = "1.20210915.123050", "1.20210922.141349", "1.20210922.145802", "1.20211001.101325"
 

@@ -53,7 +53,7 @@ class Checker:
             if item.status == "missing":
                 step = "`shapeguard record --prune` removes it"
             elif item.stops_being_guarded:
-                step = "`shapeguard record` accepts the failure, and the case is then no longer guarded"
+                step = "run `shapeguard record`, or delete its golden. The case is then no longer guarded"
             blocks = *cause_blocks([(item.label, item.changes)], self._strict, 10), sentences.not_compared(item)
             pytest.fail(plain.join(*blocks, [f"If this is intended, {step}."]), pytrace=False)
         if item.status != "same":

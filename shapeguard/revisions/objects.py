@@ -67,11 +67,17 @@ class Objects:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
             git = self.git if self._is_partial else self._writing_to(Path(scratch, "objects"))
             git = git.with_variables(GIT_DIR=self.own_folder, GIT_WORK_TREE=target, GIT_INDEX_FILE=f"{scratch}/index")
-            git = Git(target, variables=git.variables)
+            git = Git(target, self._filters_required(), git.variables)
             lines = "".join(f"{mode} {oid}\t{path}\0" for path, (mode, oid) in entries.items())
             git("update-index", "-z", "--index-info", stdin=os.fsencode(lines))
             # Unlike checkout-index, read-tree fetches all that a partial clone lacks in one request.
             git("read-tree", "--reset", "-u", git("write-tree", "--missing-ok"))
+
+    def _filters_required(self) -> tuple[str, ...]:
+        """Return git's options with which a filter that fails is an error. Otherwise the file stays unfiltered."""
+        filters = (key for key in self.settings if key.startswith("filter.") and key.endswith((".smudge", ".process")))
+        active = {key.rpartition(".")[0] for key in filters if self.settings[key]}
+        return tuple(word for name in active for word in ("-c", f"{name}.required=true"))
 
     def _writing_to(self, folder: Path) -> Git:
         publish(folder / "info/alternates", bytes(self.common_folder / "objects") + b"\n", durable=False)

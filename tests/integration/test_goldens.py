@@ -8,6 +8,7 @@ from support import AFTER, BEFORE, CONFIGS, PINNED, SPLIT, causes, tree_state, w
 from shapeguard.api import Guard, Options
 from shapeguard.core.revision import Origin
 from shapeguard.golden.folder import Goldens, Slot
+from shapeguard.golden.text import dump, parse
 from shapeguard.report import render
 
 ORIGIN = Origin("pypi:1", None, {"python": "3"})
@@ -130,10 +131,35 @@ def test_a_broken_revision_costs_a_golden_nothing(library, work):
         assert sorted(case.mode for case in lost.unguarded) == ["eval", "train"]
         assert "No longer guarded" in render("text", "record", lost)
         assert {item.status for item in guard.diff([config], rev=broken).comparisons} == {"unbuildable"}
-        changes = guard.diff([config], rev=mended).changes
-        assert {change.kind for change in changes if not change.caused_by} == {"build", "dims", "params"}
+        result = guard.diff([config], rev=mended, bisect=True)
+        assert {change.kind for change in result.changes if not change.caused_by} == {"build", "dims", "params"}
+        for form in ("text", "markdown", "html"):
+            assert "also differs from what it gave before it failed" in render(form, "diff", result)
         guard.record([config], rev=good)
-    assert golden.read_text() == recorded and '"values"' in recorded and '"step": 7' in recorded
+        assert golden.read_text() == recorded and '"values"' in recorded and '"step": 7' in recorded
+        # A conflict, and a mode that has gone and comes back.
+        for text in (f"<<<<<<< HEAD\n{recorded}", dump({"train": parse(golden, recorded)["train"]}).decode()):
+            golden.write_text(text)
+            guard.record([config], rev=good)
+            assert golden.read_text() == recorded
+
+
+def test_gradients_survive_a_recording_at_which_only_the_backward_pass_fails(library):
+    step = "import returnn.frontend as rf\ndef train_step(*, model, extern_data, **_):\n"
+    step += "    out = model(extern_data['data'].raw_tensor)\n"
+    step += "    out.register_hook(hook) if out.requires_grad else None\n"
+    step += "    rf.get_run_ctx().mark_as_loss(out.pow(2).sum(), 'squares')"
+    config = library.config("net", f"from mlib.model import Model, hook\n{step}")
+    with Guard(Options(**library.options(modes=["train"], values=True))) as guard:
+        for factor, unguarded in (("1", 0), ("1 / 0", 1), ("2 / 0", 0)):
+            library.model(2, before=f"hook = lambda gradient: gradient * ({factor})")
+            assert len(guard.record([config]).unguarded) == unguarded
+        assert guard.diff([config]).changes == []
+        counts = {}
+        for factor in (1, 2):
+            library.model(2, before=f"hook = lambda gradient: gradient * {factor}")
+            counts[factor] = len(guard.diff([config]).changes)
+    assert 0 < counts[1] < counts[2]
 
 
 def test_a_case_that_never_built_gets_the_values_that_were_asked_for(library, work):

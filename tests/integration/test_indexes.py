@@ -13,9 +13,10 @@ import zipfile
 import pytest
 
 from shapeguard.core.errors import UnfinishedError, UntestableError, UsageError
+from shapeguard.revisions.index import settings
 
 
-def publish(index, version, text, attributes="", stated=None, tag="py3-none-any"):
+def publish(index, version, text, attributes="", stated=None, tag="py3-none-any", more=()):
     """Add a wheel to an index. The folder of its package can also serve as `find-links`."""
     path, info = index / f"mlib/mlib-{version}-{tag}.whl", f"mlib-{stated or version}.dist-info"
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -24,6 +25,7 @@ def publish(index, version, text, attributes="", stated=None, tag="py3-none-any"
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: mlib\nVersion: {stated or version}\n",
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
         f"{info}/RECORD": "",
+        **dict(more),
     }
     with zipfile.ZipFile(path, "w") as wheel:
         for name, content in files.items():
@@ -96,6 +98,52 @@ def test_a_private_package_goes_before_a_public_one(work, private, resolver_of, 
     assert releases_between(resolver, "pypi:1.0", "pypi:2.0") == ["1.2"]
 
 
+OURS = '[[tool.uv.index]]\nname = "ours"\nurl = "https://ours.invalid"\n'
+PIN = '[tool.uv.sources]\nmlib.index = "ours"\n'
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"home/pip/pip.conf": "[global]\nindex-url = https://ours.invalid\nextra-index-url = {pypi}"},
+        {"venv/pip.conf": "[global]\nindex-url = https://ours.invalid"},
+        {"project/member/pyproject.toml": OURS + "default = true"},
+        {"project/member/pyproject.toml": PIN + OURS + "explicit = true", "project/member/uv.toml": "offline = false"},
+        {"project/pyproject.toml": "[tool.uv.workspace]\n" + OURS, "project/member/pyproject.toml": "[tool.uv]"},
+        {
+            "project/pyproject.toml": "[tool.uv.workspace]\n" + OURS + "explicit = true",
+            "project/member/pyproject.toml": PIN,
+        },
+    ],
+)
+def test_the_most_particular_setting_names_the_first_index(work, monkeypatch, files):
+    (work / "project/member").mkdir(parents=True)
+    monkeypatch.chdir(work / "project/member")
+    monkeypatch.delenv("PIP_INDEX_URL")
+    for name, text in {"home/pip/pip.conf": "[global]\nindex-url = https://mirror.invalid", **files}.items():
+        (work / name).parent.mkdir(parents=True, exist_ok=True)
+        (work / name).write_text(text.format(pypi=settings.Index("").address))
+    indexes = settings.read("mlib", str(work / "venv/bin/python")).indexes
+    assert next(str(index) for index in indexes if not index.is_local) == "https://ours.invalid"
+
+
+def test_a_stranger_does_not_fill_a_gap_in_the_private_index(work, public, private, resolver_of, monkeypatch):
+    assert text_of(resolver_of(cache=work / "trees"), "pypi:1.5") == "public"
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", str(private))
+    notes = []
+    resolver = resolver_of(cache=work / "trees", note=notes.append)
+    assert text_of(resolver, "pypi:2.0") == "private" and f"{public} has another file of that name" in notes[0]
+    with pytest.raises(UsageError, match="may be a stranger's"):
+        text_of(resolver, "pypi:1.5")
+
+
+def test_a_release_comes_with_its_other_modules_and_its_metadata(public, resolver_of):
+    publish(public, "3.0", "", more={"mlib_core.py": "core"})
+    resolver = resolver_of()
+    folder = resolver.folder(resolver.resolve("pypi:3.0"))
+    assert (folder / "mlib_core.py").read_text() == "core" and (folder / "mlib-3.0.dist-info/METADATA").exists()
+
+
 def test_a_mirror_of_some_releases_hides_none_of_the_others(work, public, resolver_of, monkeypatch):
     for version in ("1.0", "2.0"):
         publish(work / "mirror", version, "public")
@@ -160,7 +208,7 @@ class WithPassword(http.server.SimpleHTTPRequestHandler):
         if self.headers["Authorization"] == "Basic " + base64.b64encode(b"user:right").decode():
             super().do_GET()
         else:
-            self.send_error(401)
+            self.send_error(403 if self.path.startswith("/bucket") else 401)
 
 
 def test_a_private_index_that_refuses_is_an_error_and_not_a_reason_to_ask_the_next(private, resolver_of, monkeypatch):
@@ -170,10 +218,15 @@ def test_a_private_index_that_refuses_is_an_error_and_not_a_reason_to_ask_the_ne
     try:
         monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"http://user:right@{address}")
         assert text_of(resolver_of(note=notes.append), "pypi:2.0") == "private"
-        assert notes == [f"fetching mlib 2.0 from http://{address}"]
+        assert notes[0].startswith(f"fetching mlib 2.0 from http://{address}; ")
         monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"http://user:wrong@{address}")
         with pytest.raises(UnfinishedError, match=f"the index http://{address} failed: .*401"):
             text_of(resolver_of(), "pypi:2.0")
+        monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"http://user:wrong@{address}/bucket")
+        with pytest.raises(UnfinishedError, match="403"):
+            text_of(resolver_of(), "pypi:2.0")
+        monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"http://{address}/bucket")
+        assert text_of(resolver_of(note=notes.append), "pypi:2.0") == "public" and "answers 403" in notes[1]
     finally:
         server.shutdown()
         server.server_close()

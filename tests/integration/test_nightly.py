@@ -102,6 +102,13 @@ def test_a_pull_request_does_not_fail_for_what_others_have_merged_meanwhile(libr
     event = {"GITHUB_EVENT_NAME": "pull_request", "GITHUB_EVENT_PATH": str(work / "event.json")}
     bases = ([], ["--base", lagging], ["--base", "HEAD~2"])
     assert [night(config, *library.flags(), *base, **event)[0].returncode for base in bases] == [0, 0, 1]
+    target = {**event, "GITHUB_EVENT_NAME": "pull_request_target"}
+    assert night(config, *library.flags(), "--rev", "worktree", **target)[0].returncode == 0
+    # The branch has merged the newer main itself, and is guarded at its head.
+    library.git("update-ref", "refs/remotes/origin/main", "HEAD^1")
+    pull = {"base": {"sha": lagging, "ref": "main"}, "head": {"sha": library.sha("HEAD")}}
+    (work / "event.json").write_text(json.dumps({"pull_request": pull}))
+    assert night(config, *library.flags(), **event)[0].returncode == 0
 
 
 def test_an_edited_config_is_not_blamed_on_a_commit(sg, work, history):

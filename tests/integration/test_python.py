@@ -124,6 +124,9 @@ def test_the_plugin_has_a_test_for_each_case_and_a_fixture(work, run_pytest):
     assert outcome == "3 failed, 1 passed" and "PASSED shapeguard::configs/plain.config[train]" in out
     assert "image (split_dims): the feature axis moved" in out and "output (split_dims): the feature axis moved" in out
     assert run_pytest("0.0.0.1", "--shapeguard", "-k", "plain")[0] == "3 deselected, 1 error"
+    write_config(work / "configs/plain.config", before="raise ImportError")
+    outcome, out = run_pytest(BEFORE, "--shapeguard", "--shapeguard-update", "-k", "plain")
+    assert outcome == "1 failed, 3 deselected" and "no longer guarded" in out
 
 
 def test_the_fixture_fails_with_the_reason_for_a_network_that_cannot_be_built(work, run_pytest):

@@ -87,7 +87,7 @@ def test_nothing_outlives_a_signal(sg, busy_clone, work, tmp_path, number):
 
 def test_a_closed_pipe_changes_nothing_and_a_daemon_ends_with_the_run(sg, library, work):
     daemon = "subprocess.run('setsid sleep 600 >/dev/null 2>&1 & echo $! >>" + str(work / "pids") + "', shell=True)"
-    config = library.model(2, before=f"import subprocess\n{daemon}\nprint('chatter', flush=True)")
+    config = library.model(2, before=f"import os, subprocess\n{daemon}\nos.write(1, b'chatter')")
     library.commit("first")
     reader, writer = os.pipe()
     os.close(reader)

@@ -11,7 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import Library, Repo, tree_state
 
-from shapeguard.core.errors import UsageError
+from shapeguard.core.errors import UnfinishedError, UsageError
 
 FILE_PROTOCOL = ("-c", "protocol.file.allow=always")
 TEXT = "one\ntwo $Id$ $Format:%H$\n"
@@ -155,5 +155,26 @@ def test_a_leftover_folder_is_not_the_package(library, resolver_of):
     library.write({"mlib/__init__.py": "left behind"})
     resolver = resolver_of(library.path)
     assert (files_at(resolver, "worktree") / "__init__.py").read_text() == "moved"
-    with pytest.raises(UsageError, match="Both mlib/ and src/mlib/ could be the package"):
+    with pytest.raises(UsageError, match="both mlib/ and src/mlib/ could be the package"):
         resolver.resolve("HEAD~1")
+    library.git("mv", "src", "python")
+    with pytest.raises(UsageError, match="is a leftover: git has the package in python/mlib/"):
+        resolver_of(library.path).resolve("worktree")
+
+
+def test_beside_the_package_the_working_tree_has_new_files_and_no_ignored_ones(library, resolver_of):
+    library.write({"work/tracked": "", ".gitignore": "*.pt\n"})
+    library.commit("first")
+    library.write({"work/new": "", "work/epoch.pt": "", "new.json": "", "ignored.pt": ""})
+    resolver = resolver_of(library.path)
+    assert resolver.workspace.include_beside(resolver.resolve("worktree"), {"work", "new.json", "ignored.pt"})
+    top = resolver.folder(resolver.resolve("worktree"))
+    assert set(tree_state(top)) == {"mlib", "mlib/__init__.py", "new.json", "work", "work/new", "work/tracked"}
+
+
+def test_a_filter_that_fails_gives_no_tree(library, resolver_of):
+    library.write({".gitattributes": "*.py filter=absent\n"})
+    library.commit("first")
+    library.git("config", "filter.absent.smudge", "exit 1")
+    with pytest.raises(UnfinishedError, match="filter"):
+        files_at(resolver_of(library.path), "HEAD")

@@ -49,3 +49,17 @@ def test_a_worker_builds_under_the_hosts_variables_and_leaves_no_process(sg, lib
     assert remote.json["cases"][0]["snapshot"][-1]["shape"] == "[B, T, 4]"
     local = sg.json(*arguments, env=environs["host"])
     assert (local.err, local.json) == ("", remote.json)
+
+
+def test_an_interrupted_run_leaves_no_process_on_a_worker(sg, library, work):
+    hang = f"import os, subprocess\nos.makedirs('{work}/started', exist_ok=True)\nsubprocess.run(['sleep', '600'])"
+    config = library.model(2, before=hang)
+    with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        process = sg.start("show", config, *library.flags(), "--scheduler", cluster.scheduler_address)
+        while not (work / "started").exists():
+            assert process.poll() is None
+            time.sleep(0.05)
+        children = psutil.Process(cluster.workers[0].pid).children(recursive=True)
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+        assert children and psutil.wait_procs(children, timeout=30)[1] == []

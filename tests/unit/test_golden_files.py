@@ -112,3 +112,17 @@ def test_two_branches_that_each_add_a_golden_merge(tmp_path, start):
     repo.git("merge", "-q", "--no-edit", "b")
     assert goldens.origins(goldens.names()) == origins
     assert goldens.read(goldens.names()).items() > snapshots.items()
+
+
+def test_two_branches_that_record_the_same_golden_at_different_revisions_merge(tmp_path):
+    repo, slot = Repo(tmp_path / "project"), Slot("a.config", "train")
+    goldens = Goldens(repo.path / "golden")
+    repo.path.mkdir()
+    repo.git("init", "-q", "-b", "main")
+    for branch in ("main", "b", "c"):
+        if branch != "main":
+            repo.git("checkout", "-qb", branch, "main")
+        goldens.write({slot: net(layer("a"))}, Origin("worktree", branch, {}), tmp_path / "locks")
+        repo.commit(branch)
+    repo.git("merge", "-q", "--no-edit", "b")
+    assert goldens.origins([slot.name])[slot].commit in ("b", "c")

@@ -47,7 +47,7 @@ class IndexClient:
         return self._request(offer.source, lambda session: download_link(session, offer.link, folder, hashes))
 
     def _links(self, session: Fetcher, index: Index, package: str) -> list[Link]:
-        place = index.location if index.is_flat else f"{index.location.rstrip('/')}/{canonicalize_name(package)}/"
+        place = index.address if index.is_flat else f"{index.address.rstrip('/')}/{canonicalize_name(package)}/"
         if index.is_local:
             expand = index.is_flat or not Path(place, "index.html").exists()
             return list(collector.collect_links_from_location(session, Link.from_path(place), expand))
@@ -57,7 +57,7 @@ class IndexClient:
             if "(404)" in str(error):
                 return []
             # Static indexes, PyTorch's among them, answer so for a package that they do not have.
-            if "(403)" in str(error) and index.location == str(index) and not get_netrc_auth(place):
+            if "(403)" in str(error) and place == without_passwords(place) and not get_netrc_auth(place):
                 self._note(f"the index {index} answers 403 without a password, and is taken not to have {package}")
                 return []
             raise
@@ -90,6 +90,6 @@ class IndexClient:
             proxy=pip.get("proxy"),
             follow_redirects=True,
         )
-        urls = [index.location for index in self._settings.indexes if not index.is_local]
+        urls = [index.address for index in self._settings.indexes if not index.is_local]
         session.auth = MultiDomainBasicAuth(prompting=False, index_urls=urls)
         return session

@@ -65,7 +65,7 @@ def _index_options(settings: IndexSettings) -> list[str]:
 def _index_urls(settings: IndexSettings) -> list[str]:
     indexes = (item for item in settings.indexes if not item.is_flat)
     there = (item for item in indexes if not item.is_local or os.path.exists(item.location))
-    return [Path(item.location).as_uri() if item.is_local else item.location for item in there]
+    return [Path(item.location).as_uri() if item.is_local else item.address for item in there]
 
 
 def _variables(settings: IndexSettings) -> dict[str, str]:

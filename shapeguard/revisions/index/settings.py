@@ -16,7 +16,6 @@ from packaging.utils import canonicalize_name
 
 from shapeguard.core.errors import UsageError
 
-_PYPI = "https://pypi.org/simple"
 _YES = ("1", "true", "yes", "on")
 _Tables = list[tuple[Path, dict[str, Any]]]
 """uv's settings, each with the file that it is from."""
@@ -24,7 +23,7 @@ _Tables = list[tuple[Path, dict[str, Any]]]
 
 class Index(NamedTuple):
     location: str
-    """A URL, or an absolute path."""
+    """A URL or an absolute path. It is empty for the default one, which is PyPI."""
     is_flat: bool = False
     """Whether it lists the files of all packages in one place, as `find-links` does."""
 
@@ -35,14 +34,28 @@ class Index(NamedTuple):
 
     @property
     def is_local(self) -> bool:
-        return "://" not in self.location
+        return os.path.isabs(self.location)
+
+    @property
+    def address(self) -> str:
+        """The URL or the path, also for the default one."""
+        return self.location or _default_url()
 
     @property
     def is_pypi(self) -> bool:
-        return urlsplit(self.location).hostname == urlsplit(_PYPI).hostname
+        if self.is_local or not self.location:
+            return not self.location
+        return urlsplit(self.location).hostname == urlsplit(_default_url()).hostname
 
     def __str__(self) -> str:
-        return without_passwords(self.location)
+        return without_passwords(self.location) or "PyPI"
+
+
+def _default_url() -> str:
+    # unearth is slow to import, and a run on cached releases seldom needs it.
+    from unearth import PackageFinder
+
+    return PackageFinder().sources[0]["url"]
 
 
 def without_passwords(text: str) -> str:
@@ -93,7 +106,7 @@ def _in_order(sources: list[_Source]) -> tuple[Index, ...]:
     further = [index for source in sources for index in source.further]
     default = [index for source in sources for index in source.defaults][:1]
     if not default and not any(source.no_index for source in sources):
-        default = [Index(_PYPI)]
+        default = [Index("")]
     indexes = dict.fromkeys([*flat, *further, *default])
     return tuple(sorted(indexes, key=lambda index: (index.is_pypi, index in default)))
 
