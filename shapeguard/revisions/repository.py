@@ -98,16 +98,17 @@ class Repository:
 
     def differing(self, commit: str, paths: Iterable[str]) -> list[str]:
         """Return those of the working tree's files that git does not ignore, and that a commit has otherwise or not."""
-        files = self.files_at(commit)
-        changed = (path for path in paths if files.blob(path) != self.git("hash-object", "--", path))
-        return [path for path in changed if exists(self.working_files, path)]
+        files, known = self.files_at(commit), sorted(set(self.working_files.parts("")).intersection(paths))
+        blobs = self.git("hash-object", "--", *known).split() if known else []
+        return [path for path, blob in zip(known, blobs, strict=True) if blob != files.blob(path)]
 
     def tracked_elsewhere(self, place: str) -> str | None:
         """Return the folder in which git has the package, if the one at `place` is not tracked."""
-        if self.working_files.is_tracked(place):
+        if (self.top / place).is_symlink() or self.working_files.is_tracked(place):
             return None
-        found = self.git.records("ls-files", "-z", "--", f"*/{self._package}/__init__.py")
-        return posixpath.dirname(found[0]) if found else None
+        found = map(posixpath.dirname, self.git.records("ls-files", "-z", "--", f"*/{self._package}/__init__.py"))
+        # A part of another package may have the same name, as `i6_core.returnn` does.
+        return next((folder for folder in found if not (self.top / folder / "../__init__.py").exists()), None)
 
     def empty_submodules(self) -> tuple[AbsentSubmodule, ...]:
         """Return the submodules that the working tree does not have checked out."""

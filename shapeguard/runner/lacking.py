@@ -29,7 +29,7 @@ def _with_own_modules(workspace: Workspace, revision: Revision, outcome: Outcome
         return outcome
     top, files = workspace.repository.top, (Path(path).resolve() for path in outcome.borrowed)
     paths = [str(file.relative_to(top)) for file in files if file.is_relative_to(top)]
-    if differing := workspace.repository.differing(revision.spec, paths):
+    if paths and (differing := workspace.repository.differing(revision.spec, paths)):
         reason = f"{workspace.package} imports {top / differing[0]} from your checkout"
         return Unfinished(f"{reason}, and {revision.label} does not have that file as it is there")
     return outcome

@@ -81,6 +81,8 @@ def test_no_code_of_the_package_comes_from_elsewhere(library, work, site, tmp_pa
         "unrelated": "partial",
     }
     assert "code of mlib but not the revision's" in render("text", "diff", result)
+    (dropped,) = (item for item in result.comparisons if Path(item.config).stem == "dropped")
+    assert dropped.after.hint == "this revision of mlib has no such module"
     assert alone.exit_code == 3 and "never imports mlib" in render("text", "diff", alone)
     assert "never imports mlib" in ElementTree.fromstring(render("junit", "diff", alone)).find(".//skipped").text
 

@@ -160,6 +160,9 @@ def test_a_leftover_folder_is_not_the_package(library, resolver_of):
     library.git("mv", "src", "python")
     with pytest.raises(UsageError, match="is a leftover: git has the package in python/mlib/"):
         resolver_of(library.path).resolve("worktree")
+    shutil.rmtree(library.path / "mlib")
+    (library.path / "mlib").symlink_to("python/mlib")
+    assert (files_at(resolver_of(library.path), "worktree") / "__init__.py").read_text() == "moved"
 
 
 def test_beside_the_package_the_working_tree_has_new_files_and_no_ignored_ones(library, resolver_of):

@@ -44,7 +44,7 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
         result = Build(
             Snapshot(failure=Failure(message, layer, loader.passes_over(error), exception)),
             line=loader.line_of(error, layer),
-            hint=loader.hint(error),
+            hint=revision.hint(error) or loader.hint(error),
             traceback="".join(lines).encode(errors="replace").decode()[-20_000:],
         )
     watcher.pause()

@@ -41,6 +41,11 @@ class ImportedRevision:
         position = sys.path.index(self.under_test.folder) + 1 if self.under_test.folder in sys.path else 0
         sys.path[position:position] = folders
 
+    def hint(self, error: BaseException) -> str | None:
+        """Return a remark on a failure to import one of the packages' modules, which installing would not mend."""
+        package = str(error.name).partition(".")[0] if isinstance(error, ModuleNotFoundError) else None
+        return f"this revision of {package} has no such module" if package in self._packages else None
+
     def borrowed(self) -> tuple[str, ...]:
         """Return `Build.borrowed`, and note that the revision may have such modules itself."""
         return siblings.borrowed(self.watcher, list(self._packages.values()))
