@@ -68,12 +68,7 @@ def test_nothing_outlives_a_signal(sg, busy_clone, work, tmp_path, number):
     hang = f"child = subprocess.Popen(['sleep', '600'])\nopen({str(started)!r}, 'w')\nchild.wait()"
     config = write_config(work / "hang.config", before=f"import subprocess\n{start}\n{hang}")
     before = tree_state(busy_clone.path)
-    process = sg.start(
-        *("bisect", EARLY, LATE, config),
-        cwd=busy_clone.path,
-        env={"TMPDIR": str(scratch)},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+    process = sg.start("bisect", EARLY, LATE, config, cwd=busy_clone.path, env={"TMPDIR": str(scratch)})
     wait_until(started.exists)
     children = psutil.Process(process.pid).children(recursive=True)
     assert any(child.name() == "sleep" for child in children)
