@@ -49,6 +49,8 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
         )
     watcher.pause()
     revision.check(job.config)
+    executed = footprint.within(revision.under_test.folder) if job.traced else None
+    # This reads the package's sources, which must not count as read by the build.
     borrowed = revision.borrowed()
     return dataclasses.replace(
         result,
@@ -60,7 +62,7 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
         looked_for=tuple(sorted(watcher.looked_for)),
         borrowed=borrowed,
         unused_package=revision.unused_package,
-        footprint=footprint.within(revision.under_test.folder) if job.traced else None,
+        footprint=executed,
     )
 
 
