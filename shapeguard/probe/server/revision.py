@@ -27,7 +27,6 @@ class ImportedRevision:
         self.watcher, self.under_test = watcher, request.packages[-1]
         self._packages = {package.name: package for package in request.packages}
         self._siblings = {module.name for module in pkgutil.iter_modules([self.under_test.folder])}
-        self._checked = set(watcher.files)
         self._withheld: _Withheld | None = None
         self.failure = self._import(request, loader)
         """The reply to all jobs, if the import has failed."""
@@ -50,20 +49,22 @@ class ImportedRevision:
         """Return `Build.borrowed`, and note that the revision may have such modules itself."""
         return siblings.borrowed(self.watcher, list(self._packages.values()))
 
-    def check(self, config: str = "") -> None:
+    def check(self, config: str) -> None:
         """Raise if code of one of the packages has come from anywhere but its copy."""
-        for name, module in list(sys.modules.items()):
+        self._check(self.watcher.modules, config)
+
+    def _check(self, modules: Sequence[str], config: str = "") -> None:
+        for name in modules:
             if package := self._packages.get(name.partition(".")[0]):
-                path, own_name = (module_attribute(module, key) for key in ("__file__", "__name__"))
+                path, own_name = (module_attribute(sys.modules.get(name), key) for key in ("__file__", "__name__"))
                 # A package may list another one's module under a name of its own.
                 is_own = isinstance(path, str) and str(own_name).partition(".")[0] == package.name
                 if is_own and not path.startswith(package.root + os.sep):
                     raise failure.ProbeError(f"it imports {name} from {path}, and not from the revision")
-        read = sorted(self.watcher.files - self._checked)
-        self._checked = set(self.watcher.files)
-        for path in read:
+        for path in sorted(self.watcher.new_files):
             for package in self._packages.values():
                 _check_file(path, package, config)
+        self.watcher.new_files.clear()
 
     def _import(self, request: ImportRequest, loader: type[BaseLoader]) -> Reply | None:
         folders = {package.name: package.folder for package in request.packages}
@@ -92,7 +93,7 @@ class ImportedRevision:
             signal.setitimer(signal.ITIMER_REAL, 0)
         self.watcher.pause()
         try:
-            self.check()
+            self._check(list(sys.modules))
         except failure.ProbeError as error:
             return Reply(unfinished=Unfinished(str(error)))
         self._withheld = None if is_used_by_loader else _Withheld(self.under_test.name)

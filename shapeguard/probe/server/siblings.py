@@ -24,7 +24,7 @@ def borrowed(watcher: Watcher, packages: Sequence[PackageCopy]) -> tuple[str, ..
     The watcher sees only the first import of a module, which may be the config's. So the package's sources are read.
     """
     under_test, roots = packages[-1], tuple(package.root + os.sep for package in packages)
-    files = {name: module_attribute(module, "__file__") for name, module in list(sys.modules.items())}
+    files = {name: module_attribute(sys.modules.get(name), "__file__") for name in watcher.modules}
     files = {name: path for name, path in files.items() if isinstance(path, str)}
     outside: dict[str, list[str]] = {}
     for name, path in files.items():

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
+import re
 import sys
 from types import CodeType
 from typing import Any, Iterator, Sequence
@@ -14,6 +16,7 @@ from . import owners
 
 _STARTS_PROGRAM = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
 _OF_THE_SYSTEM = owners.prefixes("/lib", "/lib64", "/run", "/usr/lib", "/usr/lib64", "/usr/share", "/var")
+_MAPPED_PATH = re.compile(b" (/.*)")
 
 _is_paused = True
 
@@ -46,18 +49,22 @@ class Watcher:
         self.states: dict[str, str] = {}
         self.looked_for: set[str] = set()
         """See `Build.looked_for`."""
-        self.files: set[str] = set()
-        """All that was read or loaded outside the revision."""
+        self.new_files: set[str] = set()
+        """What was first read or loaded outside the revision since this was last cleared."""
         self.imported: set[str] = set()
         """The top-level modules that the user's code or the revision's was the first to ask for."""
+        self.modules: list[str] = []
+        """The names of the modules that were loaded after the framework."""
         self._cache, self._mirror = cache, os.devnull
         self._seen: set[tuple[str, str]] = set()
+        self._files: set[str] = set()
         self._unlisted: set[str] = set()
-        self._modules: set[str] = set()
+        self._mapped: set[bytes] = set()
         self._copying: set[tuple[CodeType, int]] = set()
         self._roots: tuple[str, ...] = ()
         self._ignored: tuple[str, ...] = ()
         self.pause()
+        self.modules, self.new_files = [], set()
 
     def start(self, packages: Sequence[PackageCopy], scratch: str) -> None:
         self._package, self._roots = packages[-1], owners.prefixes(*(item.root for item in packages))
@@ -81,14 +88,18 @@ class Watcher:
         """Stop noting, and add the modules and shared libraries that were loaded since the last pause."""
         global _is_paused
         _is_paused = True
-        loaded = [module_attribute(sys.modules.get(name), "__file__") for name in sys.modules.keys() - self._modules]
-        self._modules = set(sys.modules)
-        for path in (*loaded, *_mapped_files()):
+        names, mapped = _new_modules(), _mapped_files() - self._mapped
+        self.modules += names
+        self._mapped |= mapped
+        loaded = [module_attribute(sys.modules.get(name), "__file__") for name in names]
+        for path in (*loaded, *(path for path in map(os.fsdecode, mapped) if not path.startswith(_OF_THE_SYSTEM))):
             if isinstance(path, str) and os.path.isabs(path) and not owners.is_own(path):
                 self._unlisted.update(() if path.startswith(self._roots + self._ignored) else [path])
-        if unlisted := self._unlisted - self.files:
+        if unlisted := self._unlisted - self._files:
             self.states.update([inputs.list_libraries(unlisted, os.path.join(self._cache, "libraries"))])
-            self.files |= unlisted
+            self._files |= unlisted
+            self.new_files |= unlisted
+        self._unlisted.clear()
 
     def note(self, kind: str, name: str = "") -> None:
         key = inputs.key_of(kind, name)
@@ -204,8 +215,9 @@ class Watcher:
 
     def _note_outside(self, kind: str, path: str) -> None:
         self.note(kind, path)
-        if kind == "file":
-            self.files.add(path)
+        if kind == "file" and path not in self._files:
+            self._files.add(path)
+            self.new_files.add(path)
 
     def _note_in_copy(self, kind: str, real: str) -> bool:
         """Note what the copy of the package under test may lack. Return False if a link leads out of the copies."""
@@ -235,12 +247,21 @@ def _exists(path: str) -> bool:
         return os.path.exists(path)
 
 
-def _mapped_files() -> set[str]:
-    """Return the files that this process has mapped into memory, other than the system's. This needs Linux."""
+def _new_modules() -> list[str]:
+    """Return the names that `sys.modules` has gained since the last call, which left this module as its last entry.
+
+    Looking at the thousands of older ones would make each fork copy the memory that they lie in.
+    """
+    names = list(itertools.takewhile(__name__.__ne__, reversed(sys.modules)))
+    sys.modules[__name__] = sys.modules.pop(__name__)
+    return names
+
+
+def _mapped_files() -> set[bytes]:
+    """Return the files that this process has mapped into memory. This needs Linux."""
     try:
         with open("/proc/self/maps", "rb") as maps:
-            names = {line.partition(b" /")[2] for line in maps.read().splitlines()}
+            paths = set(_MAPPED_PATH.findall(maps.read()))
     except OSError:
         return set()
-    paths = ("/" + os.fsdecode(name) for name in names if name and not name.endswith(b" (deleted)"))
-    return {path for path in paths if not path.startswith(_OF_THE_SYSTEM)}
+    return {path for path in paths if not path.endswith(b" (deleted)")}
