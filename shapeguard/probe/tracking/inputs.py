@@ -248,12 +248,13 @@ def _exists(path: str) -> bool:
 
 
 def _new_modules() -> list[str]:
-    """Return the names that `sys.modules` has gained since the last call, which left this module as its last entry.
+    """Return the names that `sys.modules` has gained since the last call, which left a mark at its end.
 
     Looking at the thousands of older ones would make each fork copy the memory that they lie in.
     """
-    names = list(itertools.takewhile(__name__.__ne__, reversed(sys.modules)))
-    sys.modules[__name__] = sys.modules.pop(__name__)
+    mark = f"{__name__}.mark"
+    names = list(itertools.takewhile(mark.__ne__, reversed(sys.modules)))
+    sys.modules[mark] = sys.modules.pop(mark, sys.modules[__name__])
     return names
 
 
