@@ -5,36 +5,33 @@
 It writes REFERENCE if there is none. Otherwise it exits as `git bisect run` expects. The benchmark calls it.
 """
 
+import contextlib
 import json
 import os
 import sys
 import tempfile
 from pathlib import Path
 
-from shapeguard.probe.protocol.messages import ImportRequest, Job, PackageCopy
+from shapeguard.probe.protocol.messages import Job
 from shapeguard.revisions.environment import probe_variables
 
 
 def main() -> int:
     config, reference = (Path(argument).resolve() for argument in sys.argv[1:])
     os.environ.update(probe_variables())
+    from shapeguard.probe.failure import ConfigFailure
     from shapeguard.probe.frameworks import tensorflow
     from shapeguard.probe.loaders import netdict
-    from shapeguard.probe.server import case
-    from shapeguard.probe.server.revision import ImportedRevision
-    from shapeguard.probe.tracking.inputs import Watcher
 
     tensorflow.import_framework()
     folder = os.getcwd()
-    with tempfile.TemporaryDirectory() as scratch:
-        request = ImportRequest([PackageCopy("returnn", folder, folder)], scratch, quiet=False, timeout=600)
-        revision = ImportedRevision(request, netdict.Loader, Watcher(scratch))
-        if revision.failure:
+    sys.path.insert(0, folder)
+    netdict.Loader.import_revision({"returnn": folder})
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        try:
+            snapshot = netdict.Loader(Job(str(config), scratch, "netdict", "train"), scratch).build().snapshot
+        except ConfigFailure:
             return 125
-        job = Job(str(config), str(config.parent), "netdict", "train")
-        snapshot = case.build(job, netdict.Loader, revision, scratch, scratch).snapshot
-    if snapshot.failure:
-        return 125
     shapes = json.dumps([layer.shape for layer in snapshot.layers])
     if not reference.exists():
         reference.write_text(shapes)

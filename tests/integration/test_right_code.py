@@ -257,3 +257,16 @@ def test_a_wrongly_reused_snapshot_does_not_decide_the_culprit(library):
     with Guard(Options(**library.options(jobs=1))) as guard:
         result = guard.bisect(shas[0], shas[-1], [config])
     assert (result.exit_code, [culprit.after.commit for culprit in result.culprits]) == (0, [shas[2]])
+
+
+def test_tracking_does_not_disturb_a_config_whose_working_directory_is_gone(library):
+    before = """import os, shutil, tempfile
+folder = tempfile.mkdtemp()
+os.makedirs(folder + "/outer/inner")
+os.chdir(tempfile.mkdtemp())
+os.rmdir(os.getcwd())
+shutil.rmtree(folder)
+assert not os.path.exists("relative")"""
+    config = library.model(2, before=before)
+    with Guard(Options(**library.options())) as guard:
+        assert sizes(guard.show(config)) == {"model": 2}

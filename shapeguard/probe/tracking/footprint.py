@@ -12,6 +12,7 @@ from types import CodeType, FrameType
 from typing import Any, Iterator
 
 from ..protocol.messages import WHOLE_FILE
+from .inputs import absolute
 
 _executed: dict[int, CodeType] = {}
 _opened: set[str] = set()
@@ -25,10 +26,10 @@ def _note(frame: FrameType, event: str, argument: Any) -> None:
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
-    if event == "open" and isinstance(args[0], (str, bytes, os.PathLike)):
+    if event == "open" and (path := absolute(args[0])):
         frame = sys._getframe(1)
         if not (frame.f_code.co_name == "get_data" and frame.f_back and frame.f_back.f_code.co_name == "get_code"):
-            _opened.add(os.path.abspath(os.fsdecode(args[0])))
+            _opened.add(os.path.normpath(path))
     elif _starts_python(event, args) and (_running or sys.gettrace() is _note):
         mark_incomplete()
 

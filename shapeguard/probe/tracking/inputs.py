@@ -39,6 +39,17 @@ def module_attribute(module: object, name: str) -> Any:
         return None
 
 
+def absolute(path: Any) -> str | None:
+    """Return the absolute path for an argument of a file operation. An audit hook must not make that operation fail."""
+    if not isinstance(path, (str, bytes, os.PathLike)):
+        return None
+    name = os.fsdecode(path)
+    try:
+        return name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
+    except FileNotFoundError:
+        return None
+
+
 class Watcher:
     """Notes files that are read, listed or asked about, modules that are looked for or loaded, and variables.
 
@@ -178,7 +189,7 @@ class Watcher:
             is_replaced, is_read = args[2] & os.O_TRUNC, args[2] & os.O_ACCMODE != os.O_WRONLY
             if is_read and not is_replaced:
                 self._note_path("file", args[0])
-            elif path := _absolute(args[0]):
+            elif path := absolute(args[0]):
                 # What the build writes itself is no input.
                 self._seen.update((kind, path) for kind in (("exists", "file") if is_replaced else ("exists",)))
         elif event in ("os.listdir", "os.scandir"):
@@ -190,7 +201,7 @@ class Watcher:
             self.note("command")
 
     def _note_path(self, kind: str, path: Any) -> None:
-        given = None if _is_paused else _absolute(path)
+        given = None if _is_paused else absolute(path)
         if given is None or (kind, given) in self._seen:
             return
         self._seen.add((kind, given))
@@ -233,13 +244,6 @@ class Watcher:
             if is_in_absent or (is_beside and (is_listed or not os.path.exists(real))):
                 self.looked_for.add(path)
         return os.path.join(real, "").startswith(self._roots)
-
-
-def _absolute(path: Any) -> str | None:
-    if not isinstance(path, (str, bytes, os.PathLike)):
-        return None
-    name = os.fsdecode(path)
-    return name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
 
 
 def _exists(path: str) -> bool:
