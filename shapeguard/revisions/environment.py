@@ -18,6 +18,8 @@ PROBE = Path(__file__).parent.parent / "probe"
 _FIXED_VARIABLES = {
     # The conv layer chooses its layout by whether a GPU is visible.
     "CUDA_VISIBLE_DEVICES": "",
+    # Older revisions look for a CUDA toolkit even so, and a build would then depend on the one that a machine has.
+    "DISABLE_CUDA": "1",
     # A fork is safe only while the parent has one thread.
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",

@@ -2,12 +2,13 @@
 
 import ctypes
 import itertools
+import os
 import shutil
 import subprocess
 
 import numpy
 import pytest
-from support import write_config
+from support import BEFORE, write_config
 
 from shapeguard.probe.loaders.returnn import compiler
 
@@ -47,3 +48,12 @@ def test_the_matrix_product_of_native_ops_is_right_in_every_layout(tmp_path):
         arrays = [numpy.asarray(item, "int32" if isinstance(item, int) else "float32") for item in arguments]
         sgemm(*flips, *(ctypes.c_void_p(item.ctypes.data) for item in arrays))
         assert numpy.allclose(c, expected, atol=1e-4)
+
+
+def test_a_cuda_toolkit_on_the_machine_plays_no_part(sg, work):
+    for name in ("bin/nvcc", "include/cuda.h", "lib/libcudart.so", "lib64/libcudart.so"):
+        (work / "cuda" / name).parent.mkdir(parents=True)
+        (work / "cuda" / name).touch()
+    before = "from returnn.tf.util.basic import CudaEnv\nassert not CudaEnv.get_instance().is_available()"
+    config, path = write_config(work / "net.config", before=before), f"{work}/cuda/bin:{os.environ['PATH']}"
+    assert sg("show", config, "--rev", f"pypi:{BEFORE}", "--mode", "train", env={"PATH": path}).code == 0
