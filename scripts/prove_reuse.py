@@ -29,7 +29,8 @@ def snapshots(clone: Path, commits: list[str], configs: list[str], *, reusing: b
             if reusing:
                 runner.start_search()
                 runner.build_line(revisions, cases)
-            outcomes = [item for found in runner.build([(one, cases) for one in revisions]) for item in found.values()]
+            built = runner.build([(one, cases) for one in revisions], reusing=reusing)
+            outcomes = [item for found in built for item in found.values()]
             trees = len({revision.identity for revision in revisions})
             way = "with reuse" if reusing else "in full"
             print(
