@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from shapeguard.bisect.confirm import MisledError, confirm
 from shapeguard.bisect.evidence import Boundary, Evidence, TracedChanges
 from shapeguard.bisect.guide import Guide
 from shapeguard.bisect.scan import scan
 from shapeguard.bisect.search import search
+from shapeguard.bisect.verdicts import as_diff_sees_them
 from shapeguard.core.case import Case
 from shapeguard.core.change import Change, Selection
 from shapeguard.core.comparison import Comparison, Culprit, SearchResult, layers_of
 from shapeguard.core.revision import Revision
+from shapeguard.examine.examiner import Examiner
 from shapeguard.probe.protocol.messages import Build, Outcome
 from shapeguard.probe.protocol.snapshot import Snapshot
 from shapeguard.revisions.resolver import Resolver, Span
@@ -21,6 +24,7 @@ from shapeguard.runner.runner import Runner
 def find_culprits(
     runner: Runner,
     resolver: Resolver,
+    examiner: Examiner,
     span: Span,
     ends: Sequence[Comparison],
     selection: Selection,
@@ -34,7 +38,8 @@ def find_culprits(
         snapshots: dict[Case, Snapshot | None] = dict.fromkeys(cases)
         for case, outcome in runner.build([(revision, cases)], reusing=True)[0].items():
             # A scan compares neighbours, and would miss a change in a layer that the one between them cannot run.
-            hides_layers = scans and _not_running(outcome) - _not_running(by_case[case].before, by_case[case].after)
+            end = by_case[replace(case, seeds=())]
+            hides_layers = scans and _not_running(outcome) - _not_running(end.before, end.after)
             if isinstance(outcome, Build) and not hides_layers:
                 snapshots[case] = outcome.snapshot
             elif scans:
@@ -42,26 +47,54 @@ def find_culprits(
         return snapshots
 
     evidence, scanned = Evidence(history, get_snapshots, selection.tolerance), []
+    # Small cases come first: they are quick to bisect, and their culprits often serve the others.
+    sizes = {case: len(layers_of(item.before)) + len(layers_of(item.after)) for case, item in by_case.items()}
+    changed = sorted((case for case in by_case if by_case[case].status == "changed"), key=sizes.__getitem__)
+    targets = {
+        case: _targets(by_case[case], evidence.changes(case, span.good, span.bad), selection) for case in changed
+    }
     if scans:
         commits = history.range([span.bad], span.good) | history.range([span.good], span.bad)
         scanned = list(map(history.revision, commits))
         cases = [case for case, item in by_case.items() if item.status != "unfinished"]
         runner.build_line(scanned, cases)
         traced = scan(evidence, commits, cases, selection)
+        # Neighbours do not show a drift.
+        targets = {case: _unseen(evidence, case, changes, traced) for case, changes in targets.items()}
+        traced += (item for item in search(evidence, span.good, span.bad, targets) if item.boundary.is_drift)
     else:
-        # Small cases come first: they are quick to bisect, and their culprits often serve the others.
-        sizes = {case: len(layers_of(item.before)) + len(layers_of(item.after)) for case, item in by_case.items()}
-        changed = sorted((case for case in by_case if by_case[case].status == "changed"), key=sizes.__getitem__)
-        targets = {case: list(filter(selection.counts, by_case[case].changes)) for case in changed}
         traced = search(evidence, span.good, span.bad, targets, Guide(runner, resolver.workspace.repository, history))
     try:
         flaky, unconfirmed = confirm(runner, history, traced, selection)
     except MisledError:
         runner.stop_reusing()
-        return find_culprits(runner, resolver, span, ends, selection, scans)
+        return find_culprits(runner, resolver, examiner, span, ends, selection, scans)
     confirmed = [item for item in traced if item.case not in flaky and item.case not in unconfirmed]
-    culprits = _culprits(resolver, span, confirmed, list(by_case))
-    return SearchResult(culprits, flaky, unconfirmed, list(untested), scanned)
+    counted = as_diff_sees_them(runner, examiner, evidence, confirmed, selection)
+    # If no step counts by itself, the ends differ through all of them together.
+    for case in set(changed) - {item.case for item in counted} - flaky.keys() - unconfirmed.keys():
+        if nodes := tuple(history.range([span.good], span.bad)):
+            whole = Boundary((span.good,), nodes, is_drift=len(nodes) > 1)
+            counted.append(TracedChanges(whole, case, tuple(by_case[case].changes), by_case[case].impact))
+    return SearchResult(_culprits(resolver, span, counted, list(by_case)), flaky, unconfirmed, list(untested), scanned)
+
+
+def _targets(ends: Comparison, seen: list[Change], selection: Selection) -> list[Change]:
+    """Return the changes to search for. A cause that is not `seen` in the snapshots is found through its effects."""
+    keys, counted = {change.key for change in seen}, list(filter(selection.counts, ends.changes))
+    hidden = {change.origin for change in counted if change.key not in keys}
+    return [
+        change
+        for change in ends.changes
+        if change.key in keys and (selection.counts(change) or change.origin in hidden)
+    ]
+
+
+def _unseen(evidence: Evidence, case: Case, targets: list[Change], traced: list[TracedChanges]) -> list[Change]:
+    """Return the causes in numbers among the `targets` that are not among the `traced`."""
+    found = [change for item in traced if item.case == case for change in item.changes]
+    causes = (change for change in targets if change.distance is not None and not change.caused_by)
+    return [cause for cause in causes if not any(evidence.has_key(case, cause.key, change) for change in found)]
 
 
 def _not_running(*outcomes: Outcome | None) -> set[str]:
@@ -90,6 +123,8 @@ def _culprits(resolver: Resolver, span: Span, traced: list[TracedChanges], order
             boundary.after in on_good_branch,
             {revision: resolver.commit_of(revision) for revision in (before, *candidates)},
             [(verdict, history.revision(node)) for verdict, node in boundary.verdicts],
+            {item.case: item.impact for item in group},
+            boundary.is_drift,
         )
 
     ordered = sorted(groups.values(), key=lambda group: position.get(group[0].boundary.after, -1))

@@ -1,12 +1,13 @@
 """Gives a search the snapshots and changes at the nodes of a history, and defines what the search returns."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+from shapeguard.compare.renames import Renames
 from shapeguard.compare.snapshots import compare
 from shapeguard.core.case import Case
 from shapeguard.core.change import Change, ChangeKey
-from shapeguard.core.comparison import Verdict
+from shapeguard.core.comparison import Impact, Verdict
 from shapeguard.core.kinds import Tolerance
 from shapeguard.core.revision import Revision
 from shapeguard.probe.protocol.snapshot import Snapshot, Variable
@@ -14,6 +15,8 @@ from shapeguard.revisions.history import History, Node
 
 GetSnapshots = Callable[[Revision, Sequence[Case]], dict[Case, Snapshot | None]]
 """Returns the snapshots of cases at a revision, and None for a case that cannot be tested there."""
+
+_FINER = 100
 
 
 @dataclass(frozen=True)
@@ -23,9 +26,10 @@ class Boundary:
     befores: tuple[Node, ...]
     """The nearest tested ancestors, which are all as before."""
     candidates: tuple[Node, ...]
-    """Oldest first. The last is tested and shows the change; the others cannot be tested."""
+    """Oldest first. The last is tested and shows the change. The others cannot be tested, unless this is a drift."""
     verdicts: tuple[tuple[Verdict, Node], ...] = ()
     """The search that led here."""
+    is_drift: bool = False
 
     @property
     def after(self) -> Node:
@@ -39,12 +43,15 @@ class TracedChanges:
     boundary: Boundary
     case: Case
     changes: tuple[Change, ...]
+    impact: Impact = field(default_factory=Impact)
 
 
 class Evidence:
     def __init__(self, history: History, get_snapshots: GetSnapshots, tolerance: Tolerance) -> None:
         self.history, self._get_snapshots, self._tolerance = history, get_snapshots, tolerance
-        self._changes: dict[tuple[Case, Hashable, Hashable], list[Change]] = {}
+        self._changes: dict[tuple[Case, Hashable, Hashable, bool], list[Change]] = {}
+        self._names: dict[tuple[Case, str | None], set[str]] = {}
+        """All names that a renamed layer has had."""
 
     def snapshots(self, node: Node, cases: Sequence[Case]) -> dict[Case, Snapshot | None]:
         return self._get_snapshots(self.history.revision(node), cases)
@@ -52,16 +59,36 @@ class Evidence:
     def snapshot(self, node: Node, case: Case) -> Snapshot | None:
         return self.snapshots(node, [case])[case]
 
-    def changes(self, case: Case, before: Node, after: Node) -> list[Change]:
-        """Return the changes between two nodes. There are none if one of them cannot be tested."""
-        key = case, self.history.revision(before).identity, self.history.revision(after).identity
+    def changes(self, case: Case, before: Node, after: Node, finely: bool = False) -> list[Change]:
+        """Return the changes between two nodes, of which there are none if one cannot be tested.
+
+        `finely` also finds those that are well inside the tolerance.
+        """
+        key = case, self.history.revision(before).identity, self.history.revision(after).identity, finely
         if key not in self._changes:
             old, new = self.snapshot(before, case), self.snapshot(after, case)
-            self._changes[key] = compare(old, new, self._tolerance) if old and new else []
+            self._changes[key] = []
+            if old and new:
+                renames = Renames(old, new)
+                self._note_names(case, renames)
+                if seeds := renames.seeds():
+                    new = self.snapshot(after, replace(case, seeds=seeds)) or new
+                tolerance = Tolerance(*(limit / _FINER for limit in self._tolerance)) if finely else self._tolerance
+                self._changes[key] = compare(old, new, tolerance)
         return self._changes[key]
 
-    def shows(self, case: Case, key: ChangeKey, before: Node, after: Node) -> bool:
-        return any(change.key == key for change in self.changes(case, before, after))
+    def shows(self, case: Case, key: ChangeKey, before: Node, after: Node, finely: bool = False) -> bool:
+        return any(self.has_key(case, key, change) for change in self.changes(case, before, after, finely))
+
+    def has_key(self, case: Case, key: ChangeKey, change: Change) -> bool:
+        """Return whether a change has this key, under any name of its layer."""
+        own = change.key
+        return own[1:] == key[1:] and (own.layer == key.layer or own.layer in self._names.get((case, key.layer), ()))
+
+    def _note_names(self, case: Case, renames: Renames) -> None:
+        for pair in renames.layers.items():
+            names = {name for own in pair for name in self._names.get((case, own), [own])}
+            self._names.update(((case, name), names) for name in names)
 
     def made_at(self, case: Case, boundary: Boundary, wanted: Callable[[Change], bool]) -> tuple[Change, ...]:
         """Return the wanted changes at a boundary, each with its cause and that cause's other effects.

@@ -5,9 +5,13 @@ tested. `git bisect` then finds a boundary: a bad commit, the untestable commits
 good ones. Comparing with the bad end keeps the search away from a change that comes and goes. If the commits at the
 boundary still differ from the ends, the layer changed more than once, and the stretches on either side are searched.
 
+Numbers can also drift: the ends differ, and no commit differs from its parent by more than the tolerance. The answer is
+then the range in which they move, whose ends two further searches find with a finer tolerance.
+
 Invariant: a commit is named alone only if it was built, all its parents were built, and it differs from each of them.
 """
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -35,9 +39,11 @@ def search(
     for case, changes in targets.items():
         causes_first = sorted(changes, key=lambda change: change.caused_by is not None)
         for change in {change.key: change for change in causes_first}.values():
-            traced += searcher.run(case, change, good, bad)
+            # An effect can drift out of the tolerance long after its cause has been found.
+            may_drift = not change.caused_by or all(item.case != case for item in traced)
+            traced += searcher.run(case, change, good, bad, may_drift)
             if forked:
-                traced += searcher.run(case, change, bad, good)
+                traced += searcher.run(case, change, bad, good, may_drift)
     return traced
 
 
@@ -53,17 +59,20 @@ class _Search:
             for category in {_category(change) for change in changes if change.caused_by is None}:
                 self._cases_by_category[category].append(case)
 
-    def run(self, case: Case, change: Change, good: Node, bad: Node) -> Iterator[TracedChanges]:
+    def run(self, case: Case, change: Change, good: Node, bad: Node, may_drift: bool = True) -> Iterator[TracedChanges]:
         evidence, key = self._evidence, change.key
         stretches = [(good, bad)]
         for start, end in stretches:
             boundary = self._boundary(case, change, start, end)
+            if boundary and change.distance is not None:
+                boundary = self._jump(case, change, start, boundary)
+                yield from [self._drift(case, change, start, end)] if may_drift and not boundary else ()
             if boundary is None:
                 continue
             sides = [*((start, before) for before in boundary.befores), (boundary.after, end)]
             further = [side for side in sides if evidence.shows(case, key, *side)]
             stretches += [side for side in further if side not in stretches]
-            if made := evidence.made_at(case, boundary, lambda item: item.key == key):
+            if made := evidence.made_at(case, boundary, functools.partial(evidence.has_key, case, key)):
                 yield TracedChanges(boundary, case, made)
             elif not further:
                 yield TracedChanges(boundary, case, (change,))
@@ -72,6 +81,36 @@ class _Search:
                 hidden = (item for item in evidence.changes(case, *side) if _is_hidden_by(change, item))
                 for item in {item.key: item for item in hidden}.values():
                     yield from self.run(case, item, *side)
+
+    def _jump(self, case: Case, change: Change, start: Node, last: Boundary) -> Boundary | None:
+        """Return the latest boundary up to `last` across which numbers differ by more than the tolerance."""
+        evidence = self._evidence
+        boundary: Boundary | None = last
+        while boundary:
+            across = (item for before in boundary.befores for item in evidence.changes(case, before, boundary.after))
+            if any(item.kind == change.kind for item in across):
+                break
+            earlier = next((node for node in boundary.befores if evidence.shows(case, change.key, start, node)), None)
+            boundary = self._boundary(case, change, start, earlier) if earlier else None
+        return boundary
+
+    def _drift(self, case: Case, change: Change, start: Node, end: Node) -> TracedChanges:
+        """Find the range from the commit that leaves the numbers of `start` to the one that reaches those of `end`."""
+        evidence, history = self._evidence, self._history
+        shows = functools.partial(evidence.shows, case, change.key, finely=True)
+
+        def has_left(node: Node) -> Verdict:
+            return "bad" if shows(start, node) else "good" if shows(node, end) else "skip"
+
+        def has_arrived(node: Node) -> Verdict:
+            return "good" if shows(node, end) else "bad" if shows(start, node) else "skip"
+
+        goods = history.merge_bases(start, end)
+        inside = history.range(goods, end)
+        first, last = (_bisect(history, goods, end, inside, judge, start) for judge in (has_left, has_arrived))
+        boundary = Boundary(first.befores, tuple(history.range(first.befores, last.after) or inside), is_drift=True)
+        made = evidence.made_at(case, boundary, functools.partial(evidence.has_key, case, change.key))
+        return TracedChanges(boundary, case, made or (change,))
 
     def _boundary(self, case: Case, change: Change, good: Node, bad: Node) -> Boundary | None:
         """Find where the change starts. Return None if the merge base already shows it."""
@@ -158,7 +197,8 @@ def _judge(evidence: Evidence, case: Case, key: ChangeKey, good: Node, bad: Node
     def by_facet(node: Node) -> Verdict:
         if evidence.shows(case, key, node, bad):
             return "good"
-        return "bad" if evidence.shows(case, key, good, node) else "skip"
+        # In a drift, a commit can be within the tolerance of both ends.
+        return "bad" if any(evidence.shows(case, key, good, node, finely) for finely in (False, True)) else "skip"
 
     def by_failure(node: Node) -> Verdict:
         ends = [evidence.snapshot(end, case) for end in (good, bad)]

@@ -15,7 +15,7 @@ from shapeguard.system.files import check_writable, publish
 
 
 def run(session: Session, arguments: BisectArguments) -> Bisection:
-    selection = session.selection(arguments.strict, arguments.layer, arguments.kind)
+    selection = session.selection(arguments.strict, arguments.layer, arguments.kind, arguments.impact)
     good, bad = map(session.resolver.resolve, (arguments.good, arguments.bad))
     corpus = session.corpus(arguments.configs, good, bad)
     reduced_file, log = (Path(path) if path else None for path in (arguments.reduce, arguments.log))
@@ -23,7 +23,9 @@ def run(session: Session, arguments: BisectArguments) -> Bisection:
     span = session.resolver.span(good, bad, first_parent=arguments.first_parent)
     session.runner.start_search()
     ends = against_revision(session, corpus, good, bad, selection)
-    found = find_culprits(session.runner, session.resolver, span, ends.comparisons, selection, arguments.scan)
+    found = find_culprits(
+        session.runner, session.resolver, session.examiner, span, ends.comparisons, selection, arguments.scan
+    )
     result = Bisection(good, ends, found, len(session.runner.built), reduced_file=reduced_file)
     if reduced_file and (reduction := bug_report.reduce_first_cause(session, result)):
         result = replace(result, reduction=reduction)

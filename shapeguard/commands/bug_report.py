@@ -52,8 +52,9 @@ def _command(session: Session, result: Bisection, culprit: Culprit) -> str:
         case, config, overrides, epoch = reduction.case, result.reduced_file.name, {}, None
     stated = session.project.stated(session.given)
     options = replace(stated, modes=[case.mode], overrides=overrides, epoch=epoch, step=case.step, values=case.values)
-    base, rev, strict = culprit.before.spec, culprit.after.spec, result.ends.selection.strict
-    return command_line(DiffArguments([config], base=base, rev=rev, strict=strict), options)
+    base, rev, selection = culprit.before.spec, culprit.after.spec, result.ends.selection
+    arguments = DiffArguments([config], base=base, rev=rev, strict=selection.strict, impact=selection.impact)
+    return command_line(arguments, options)
 
 
 def replay_log(culprits: list[Culprit], first_parent: bool) -> str | None:

@@ -1,13 +1,12 @@
 """`diff`: compares the cases at one revision with their goldens, or with another revision."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from shapeguard.commands import golden_cases
 from shapeguard.commands.diff_bisect import bisect_changes
-from shapeguard.commands.session import Session, existing, with_missed_modes
-from shapeguard.compare.cases import compare_case
+from shapeguard.commands.session import Session, as_selected, existing, with_missed_modes
 from shapeguard.core.case import Case
 from shapeguard.core.change import Selection
 from shapeguard.core.comparison import Comparison, is_passed_over, layers_of
@@ -15,7 +14,8 @@ from shapeguard.core.errors import Exit, UnfinishedError, UntestableError, Usage
 from shapeguard.core.kinds import RUN_KINDS
 from shapeguard.core.results import Diff
 from shapeguard.core.revision import Revision
-from shapeguard.probe.protocol.messages import Build, Unfinished
+from shapeguard.examine.examiner import Side
+from shapeguard.probe.protocol.messages import Build
 from shapeguard.probe.protocol.snapshot import FORMAT
 from shapeguard.settings.discovery import Corpus
 from shapeguard.settings.options import DiffArguments, RecordArguments, command_line
@@ -28,7 +28,7 @@ def run(session: Session, arguments: DiffArguments) -> Diff:
         raise UsageError("--base-set applies to the revision that --base names. Add --base REV.")
     if arguments.bisect and arguments.base_overrides:
         raise UsageError("--bisect needs the same settings at every revision. Leave out --base-set.")
-    selection = session.selection(arguments.strict, arguments.layer, arguments.kind)
+    selection = session.selection(arguments.strict, arguments.layer, arguments.kind, arguments.impact)
     revision = session.resolver.resolve(arguments.rev)
     if arguments.base is None:
         diff = _against_goldens(session, arguments, revision, selection)
@@ -47,30 +47,33 @@ def against_revision(
     selection: Selection,
     base_overrides: Mapping[str, object] | None = None,
 ) -> Diff:
-    def sides(cases: list[Case]) -> dict[Case, tuple[Build | Unfinished, Build | Unfinished]]:
+    def sides(cases: list[Case]) -> dict[Case, tuple[Side, Side]]:
         olds = [case.with_overrides(base_overrides or {}) for case in cases]
         try:
             before, after = session.runner.require([(base, olds), (revision, cases)])
         except UntestableError as error:
             # `git bisect run` may skip the new side, but has to stop if the base cannot be imported.
             raise UnfinishedError(str(error)) if error.revision_spec == base.spec else error from None
-        return {case: (before[old], after[case]) for case, old in zip(cases, olds, strict=True)}
+        pairs = zip(cases, olds, strict=True)
+        return {case: (Side(base, old, before[old]), Side(revision, case, after[case])) for case, old in pairs}
 
-    outcomes = ((case, side) for case, pair in sides(corpus.cases).items() for side in pair)
+    corpus = as_selected(corpus, selection)
+    outcomes = ((case, side.outcome) for case, pair in sides(corpus.cases).items() for side in pair)
     # A case that exists on one side only is built again as a required one, to learn why the other side lacks it.
     cases = [
-        case.as_required() if any(map(is_passed_over, pair)) else case
+        case.as_required() if any(is_passed_over(side.outcome) for side in pair) else case
         for case, pair in sides(with_missed_modes(corpus.cases, outcomes)).items()
-        if not all(map(is_passed_over, pair))
+        if not all(is_passed_over(side.outcome) for side in pair)
     ]
-    comparisons = [compare_case(case, *pair, selection) for case, pair in sides(cases).items()]
+    comparisons = session.examiner.compare(list(sides(cases).values()), selection)
     _refuse_empty_selection(comparisons, corpus, selection)
-    return Diff(base, revision, comparisons, corpus.left_out_beside(cases), selection)
+    diff = Diff(base, revision, comparisons, corpus.left_out_beside(cases), selection)
+    return _with_code_not_run(session, diff, [base])
 
 
 def _against_goldens(session: Session, arguments: DiffArguments, revision: Revision, selection: Selection) -> Diff:
     goldens = session.goldens(arguments.golden)
-    corpus = golden_cases.corpus(session, arguments.configs, goldens, revision)
+    corpus = as_selected(golden_cases.corpus(session, arguments.configs, goldens, revision), selection)
     if not goldens.exists and not corpus.is_preselected:
         step = "Write them with `shapeguard record`, or compare with --base REV."
         raise UsageError(f"{goldens.folder} holds no goldens. {step}")
@@ -88,12 +91,11 @@ def _against_goldens(session: Session, arguments: DiffArguments, revision: Revis
         for case, outcome in outcomes.items()
         if goldens.slot(case) in recorded or not (is_passed_over(outcome) or case in other_modes)
     ]
-    comparisons, case_origins = [], {}
-    for case, outcome in session.runner.require([(revision, cases)])[0].items():
-        snapshot = recorded.get(slot := goldens.slot(case))
-        comparisons.append(compare_case(case, Build(snapshot) if snapshot else None, outcome, selection))
-        if slot in origins:
-            case_origins[case] = origins[slot]
+    (outcomes,) = session.runner.require([(revision, cases)])
+    slots = {case: goldens.slot(case) for case in outcomes}
+    pairs = [(recorded.get(slot), Side(revision, case, outcomes[case])) for case, slot in slots.items()]
+    comparisons = session.examiner.compare(pairs, selection)
+    case_origins = {case: origins[slot] for case, slot in slots.items() if slot in origins}
     comparisons += golden_cases.missing(corpus, goldens, everywhere=not arguments.configs)
     _refuse_empty_selection(comparisons, corpus, selection)
     left_out = replace(corpus.left_out_beside(cases), other_modes=sorted(other_modes, key=lambda case: case.label))
@@ -102,7 +104,25 @@ def _against_goldens(session: Session, arguments: DiffArguments, revision: Revis
     )
     command = _accept_command(session, arguments, diff)
     diff = replace(diff, comparisons=[_noting_old_format(item, command) for item in comparisons])
+    diff = _with_code_not_run(session, diff, _recorded_at(session, diff))
     return replace(diff, accept=command) if diff.exit_code == Exit.FOUND else diff
+
+
+def _recorded_at(session: Session, diff: Diff) -> Iterator[Revision]:
+    """Yield the commits at which the unchanged cases were recorded, as far as the repository has them."""
+    origins = {diff.origins[item.case].commit for item in diff.having("same") if item.case in diff.origins}
+    repository = session.workspace.repository
+    for commit in sorted(filter(None, origins)):
+        if repository and diff.revision.commit and (sha := repository.find(commit)):
+            yield session.resolver.resolve(sha)
+
+
+def _with_code_not_run(session: Session, diff: Diff, bases: Iterable[Revision]) -> Diff:
+    """Add the lines that have changed since the `bases`, and that no case has run. They qualify any "unchanged"."""
+    if not diff.having("same"):
+        return diff
+    found = {item for base in bases for item in session.examiner.code_not_run(base, diff.revision, diff.comparisons)}
+    return replace(diff, code_not_run=sorted(found, key=lambda item: (item.file, item.lines)))
 
 
 def _noting_old_format(item: Comparison, record_command: str) -> Comparison:
@@ -114,12 +134,13 @@ def _noting_old_format(item: Comparison, record_command: str) -> Comparison:
     notes += [
         f"The shapeguard that recorded the golden {fault}, which is not the revision's fault." for fault in faults
     ]
-    return replace(item, not_exercised=[*item.not_exercised, *notes])
+    return replace(item, golden_notes=notes)
 
 
 def _accept_command(session: Session, arguments: DiffArguments, diff: Diff) -> str:
     names = dict.fromkeys(item.config.name if isinstance(item, Case) else item for item in arguments.configs)
     rev, options = diff.revision.label if diff.revision.kind == "commit" else diff.revision.spec, session.given
+    options = replace(options, values=True) if diff.selection.impact else options
     if options.repo and Path(options.repo).absolute().is_relative_to(session.cache):
         # The nightly job's own clone is not on the machine of whoever reads its report.
         options = replace(options, repo="../returnn")

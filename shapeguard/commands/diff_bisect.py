@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from shapeguard.bisect.culprits import find_culprits
 from shapeguard.commands.session import Session
-from shapeguard.compare.cases import compare_case
 from shapeguard.compare.snapshots import compare
 from shapeguard.core.case import Case
 from shapeguard.core.change import ChangeKey, Selection
@@ -13,6 +12,7 @@ from shapeguard.core.comparison import Comparison, Culprit, SearchResult
 from shapeguard.core.errors import ShapeguardError, SwappedError, UsageError
 from shapeguard.core.results import Diff
 from shapeguard.core.revision import Revision
+from shapeguard.examine.examiner import Side
 from shapeguard.probe.protocol.messages import Build
 
 
@@ -49,21 +49,24 @@ def _bisect(session: Session, start: str | None, diff: Diff, comparisons: dict[C
         raise UsageError("its golden names no commit or release. Use `shapeguard bisect GOOD BAD`.")
     good, selection = session.resolver.resolve(start), diff.selection
     session.runner.start_search()
-    (befores,) = session.runner.require([(good, comparisons)])
-    ends = []
+    # Both ends are built here and now, as the config or the environment may have changed since the golden.
+    befores, afters = session.runner.require([(good, comparisons), (diff.revision, comparisons)])
+    pairs = [(Side(good, case, befores[case]), Side(diff.revision, case, afters[case])) for case in comparisons]
+    ends = session.examiner.compare(pairs, selection)
     unexplained: dict[Case, str] = {}
-    for case, item in comparisons.items():
-        assert item.after
-        # Both ends are built here and now, as the config or the environment may have changed since the golden.
-        ends.append(compare_case(case, befores[case], item.after, selection))
-        shown = {change.key for change in ends[-1].changes}
-        if ends[-1].status == "unfinished":
+    for (case, item), end in zip(comparisons.items(), ends, strict=True):
+        # Where a difference starts inside the tolerance, a golden can only estimate.
+        counted = {change.key for change in item.changes if selection.counts(change) and not change.is_slight}
+        if end.status == "unfinished":
             unexplained[case] = f"could not be bisected: it could not be built at {good.label}"
-        elif missed := {change.key for change in item.changes if selection.counts(change)} - shown:
+        elif end.in_float64 and end.status != "changed":
+            unexplained[case] = f"differs from {good.label} by rounding alone: the two agree in float64"
+        elif not end.in_float64 and (missed := counted - {change.key for change in end.changes}):
             unexplained[case] = _why_not_shown(item, missed, good, selection)
     if not any(end.status == "changed" for end in ends):
         return SearchResult(unconfirmed=unexplained)
-    found = find_culprits(session.runner, session.resolver, session.resolver.span(good, diff.revision), ends, selection)
+    span = session.resolver.span(good, diff.revision)
+    found = find_culprits(session.runner, session.resolver, session.examiner, span, ends, selection)
     return replace(found, unconfirmed=unexplained | found.unconfirmed)
 
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from shapeguard.commands import golden_cases
 from shapeguard.commands.session import Outcomes, Session, existing
-from shapeguard.compare.cases import compare_case
 from shapeguard.core.case import Case
 from shapeguard.core.comparison import Comparison, is_built, is_passed_over
 from shapeguard.core.results import Builds, Recording
 from shapeguard.core.revision import Origin, Revision
+from shapeguard.examine.examiner import Side
 from shapeguard.golden.folder import Goldens, Slot
 from shapeguard.probe.protocol.messages import Build
 from shapeguard.probe.protocol.snapshot import Snapshot
@@ -100,13 +100,11 @@ def _compared(
         for case in built
         if (before := goldens[case]) and (before.format, before.step) != (case.format, case.step)
     }
-    rebuilt, selection = session.build(revision, list(as_before.values())), session.selection()
-    comparisons = {}
-    for case, outcome in built.items():
-        if isinstance(outcome, Build):
-            before, after = goldens[case], rebuilt[as_before[case]] if case in as_before else outcome
-            comparisons[case] = compare_case(case, Build(before) if before else None, after, selection)
-    return comparisons
+    outcomes = built | session.build(revision, list(as_before.values()))
+    finished = {case: as_before.get(case, case) for case, outcome in built.items() if isinstance(outcome, Build)}
+    pairs = [(goldens[case], Side(revision, like, outcomes[like])) for case, like in finished.items()]
+    comparisons = session.examiner.compare(pairs, session.selection(impact=False))
+    return {case: replace(item, case=case) for case, item in zip(finished, comparisons, strict=True)}
 
 
 def _golden(case: Case, snapshot: Snapshot, before: Snapshot | None, comparison: Comparison) -> Snapshot:

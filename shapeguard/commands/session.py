@@ -11,9 +11,11 @@ from typing import TypeVar
 from shapeguard.core.case import Case, grouped_by_config
 from shapeguard.core.change import Selection
 from shapeguard.core.comparison import is_passed_over
+from shapeguard.core.errors import UsageError
 from shapeguard.core.kinds import Kind, Tolerance
 from shapeguard.core.loaders import LOADERS
 from shapeguard.core.revision import RETURNN, Revision
+from shapeguard.examine.examiner import Examiner
 from shapeguard.golden.folder import Goldens
 from shapeguard.probe.protocol.messages import Build, Limits, Outcome, Task, Unfinished
 from shapeguard.returnn import corpus
@@ -60,6 +62,7 @@ class Session:
             self._resources = resources.pop_all()
         self.workspace, self._variables = self.resolver.workspace, _variables()
         self.runner = Runner(self.workspace, self.cache, self._start_builder, self.limits.jobs, self._progress)
+        self.examiner = Examiner(self.runner, trees)
 
     def close(self) -> None:
         self._resources.close()
@@ -100,11 +103,17 @@ class Session:
         complete = with_missed_modes(cases, outcomes.items())
         return self.runner.require([(revision, complete)], task=task)[0] if len(complete) > len(outcomes) else outcomes
 
-    def selection(self, strict: bool | None = None, layer: str | None = None, kind: Kind | None = None) -> Selection:
+    def selection(
+        self, strict: bool | None = None, layer: str | None = None, kind: Kind | None = None, impact: bool | None = None
+    ) -> Selection:
         if strict is None:
             # Whoever asks for `order` by name wants it counted, though it is a notice.
             strict = self.project.settings.strict or kind == "order"
-        return Selection(strict, layer, kind, Tolerance(self.options.rtol or 0, self.options.atol or 0))
+        if impact and self.given.values is False:
+            raise UsageError("--impact needs the networks to be run. Leave out --no-values.")
+        if impact is None:
+            impact = self.project.settings.impact and self.given.values is not False
+        return Selection(strict, layer, kind, Tolerance(self.options.rtol or 0, self.options.atol or 0), bool(impact))
 
     def goldens(self, folder: Path | str | None) -> Goldens:
         return Goldens(Path(folder or os.path.relpath(self.project.path(self.project.settings.golden or "golden"))))
@@ -121,6 +130,11 @@ def with_missed_modes(cases: list[Case], outcomes: Iterable[tuple[Case, Outcome]
         if (case.config, mode) not in listed
     }
     return grouped_by_config([*cases, *missed.values()])
+
+
+def as_selected(corpus: Corpus, selection: Selection) -> Corpus:
+    """Return the corpus with all its cases run, if their impact is asked for."""
+    return replace(corpus, cases=[replace(case, values=True) for case in corpus.cases]) if selection.impact else corpus
 
 
 def existing(outcomes: Outcomes) -> Outcomes:

@@ -2,7 +2,8 @@
 
 import os
 
-from shapeguard.commands.session import Session, existing
+from shapeguard.commands.session import Session, as_selected, existing
+from shapeguard.core.change import Selection
 from shapeguard.core.results import Builds
 from shapeguard.probe.protocol.messages import Task
 from shapeguard.settings.options import Configs, ShowArguments
@@ -13,9 +14,11 @@ def run(session: Session, arguments: ShowArguments) -> Builds:
     return build_corpus(session, [config] if isinstance(config, str | os.PathLike) else config, arguments.rev)
 
 
-def build_corpus(session: Session, configs: Configs, rev: str | None, task: Task = "snapshot") -> Builds:
+def build_corpus(
+    session: Session, configs: Configs, rev: str | None, task: Task = "snapshot", selection: Selection | None = None
+) -> Builds:
     revision = session.resolver.resolve(rev)
-    corpus = session.corpus(configs, revision)
+    corpus = as_selected(session.corpus(configs, revision), selection or Selection())
     outcomes = existing(session.build(revision, corpus.cases, task))
     if not outcomes:
         raise corpus.no_network_error()

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from shapeguard.compare.measurements import MeasurementPairs, Sides
-from shapeguard.compare.tolerance import PRECISION, most_different_sum
+from shapeguard.compare.tolerance import PRECISION
 from shapeguard.core.change import Change, Measured
-from shapeguard.probe.protocol.snapshot import MAIN_BATCH, Layer, Snapshot
+from shapeguard.probe.protocol.snapshot import MAIN_BATCH, Layer, Snapshot, Values
 
 DimPair = tuple[str, str]
 """A dim's label before, and the label of the dim that has its place after."""
@@ -57,12 +57,28 @@ class SnapshotPair:
         self.old, self.new = ({layer.name: layer for layer in side.layers} for side in (before, after))
         self.position = {name: index for index, name in enumerate({**self.new, **self.old})}
         self.measured = MeasurementPairs(before.run, after.run)
-        self.aligned: dict[str, Aligned] = {}
+
+    @cached_property
+    def aligned(self) -> dict[str, Aligned]:
+        aligned: dict[str, Aligned] = {}
         known: set[DimPair] = set()
         for name, layer in self.new.items():
             if name in self.old:
-                self.aligned[name] = _align(self.old[name], layer, known)
-                known.update(self.aligned[name].dim_pairs)
+                aligned[name] = _align(self.old[name], layer, known)
+                known.update(aligned[name].dim_pairs)
+        return aligned
+
+    @cached_property
+    def fingerprints(self) -> dict[str, dict[str, tuple[Values, Values]]]:
+        """For each layer that has values on both sides, those of each pass with the usual draws."""
+        found: dict[str, dict[str, tuple[Values, Values]]] = {}
+        for name, layer in self.new.items() if self.measured.shares_main_batch else ():
+            if name in self.old and (values := self.old[name].values) and layer.values:
+                found[name] = {MAIN_BATCH: (values, layer.values)}
+        for old, new in self.measured.of("values"):
+            if old and new and old.values and new.values and new.layer in self.old and new.layer in self.new:
+                found.setdefault(new.layer, {})[new.batch] = old.values, new.values
+        return found
 
     def layer(self, name: str) -> Layer:
         return self.new.get(name) or self.old[name]
@@ -113,11 +129,14 @@ class SnapshotPair:
 
     def measured_change(self, sides: Sides, origin: str | None, numbers: Sequence[str] = (), layer: str = "") -> Change:
         """Return the change of a measurement, in its own layer unless another is given."""
-        item, (one, other) = sides.either, (side and side.values for side in sides)
-        shown = most_different_sum(one, other) if one and other else None
-        old, new = (Measured(item.subject, side, tuple(numbers), shown) for side in sides)
+        item = sides.either
+        old, new = (Measured(item.subject, side, tuple(numbers)) for side in sides)
         name, kind = layer or item.layer, "gradient" if item.kind == "backward" else item.kind
-        details = {"caused_by": None if origin == name else origin, "note": self.measured.note(item.batch)}
+        details = {
+            "caused_by": None if origin == name else origin,
+            "note": self.measured.note(item.batch),
+            "batch": item.batch,
+        }
         if name in self.position:
             return Change.in_layer(self.layer(name), kind, old, new, **details)
         return Change(name, kind, old, new, **details)  # type: ignore[arg-type]

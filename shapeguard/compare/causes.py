@@ -131,7 +131,7 @@ def _explains(source: LayerChange, finding: LayerChange) -> bool:
 
 
 def _explains_variable(upstream: Kind, one: Variable | None, other: Variable | None) -> bool:
-    if not one or not other or one.name != other.name or one.trainable != other.trainable:
+    if not one or not other or one.trainable != other.trainable:
         return False
     return upstream == "dtype" if one.dtype != other.dtype else upstream in _LAYOUT | {"sparse", "layer"}
 

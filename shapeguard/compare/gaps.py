@@ -7,7 +7,7 @@ from shapeguard.compare.measurements import MeasurementPairs, Sides
 from shapeguard.compare.values import reseeded
 from shapeguard.core.comparison import Gap
 from shapeguard.core.kinds import Tolerance
-from shapeguard.probe.protocol.snapshot import ENGINE, MAIN_BATCH, Snapshot
+from shapeguard.probe.protocol.snapshot import ENGINE, IN_EVAL, MAIN_BATCH, Snapshot
 
 _PARTS = {"loss": "its loss", "gradient": "the backward pass", "update": "the optimizer"}
 
@@ -68,6 +68,7 @@ def left_out_batches(before: Snapshot, after: Snapshot) -> list[str]:
             continue
         if item.subject != ENGINE and item.batch and (item.kind == "values" or not item.batch.startswith(MAIN_BATCH)):
             where = "the backward pass" if item.kind == "gradient" else item.layer
-            what = f"{item.batch} {'pass' if item.batch.endswith('draws') else 'batch'}"
-            found.setdefault(item.batch, f"The {what} was left out, as {where} rejects it: {serious[0].detail}")
+            name = item.batch.removesuffix(IN_EVAL)
+            what = f"{name} {'pass' if name.endswith('draws') else 'batch'}{item.batch.removeprefix(name)}"
+            found.setdefault(item.batch, f"the {what} ({where} rejects it: {serious[0].detail})")
     return list(found.values())

@@ -7,16 +7,16 @@ gradient that differs while all those that it is computed from agree.
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from shapeguard.compare import tolerance as within
 from shapeguard.compare.alignment import SnapshotPair
+from shapeguard.compare.forward import Forward
 from shapeguard.compare.measurements import Sides
 from shapeguard.core.change import Change
 from shapeguard.core.graph import reached_from
-from shapeguard.core.kinds import Tolerance
 from shapeguard.probe.protocol.snapshot import NO_GRADIENT, MeasurementKind
 
 # A gradient has gone through the network twice, and is a sum over the batch.
@@ -27,12 +27,11 @@ _LARGE = 200_000
 _KINK = 2e-2
 
 
-def gradient_changes(
-    pair: SnapshotPair, altered: Collection[str], origin: str | None, tolerance: Tolerance
-) -> list[Change]:
-    """Return the changes. `altered` are variables to leave out, and `origin` is the cause of a change in the losses."""
+def gradient_changes(forward: Forward, origin: str | None) -> list[Change]:
+    """Return the changes. `origin` is the cause of a change in the losses."""
+    pair, tolerance = forward.pair, forward.tolerance
     variables = _differing(pair, "gradient", tolerance.rtol * _LOOSENESS)
-    variables = [sides for sides in variables if sides.either.subject not in altered]
+    variables = [sides for sides in variables if sides.either.subject not in forward.altered]
     if not variables:
         return []
     if origin:
@@ -40,7 +39,8 @@ def gradient_changes(
         change = pair.measured_change(variables[0], None)
         return [replace(change, layer=step, layer_class=None, place=None, caused_by=None if origin == step else origin)]
     tensors = _differing(pair, "backward", tolerance.rtol)
-    nodes, graph = [*variables, *tensors], _Graph(pair, tensors)
+    tensors = [sides for sides in tensors if sides.either.subject not in forward.refactored]
+    nodes, graph = [*variables, *tensors], _Graph(pair, tensors, forward.refactored)
     sources = {index: [len(variables) + item for item in graph.sources(sides)] for index, sides in enumerate(nodes)}
     followers: dict[int, list[int]] = defaultdict(list)
     for index in reached_from(range(len(variables)), sources):
@@ -87,9 +87,9 @@ def _differing(pair: SnapshotPair, kind: MeasurementKind, rtol: float) -> list[S
 class _Graph:
     """Knows from which of the differing gradients of tensors another gradient is computed."""
 
-    def __init__(self, pair: SnapshotPair, tensors: list[Sides]) -> None:
+    def __init__(self, pair: SnapshotPair, tensors: list[Sides], ignored: set[str]) -> None:
         self._pair = pair
-        self._known = {sides.either.subject for sides in pair.measured.of("backward") if all(sides)}
+        self._known = {sides.either.subject for sides in pair.measured.of("backward") if all(sides)} - ignored
         self._differing: dict[str, list[int]] = defaultdict(list)
         self._inner: dict[str, list[str]] = defaultdict(list)
         for index, sides in enumerate(tensors):

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from shapeguard.probe.protocol.snapshot import MAIN_BATCH, Measurement, MeasurementKind, NotRun, StepRun
+from shapeguard.compare.tolerance import agree
+from shapeguard.probe.protocol.snapshot import IN_EVAL, MAIN_BATCH, Measurement, MeasurementKind, NotRun, StepRun
 
 # These are about a variable, whichever layer holds it.
 _OF_VARIABLES = {"gradient", "state", "update", "init", "params"}
@@ -25,6 +26,14 @@ class Sides(NamedTuple):
     @property
     def not_run(self) -> list[NotRun]:
         return [side.not_run for side in self if side and side.not_run]
+
+    @property
+    def numbers(self) -> list[dict[str, float | None]]:
+        return [side.numbers if side and side.numbers else {} for side in self]
+
+    def values_differ(self, rtol: float, atol: float) -> bool:
+        old, new = (side and side.values for side in self)
+        return bool(old and new and not agree(old, new, atol + rtol * max(old.scale, new.scale)))
 
 
 class MeasurementPairs:
@@ -70,6 +79,8 @@ class MeasurementPairs:
             return None
         if batch.startswith(MAIN_BATCH):
             return "with the train flag off"
+        if batch.endswith(IN_EVAL):
+            return f"with the train flag off, on the {batch.removesuffix(IN_EVAL)} batch: {self.batches[batch]}"
         return f"with {batch}" if batch.endswith("draws") else f"on the {batch} batch: {self.batches[batch]}"
 
 

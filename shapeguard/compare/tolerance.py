@@ -2,7 +2,7 @@
 
 import math
 
-from shapeguard.probe.protocol.snapshot import Distribution, Values
+from shapeguard.probe.protocol.snapshot import IN_EVAL, Distribution, Values
 
 PRECISION = {"float16": 2e-3, "bfloat16": 2e-2}
 """The least relative tolerance for the types that round more coarsely than the default."""
@@ -16,17 +16,17 @@ _EXACT = 1e-3
 
 def looseness(batch: str) -> int:
     """Return the factor on the relative tolerance for a batch."""
-    return _LOOSENESS.get(batch, 1)
+    return _LOOSENESS.get(batch.removesuffix(IN_EVAL), 1)
 
 
 def agree(old: Values, new: Values, limit: float) -> bool:
     """Return whether the root mean square of the elements' differences is at most `limit`."""
-    distance = math.dist(old.sums, new.sums) / math.sqrt(len(old.sums))
-    return (old.count, old.nan, old.inf) == (new.count, new.nan, new.inf) and distance <= limit
+    return old.distance(new) <= limit
 
 
-def most_different_sum(old: Values, new: Values) -> int:
-    return max(range(len(old.sums)), key=lambda index: abs(old.sums[index] - new.sums[index]))
+def distance(old: Values, new: Values, atol: float) -> float:
+    """Return the root mean square of the differences beyond `atol`, as a share of that of the elements."""
+    return max(old.distance(new) - atol, 0) / (max(old.scale, new.scale) or 1)
 
 
 def numbers_agree(old: float | None, new: float | None, rtol: float, atol: float = 0) -> bool:

@@ -1,4 +1,4 @@
-"""Finds changes in numbers and sequence lengths. A cause is a layer that differs while all that it reads agrees."""
+"""Finds changes in numbers and sequence lengths. A cause is a layer that differs on the same inputs."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from shapeguard.compare.alignment import SnapshotPair
-from shapeguard.compare.tolerance import PRECISION, agree, looseness, most_different_sum
+from shapeguard.compare.same_inputs import SameInputs
+from shapeguard.compare.tolerance import PRECISION, agree, looseness
 from shapeguard.core.change import Change, Lengths, Numbers, Padding, RunState
 from shapeguard.core.graph import reached_from
 from shapeguard.core.kinds import Kind, Tolerance
-from shapeguard.probe.protocol.snapshot import MAIN_BATCH, Layer, Values
+from shapeguard.probe.protocol.inspection import Replayed
+from shapeguard.probe.protocol.snapshot import IN_EVAL, MAIN_BATCH, Layer, Values
 
 _INCOMPARABLE: set[Kind] = {"layer", "dims", "sparse", "dtype", "beam", "batch"}
 _ALWAYS = -1.0
@@ -30,6 +32,9 @@ def reseeded(pairs: Sequence[tuple[Layer, Layer]], tolerance: Tolerance) -> dict
         old, new = one.values.seeded, other.values.seeded
         if [name for name in old if name in new] != [name for name in new if name in old]:
             roots[other.name] = f"{other.name} creates its variables in a different order, which seeds them differently"
+        seeds = {(item.name, item.sizes): item.seed for item in one.variables if item.seed}
+        if any(item.seed and seeds.get((item.name, item.sizes), item.seed) != item.seed for item in other.variables):
+            roots[other.name] = f"{other.name} could not be run on the same variables as before"
         if one.values.varies and other.values.varies:
             if varying.isdisjoint(other.sources) and _differ(other, one.values, other.values, tolerance):
                 roots[other.name] = f"{other.name} draws random numbers in Python, and the draws differ"
@@ -45,30 +50,54 @@ class _Difference:
 
 
 def value_changes(
-    pair: SnapshotPair, structural: Sequence[Change], incomparable: Collection[str], tolerance: Tolerance
+    pair: SnapshotPair,
+    structural: Sequence[Change],
+    incomparable: Collection[str],
+    same_inputs: SameInputs,
+    tolerance: Tolerance,
+    refactored: Collection[str] = (),
 ) -> list[Change]:
+    """Return the changes. The `refactored` layers are passed over, as if they could not be read."""
     own: dict[str, list[Change]] = defaultdict(list)
     for change in structural:
         if change.level == "change":
             own[change.layer or ""].append(change)
-    skipped = {name for name in own if any(item.kind in _INCOMPARABLE for item in own[name])}
-    found = _differences(pair, tolerance)
-    differing = {
-        name: found[name] for name in pair.aligned if name in found and name not in skipped and name not in incomparable
+    skipped = {
+        *incomparable,
+        *refactored,
+        *(name for name in own if any(item.kind in _INCOMPARABLE for item in own[name])),
     }
+    found = _differences(pair, tolerance)
+    differing = {name: found[name] for name in pair.aligned if name in found and name not in skipped}
     if not differing:
         return []
     # A new structure explains new numbers in its readers. New variables do so only through the layer's own numbers.
     origins = {name: item.origin for name in own for item in reversed(own[name]) if item.kind != "params"}
     readers: dict[str, list[str]] = defaultdict(list)
-    explained, changed = set(), {*origins, *differing}
-    for name, difference in differing.items():
-        for source, earlier in _dependencies(pair, name, changed.__contains__) if name not in origins else ():
-            if source in origins or (source in differing and _precedes(differing[source], difference, earlier)):
+    changed, effects = {*origins, *differing}, set(origins)
+    for name in [name for name in differing if name not in origins]:
+        dependencies = _dependencies(pair, name, changed.__contains__, refactored)
+        sources = [item for item in dependencies if item[0] in changed]
+        alone = same_inputs.own_difference(name) if differing[name].change.kind == "values" else None
+        for source, earlier in sources:
+            if source in origins or _explains(differing[source], differing[name], earlier, same_inputs, alone):
                 readers[source].append(name)
-                explained.add(name)
+                effects.add(name)
+        if alone and sources and name not in effects:
+            batch = MAIN_BATCH if alone.batch.startswith(MAIN_BATCH) else alone.batch
+            remark = "; ".join(filter(None, ("also on the same inputs", pair.measured.note(alone.batch))))
+            differing[name] = _Difference(replace(differing[name].change, batch=batch, note=remark))
+    for name in [name for name in differing if name not in effects and isinstance(differing[name].change.new, Numbers)]:
+        starts = same_inputs.grown_from(name, batch := differing[name].change.batch)
+        for start in (
+            start for start in starts if start != name and start not in skipped and start in pair.fingerprints
+        ):
+            differing.setdefault(start, _Difference(slight_change(pair, start, batch, name)))
+            readers[start].append(name)
+            effects.update(() if name in starts else [name])
+    causes = [name for name in pair.aligned if name in differing and name not in effects]
     # In a loop, changes can explain each other in a cycle with no outside cause. Those are taken as roots last.
-    reached = reached_from([*origins, *(name for name in differing if name not in explained), *differing], readers)
+    reached = {**reached_from([*origins, *causes, *differing], readers), **{name: name for name in causes}}
     changes = []
     for name, difference in differing.items():
         root = reached[name]
@@ -80,18 +109,36 @@ def value_changes(
     return changes
 
 
-def _precedes(source: _Difference, reader: _Difference, from_earlier_step: bool) -> bool:
-    if _ALWAYS in (source.step, reader.step):
-        return True
-    return source.step < reader.step if from_earlier_step else source.step <= reader.step
+def _explains(
+    source: _Difference, reader: _Difference, from_earlier_step: bool, same_inputs: SameInputs, alone: Replayed | None
+) -> bool:
+    """Return whether a source accounts for its reader's difference. `alone` is the reader's on the same inputs."""
+    steps, name = (source.step, reader.step), source.change.layer or ""
+    if alone and alone.difference and source.change.kind == "values":
+        if same_inputs.hands_on_old(name, alone.batch):
+            return False
+        if _ALWAYS not in steps and (own := same_inputs.own_difference(name)) and own.difference:
+            steps = own.difference.first_step, alone.difference.first_step
+    return _ALWAYS in steps or (steps[0] < steps[1] if from_earlier_step else steps[0] <= steps[1])
 
 
-def _dependencies(pair: SnapshotPair, name: str, has_changed: Callable[[str], bool]) -> Iterator[tuple[str, bool]]:
+def slight_change(pair: SnapshotPair, name: str, batch: str, grows_in: str) -> Change:
+    """Return the change of a layer that is inside the tolerance itself, and takes something later out of it."""
+    sides = pair.fingerprints[name].get(batch) or next(iter(pair.fingerprints[name].values()))
+    note = "; ".join(filter(None, (f"inside the tolerance here, and outside in {grows_in}", pair.measured.note(batch))))
+    return Change.in_layer(
+        pair.new[name], "values", Numbers(sides[0]), Numbers(sides[1]), note=note, batch=batch, is_slight=True
+    )
+
+
+def _dependencies(
+    pair: SnapshotPair, name: str, has_changed: Callable[[str], bool], refactored: Collection[str]
+) -> Iterator[tuple[str, bool]]:
     """Yield each layer that this one's numbers depend on, and whether it does so only through an earlier step."""
     layer, found = pair.new[name], pair.sources_up_to(name, has_changed)
     # A layer that could not be read stands for its own sources.
     for source in found:
-        if _is_unread(pair, source):
+        if source in refactored or _is_unread(pair, source):
             found += [other for other in dict.fromkeys(pair.sources(source)) if other not in found]
     yield from ((source, pair.position.get(source, 0) >= pair.position[name]) for source in found)
     if layer.values and layer.values.steps:
@@ -116,25 +163,26 @@ def _differences(pair: SnapshotPair, tolerance: Tolerance) -> dict[str, _Differe
     for name, item in pair.aligned.items():
         one, other = item.before, item.after
         failure = next((side.not_run for side in (one, other) if side.not_run and side.not_run.why == "fails"), None)
-        if one.values and other.values:
-            batches[MAIN_BATCH][name] = one.values, other.values
-        elif failure and (one.values or other.values):
+        if failure and bool(one.values) != bool(other.values):
             states = (RunState(None if side.values else failure) for side in (one, other))
-            found[name] = _Difference(Change.in_layer(other, "values", *states))
-    for old, new in pair.measured.of("values"):
-        if old and new and old.values and new.values and new.layer in pair.aligned:
-            batches[new.batch][new.layer] = old.values, new.values
-    for batch, layers in batches.items():
+            found[name] = _Difference(Change.in_layer(other, "values", *states, batch=MAIN_BATCH))
+        for batch, sides in pair.fingerprints.get(name, {}).items():
+            batches[batch][name] = sides
+    # A pass in eval has only the outputs, so it comes after those that can show where a difference starts.
+    for batch, layers in sorted(batches.items(), key=lambda item: item[0].endswith(IN_EVAL)):
         # Where half precision has rounded differently, all that reads the result is as imprecise.
         noise: dict[str, float] = {}
         for name, (before, after) in layers.items():
             layer = pair.new[name]
             own = PRECISION.get(layer.dtype, 0) if pair.has_half_precision(batch) else 0
+            if batch.endswith(IN_EVAL):
+                own = pair.precision(batch)
             precision = max([own, *(noise.get(source, 0) for source in layer.sources)])
             noise[name] = precision if before != after else 0
             limits = Tolerance(max(tolerance.rtol * looseness(batch), precision), tolerance.atol)
             if name not in found and (difference := _differ(layer, before, after, limits)):
-                found[name] = _Difference(replace(difference.change, note=pair.measured.note(batch)), difference.step)
+                change = replace(difference.change, note=pair.measured.note(batch), batch=batch)
+                found[name] = _Difference(change, difference.step)
     return found
 
 
@@ -147,8 +195,7 @@ def _differ(layer: Layer, old: Values, new: Values, tolerance: Tolerance) -> _Di
         return _Difference(Change.in_layer(layer, "dims", Padding(old), Padding(new)), step)
     if agree(old, new, limit):
         return None
-    shown = most_different_sum(old, new)
-    return _Difference(Change.in_layer(layer, "values", Numbers(old, shown), Numbers(new, shown)), step)
+    return _Difference(Change.in_layer(layer, "values", Numbers(old), Numbers(new)), step)
 
 
 def _first_step(old: Values, new: Values, limit: float) -> float:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
 
-from shapeguard.probe.protocol.snapshot import FORMAT
+from shapeguard.probe.protocol.inspection import Inspection
+from shapeguard.probe.protocol.snapshot import FORMAT, Seed
 
 Mode = Literal["train", "eval", "search"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -54,6 +55,10 @@ class Case:
     """A case that is compared with a golden is run in the way of that golden's format."""
     attempt: int = 0
     """Each attempt has a cache entry of its own, so a new number forces a new build."""
+    seeds: tuple[tuple[str, Seed], ...] = ()
+    float64: bool = False
+    inspection: Inspection | None = None
+    """These three are for the further builds of a comparison. `Job` describes them."""
 
     @property
     def label(self) -> str:

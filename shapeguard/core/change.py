@@ -4,14 +4,18 @@ Logic reads a change's `old` and `new`. The `str` of those is its `before` and `
 The values that are not defined here are records of the snapshot: `Shape`, `Sparseness`, `Beam` and `Variable`.
 """
 
+import math
 from typing import Any, Literal, NamedTuple, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from shapeguard.core.kinds import Kind, Tolerance
+from shapeguard.probe.protocol.inspection import Difference, Function
 from shapeguard.probe.protocol.snapshot import CodePlace, Failure, Layer, Measurement, NotRun, Values
 
 Level = Literal["change", "notice"]
+_MOST_KEYS = 4
 
 
 class BuildState(NamedTuple):
@@ -37,15 +41,11 @@ class Lengths(NamedTuple):
 
 class Numbers(NamedTuple):
     values: Values
-    shown_sum: int | None = None
-    """The index of a sum of the fingerprint to show. It differs even if the numbers have only changed places."""
 
     def __str__(self) -> str:
         values, (low, mean, high) = self.values, self.values.summary
         parts = [f"{values.count} numbers from {low:g} to {high:g}", f"mean {mean:g}"]
         parts += [f"{number} {what}" for number, what in ((values.nan, "NaN"), (values.inf, "infinite")) if number]
-        if self.shown_sum is not None:
-            parts.append(f"fingerprint {values.sums[self.shown_sum]:.6g}")
         return ", ".join(parts)
 
 
@@ -70,7 +70,12 @@ class Measured(NamedTuple):
     measurement: Measurement | None
     shown_numbers: tuple[str, ...] = ()
     """The names of the single numbers that differ."""
-    shown_sum: int | None = None
+
+    @property
+    def values(self) -> Values | None:
+        """The fingerprint, if that is what differs."""
+        item = self.measurement
+        return item.values if item and not (self.shown_numbers or item.distribution) else None
 
     def __str__(self) -> str:
         item = self.measurement
@@ -84,13 +89,23 @@ class Measured(NamedTuple):
                 for key, number in numbers
             )
         elif item.distribution:
-            fixed = f", and a fixed part with fingerprint {item.values.sums[0]:.4g}" if item.values else ""
+            fixed = f", and a fixed part of {Numbers(item.values)}" if item.values else ""
             text = f"{item.distribution}{fixed}"
         elif item.values and item.kind in ("state", "update"):
-            text = f"moves by {Numbers(item.values, self.shown_sum)}"
+            text = f"moves by {Numbers(item.values)}"
         else:
-            text = str(Numbers(item.values, self.shown_sum) if item.values else item.not_run or "saved")
+            text = str(Numbers(item.values) if item.values else item.not_run or "saved")
         return f"{self.subject}: {text}" if self.subject else text
+
+
+class Keys(NamedTuple):
+    """One side of a rename: keys of the checkpoint, or the name of a module that has none."""
+
+    names: tuple[str, ...]
+
+    def __str__(self) -> str:
+        more = f" and {len(self.names) - _MOST_KEYS} more" if len(self.names) > _MOST_KEYS else ""
+        return ", ".join(self.names[:_MOST_KEYS]) + more
 
 
 class LayerAxis(NamedTuple):
@@ -145,10 +160,25 @@ class Change(Struct, frozen=True):
     """The tensor that differs, if that is not the layer's first result."""
     place: CodePlace | None = None
     """The code that implements the layer."""
+    batch: str = ""
+    """The pass that shows it, if a run does."""
+    is_refactor: bool = False
+    """Whether it is a notice only because a call around it gives the same results."""
+    is_slight: bool = False
+    """Whether it is inside the tolerance, and counts because what follows from it is not."""
+    difference: Difference | None = None
+    """For a cause in numbers, if both revisions could be run: how the elements differ."""
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+    """For a cause, where it is known: the function in which it arises, and its first edited line or else its first."""
 
     @classmethod
     def in_layer(cls, layer: Layer, kind: Kind, old: object, new: object, **details: Any) -> Self:
         return cls(layer.name, kind, old, new, layer_class=layer.layer_class, place=layer.place, **details)
+
+    def in_function(self, function: Function | None) -> Self:
+        return replace(self, function=function.name, file=function.file, line=function.line) if function else self
 
     @property
     def before(self) -> str | None:
@@ -164,9 +194,25 @@ class Change(Struct, frozen=True):
         return self.caused_by or self.layer
 
     @property
+    def tensor(self) -> str:
+        """The name of the layer, or of its part that differs."""
+        return self.part or self.layer or ""
+
+    @property
+    def distance(self) -> float | None:
+        """For a change in numbers, an estimate of how much they differ, as a share of their size."""
+        if isinstance(self.new, Measured) and self.new.shown_numbers and self.old.measurement and self.new.measurement:
+            sides = (side.numbers or {} for side in (self.old.measurement, self.new.measurement))
+            pairs = zip(*([side.get(key) for key in self.new.shown_numbers] for side in sides), strict=True)
+            return max(abs(new - old) / max(abs(old), abs(new)) if old and new else math.inf for old, new in pairs)
+        old, new = (side.values if isinstance(side, Numbers | Measured) else None for side in (self.old, self.new))
+        return old.distance(new) / (max(old.scale, new.scale) or 1) if old and new else None
+
+    @property
     def key(self) -> ChangeKey:
         layer = None if self.kind == "build" else self.layer
-        return ChangeKey(layer, self.kind, self.level, isinstance(self.old, RunState))
+        # Whether a refactor counts depends on what else has changed, and it is the same change either way.
+        return ChangeKey(layer, self.kind, "change" if self.is_refactor else self.level, isinstance(self.old, RunState))
 
 
 class Selection(NamedTuple):
@@ -176,6 +222,8 @@ class Selection(NamedTuple):
     layer: str | None = None
     kind: Kind | None = None
     tolerance: Tolerance = Tolerance()
+    impact: bool = False
+    """Whether to count only the changes of a case that has an impact."""
 
     def counts(self, change: Change) -> bool:
         return (self.strict or change.level == "change") and self._matches(change)

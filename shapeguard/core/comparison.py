@@ -35,6 +35,14 @@ class Gap(NamedTuple):
     one_sided: bool = False
 
 
+class Impact(NamedTuple):
+    """Whether each is affected. None means that this was not established."""
+
+    checkpoint: bool | None = None
+    inference: bool | None = None
+    training: bool | None = None
+
+
 @dataclass(frozen=True)
 class Comparison:
     config: str
@@ -47,9 +55,14 @@ class Comparison:
     """None for a golden whose config is gone."""
     gaps: list[Gap] = field(default_factory=list)
     not_exercised: list[str] = field(default_factory=list)
-    """What the run left out without leaving a layer unchecked, in a sentence each."""
+    """What the run left out without leaving a layer unchecked, in a phrase each."""
     unused_package: str | None = None
     """The package under test, if the case is not called unchanged because it never imports that."""
+    impact: Impact = field(default_factory=Impact)
+    in_float64: bool = False
+    """Whether the changes are those of a run in float64, since the usual run has further ones that are rounding."""
+    golden_notes: list[str] = field(default_factory=list)
+    """What a golden of an old format lacks or got wrong, in a sentence each."""
 
     @property
     def label(self) -> str:
@@ -74,7 +87,7 @@ class Comparison:
 @dataclass(frozen=True)
 class Culprit:
     candidates: list[Revision]
-    """One revision, or all that may be the culprit where untestable ones hide it. Oldest first."""
+    """One revision, those of a drift, or all that may be the culprit where untestable ones hide it. Oldest first."""
     before: Revision
     changes: dict[Case, list[Change]]
     on_good_branch: bool = False
@@ -82,6 +95,9 @@ class Culprit:
     commits: dict[Revision, str | None] = field(default_factory=dict)
     """The commit of `before` and of each candidate."""
     verdicts: list[tuple[Verdict, Revision]] = field(default_factory=list)
+    impacts: dict[Case, Impact] = field(default_factory=dict)
+    is_drift: bool = False
+    """Whether the candidates make the change together, while each stays inside the tolerance."""
 
     @property
     def after(self) -> Revision:

@@ -64,6 +64,20 @@ class Recording:
         return self.builds.exit_code
 
 
+class CodeNotRun(NamedTuple):
+    """Changed lines of one function that no case has run."""
+
+    file: str
+    function: str
+    """Empty for code outside of functions."""
+    lines: tuple[int, ...]
+    """Empty for a file that is not Python."""
+
+    def __str__(self) -> str:
+        lines = f":{self.lines[0]}" + (f"-{self.lines[-1]}" if self.lines[1:] else "") if self.lines else ""
+        return self.file + lines + (f" ({self.function})" if self.function else "")
+
+
 @dataclass(frozen=True)
 class Diff:
     base: Revision | Path
@@ -77,6 +91,8 @@ class Diff:
     accept: str | None = None
     """The command that records the new side as the goldens, if there is something to accept."""
     search: SearchResult | None = None
+    code_not_run: list[CodeNotRun] = field(default_factory=list)
+    """It is filled only if some case is unchanged."""
 
     def having(self, *statuses: Status) -> list[Comparison]:
         return [item for item in self.comparisons if item.status in statuses]

@@ -11,6 +11,7 @@ import pytest
 from shapeguard.api import Case, Comparison, Guard, Options, ShapeguardError
 from shapeguard.report import plain, sentences
 from shapeguard.report.formats.text.changes import cause_blocks
+from shapeguard.report.impact import impact_of
 
 
 class Checker:
@@ -54,7 +55,10 @@ class Checker:
                 step = "`shapeguard record --prune` removes it"
             elif item.stops_being_guarded:
                 step = "run `shapeguard record`, or delete its golden. The case is then no longer guarded"
-            blocks = *cause_blocks([(item.label, item.changes)], self._strict, 10), sentences.not_compared(item)
+            blocks = (
+                *cause_blocks([(item.label, item.changes)], self._strict, 10, {item.label: impact_of(item)}),
+                sentences.not_compared(item),
+            )
             pytest.fail(plain.join(*blocks, [f"If this is intended, {step}."]), pytrace=False)
         if item.status != "same":
             pytest.skip(plain.join(sentences.not_compared(item)))

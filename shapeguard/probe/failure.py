@@ -77,10 +77,7 @@ def summary(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     if not message and frames:
         message = frames[-1].line or ""
-    for folder in sorted(hidden_folders, key=len, reverse=True):
-        if folder != os.sep:
-            message = message.replace(folder + os.sep, "").replace(folder, ".")
-    message = re.sub(r" at 0x[0-9a-f]+|\b(same_base_)?id=\d+", "", " ".join(message.split()))
+    message = re.sub(r" at 0x[0-9a-f]+|\b(same_base_)?id=\d+", "", " ".join(without_folders(message).split()))
     # The layer is named beside the message, and its repr would use up the room.
     message = re.sub(r"^<\w+Layer \S+ out_type=.*?}>: ", "", message)
     message = message.encode(errors="replace").decode()
@@ -89,6 +86,14 @@ def summary(error: BaseException) -> str:
     if len(message) > _MESSAGE_LIMIT:
         message = message[:_MESSAGE_LIMIT] + "..."
     return f"{type(error).__name__}: {message}"
+
+
+def without_folders(text: str) -> str:
+    """Cut the `hidden_folders` from the paths in a text."""
+    for folder in sorted(hidden_folders, key=len, reverse=True):
+        if folder != os.sep:
+            text = text.replace(folder + os.sep, "").replace(folder, ".")
+    return text
 
 
 def line_in(error: BaseException, path: str) -> int | None:

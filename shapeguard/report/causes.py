@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from shapeguard.core.change import BuildState, Change, DimRelation, LayerAxis, Measured, RunState
+from shapeguard.core.change import BuildState, Change, DimRelation, Keys, LayerAxis, Measured, RunState
 from shapeguard.core.kinds import RUN_KINDS, Kind
+from shapeguard.report import differences
 from shapeguard.report.plain import listing
 
 _PHRASES: dict[Kind, str] = {
@@ -52,13 +53,20 @@ class Cause:
 
     @property
     def headline(self) -> str:
+        if isinstance(self.own[0].new, Keys):
+            return f"renamed {self.own[0].before} -> {self.own[0].after}"
         note = f" ({self.own[0].note})" if self.own[0].note else ""
         return ", ".join(map(_phrase, {_sort_of(change): change for change in self.own}.values())) + note
 
     @property
     def sides(self) -> list[tuple[str, str]]:
-        """The texts for before and after, once for changes that read the same."""
-        return list(dict.fromkeys((change.before or "absent", change.after or "absent") for change in self.own))
+        """The texts for before and after, once for changes that read the same. A rename has them in its headline."""
+        changes = (change for change in self.own if not isinstance(change.new, Keys))
+        return list(dict.fromkeys((change.before or "absent", change.after or "absent") for change in changes))
+
+    @property
+    def details(self) -> list[str]:
+        return list(differences.details(self.own))
 
     @property
     def followers(self) -> list[str]:
@@ -71,6 +79,8 @@ class Cause:
     def checkpoints(self, most: int) -> Checkpoints | None:
         if self.own[0].kind == "build":
             return None
+        if isinstance(self.own[0].new, Keys) and self.own[0].breaks_checkpoints:
+            return Checkpoints("checkpoints no longer fit, until their keys are renamed")
         variables = [change for change in (*self.own, *self.effects) if change.kind == "params"]
         if breaking := [_variable(change) for change in variables if change.breaks_checkpoints]:
             return Checkpoints("checkpoints no longer fit", listing(breaking, most, "; "))
@@ -86,9 +96,9 @@ def group_causes(cases: Iterable[tuple[str, Sequence[Change]]], strict: bool) ->
     groups: dict[object, list[Cause]] = defaultdict(list)
     for label, changes in cases:
         fits = not any(change.breaks_checkpoints for change in changes)
-        by_origin: dict[str | None, list[Change]] = defaultdict(list)
+        by_origin: dict[object, list[Change]] = defaultdict(list)
         for change in changes:
-            by_origin[change.origin].append(change)
+            by_origin[change.origin, isinstance(change.new, Keys)].append(change)
         for related in by_origin.values():
             counting = [change for change in related if strict or change.level == "change"] or related
             own = [change for change in counting if not change.caused_by]
@@ -97,16 +107,18 @@ def group_causes(cases: Iterable[tuple[str, Sequence[Change]]], strict: bool) ->
             if any(change.kind not in ("params", *RUN_KINDS) for change in own):
                 own = [change for change in own if change.kind != "params"]
             cause = Cause(label, own, [change for change in counting if change not in own], fits)
-            groups[own[0].layer_class, _sort_of(own[0]), cause.is_notice].append(cause)
+            groups[own[0].layer_class, _sort_of(own[0]), own[0].function, cause.is_notice].append(cause)
     return list(groups.values())
 
 
-def _sort_of(change: Change) -> tuple[Kind, bool | None]:
+def _sort_of(change: Change) -> tuple[Kind, object]:
     """Return the kind, and the direction for a change between two states."""
     if isinstance(change.new, BuildState | RunState):
         return change.kind, change.new.failure is None
     if isinstance(change.new, DimRelation):
         return change.kind, change.new.is_same
+    if isinstance(change.new, Keys):
+        return change.kind, "renamed"
     return change.kind, change.old is None if change.kind == "layer" else None
 
 
@@ -135,4 +147,4 @@ def _variable(change: Change) -> str:
         return f"{new.subject} is {'now' if change.breaks_checkpoints else 'no longer'} saved"
     if old is None or new is None:
         return f"{old} is gone" if old else f"{new} is new"
-    return f"{old} -> {new.type_text if new.name == old.name else new}"
+    return f"{old} -> {new.type_text}"

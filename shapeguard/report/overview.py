@@ -1,16 +1,18 @@
 """Works out what the reports of `diff` and `bisect` have in common, so that each format is written once for both."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from shapeguard.core.case import Case
 from shapeguard.core.change import Change
-from shapeguard.core.comparison import Comparison, Culprit, SearchResult
+from shapeguard.core.comparison import Comparison, Culprit, Impact, SearchResult
 from shapeguard.core.errors import Exit
 from shapeguard.core.results import Bisection, Diff
 from shapeguard.report import sentences
 from shapeguard.report.causes import Cause, group_causes
+from shapeguard.report.impact import CaseImpact, impact_line, impact_of
 from shapeguard.report.plain import counted
 
 
@@ -21,6 +23,8 @@ class Section:
     culprit: Culprit | None
     cases: list[tuple[str, list[Change]]]
     strict: bool
+    impacts: dict[str, str]
+    """The impact of these changes in each case, by its label."""
 
     @cached_property
     def causes(self) -> list[list[Cause]]:
@@ -38,7 +42,8 @@ class Overview:
         self._culprits: dict[Case | None, list[Culprit]] = {}
         for culprit in search.culprits:
             cases = [(case.label, changes) for case, changes in culprit.changes.items()]
-            self.sections.append(Section(culprit, cases, self.strict))
+            impacts = {case.label: impact_line([item]) for case, item in _impacts_of(culprit)}
+            self.sections.append(Section(culprit, cases, self.strict, impacts))
             for case in culprit.changes:
                 self._culprits.setdefault(case, []).append(culprit)
         untraced = [
@@ -47,7 +52,8 @@ class Overview:
         rest = [(item.label, item.changes) for item in untraced if item.changes]
         # Beside culprits, mere notices get no section.
         if rest and (any(item.status == "changed" for item in untraced) or search.unconfirmed or not self.sections):
-            self.sections.append(Section(None, rest, self.strict))
+            impacts = {item.label: impact_of(item) for item in untraced if item.changes}
+            self.sections.append(Section(None, rest, self.strict, impacts))
         self.state: Literal["passed", "changed", "unfinished"] = "unfinished"
         if diff.exit_code == Exit.FOUND or (search.culprits and not diff.unfinished):
             self.state = "changed"
@@ -58,6 +64,16 @@ class Overview:
         """Return a line for everything that was not checked."""
         cases = (line for item in self.diff.comparisons for line in sentences.not_compared(item))
         return [*cases, *sentences.bisect_warnings(self.search, most)]
+
+    @property
+    def impact(self) -> str:
+        """The line that leads a report."""
+        return f"Impact: {impact_line(map(self.impact_of, self.diff.comparisons))}."
+
+    @property
+    def has_one_impact(self) -> bool:
+        """Whether the leading line says all, as there is one case and at most one culprit."""
+        return len(self.diff.comparisons) == 1 and len(self.sections) <= 1
 
     @property
     def headline(self) -> str:
@@ -78,7 +94,17 @@ class Overview:
     def culprits_of(self, item: Comparison) -> list[Culprit]:
         return self._culprits.get(item.case, [])
 
+    def impact_of(self, item: Comparison) -> CaseImpact:
+        """Return the impact between the ends, or else that of the first change that was undone on the way."""
+        undone = (dict(_impacts_of(culprit))[item.case] for culprit in self.culprits_of(item) if item.case)
+        own = CaseImpact(item.impact, item.changes)
+        return own if item.status == "changed" else next(undone, own)
+
     def changes_of(self, item: Comparison) -> list[Change]:
         """Return the changes between the ends, or else those that were undone on the way."""
         undone = (change for culprit in self.culprits_of(item) if item.case for change in culprit.changes[item.case])
         return item.changes if item.status == "changed" else list(undone) or item.changes
+
+
+def _impacts_of(culprit: Culprit) -> Iterator[tuple[Case, CaseImpact]]:
+    return ((case, CaseImpact(culprit.impacts.get(case, Impact()), culprit.changes[case])) for case in culprit.changes)

@@ -1,5 +1,6 @@
 """Writes the sentences around the changes, which all formats for people share."""
 
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -8,7 +9,7 @@ from shapeguard.core.comparison import Comparison, Culprit, Gap, SearchResult, S
 from shapeguard.core.results import Bisection, Builds, Diff, LeftOut
 from shapeguard.core.revision import Revision
 from shapeguard.probe.protocol.messages import Build, Unfinished
-from shapeguard.report.plain import counted, cut, listing
+from shapeguard.report.plain import counted, listing, most_items
 
 STATUSES: dict[Status, str] = {
     "changed": "changed",
@@ -19,6 +20,8 @@ STATUSES: dict[Status, str] = {
     "unbuildable": "does not build",
     "unfinished": "not finished",
 }
+_MOST_PHRASES = 5
+_LONGEST_PHRASE = 240
 
 
 def failure_line(label: str, outcome: Build | Unfinished) -> str:
@@ -76,16 +79,33 @@ def not_run(gaps: Iterable[Gap]) -> Iterator[str]:
     return (f"not run: {listing(names, 5)} ({reason})" for reason, names in by_reason.items())
 
 
-def not_exercised(cases: Iterable[tuple[str, Iterable[str]]], most: int = 10) -> list[str]:
-    """Say what the runs of the labelled cases left out, in one line for each thing, the most common first."""
+def not_exercised(cases: Iterable[tuple[str, Iterable[str]]], verbose: bool, first: Iterable[str] = ()) -> list[str]:
+    """Say what the runs of the labelled cases left out, the most common first. It is one line unless `verbose`."""
+    listed = list(cases)
+    phrases = list(first)
+    for text, names in _by_text(listed):
+        where = listing(names, len(names)) if verbose or len(names) == 1 else counted(len(names), "case")
+        phrases.append(text if len(names) == len(listed) else f"{text}, in {where}")
+    if verbose or not phrases:
+        return ["Not exercised:", *(f"  {phrase}" for phrase in phrases)] if phrases else []
+    shortened = [textwrap.shorten(phrase, _LONGEST_PHRASE, placeholder=" ...") for phrase in phrases]
+    is_cut = shortened[:_MOST_PHRASES] != phrases
+    return [f"Not exercised: {listing(shortened, _MOST_PHRASES, '; ')}.{' -v lists all.' if is_cut else ''}"]
+
+
+def _by_text(cases: Iterable[tuple[str, Iterable[str]]]) -> list[tuple[str, list[str]]]:
+    """Return each text with the labels of the cases that have it, the most common first."""
     labels: dict[str, list[str]] = defaultdict(list)
     for label, texts in cases:
         for text in texts:
             labels[text].append(label)
-    ordered = sorted(labels.items(), key=lambda item: -len(item[1]))
-    return cut(
-        [f"{names[0] if len(names) == 1 else counted(len(names), 'case')}: {text}" for text, names in ordered], most
-    )
+    return sorted(labels.items(), key=lambda item: -len(item[1]))
+
+
+def code_not_run(diff: Diff, most: int) -> list[str]:
+    """Return a phrase for the changed lines that no case ran, if there are any."""
+    places = list(map(str, diff.code_not_run))
+    return [f"changed lines that no case ran: {listing(places, most)}"] if places else []
 
 
 def values_note(cases: Iterable[Case | None]) -> Iterator[str]:
@@ -129,9 +149,19 @@ def left_out_lines(left_out: LeftOut, most: int) -> list[str]:
     return [*passed_over(left_out, most), *remarks(left_out)]
 
 
-def caveats(diff: Diff, most: int = 10) -> Iterator[str]:
+def caveats(diff: Diff, verbose: bool = False) -> Iterator[str]:
     yield from remarks(diff.left_out)
-    yield from not_exercised(((item.label, item.not_exercised) for item in diff.comparisons), most)
+    for text, names in _by_text((item.label, item.golden_notes) for item in diff.comparisons):
+        yield f"{names[0] if len(names) == 1 else counted(len(names), 'case')}: {text}"
+    most, same = most_items(verbose), diff.having("same")
+    if labels := [
+        item.label for item in same if diff.selection.impact and any(map(diff.selection.counts, item.changes))
+    ]:
+        yield f"Not counted, as they have no impact: the changes in {listing(labels, most)}."
+    if labels := [item.label for item in diff.comparisons if item.in_float64]:
+        yield f"Judged by a run in float64, as rounding alone makes numbers differ: {listing(labels, most)}."
+    omitted = ((item.label, item.not_exercised) for item in diff.comparisons)
+    yield from not_exercised(omitted, verbose, code_not_run(diff, most - 2))
     if not diff.having("changed"):
         yield from values_note(item.case for item in diff.having("same"))
     versions, recorded = diff.revision.versions, (origin.environment for origin in diff.origins.values())
@@ -163,7 +193,10 @@ def culprit_lines(culprit: Culprit, most: int) -> Iterator[str]:
     if culprit.is_exact:
         yield f"First changed in {title(culprit.after)}"
     else:
-        yield f"First changed in one of {len(culprit.candidates)} revisions; all but the last cannot be tested:"
+        if culprit.is_drift:
+            yield f"A drift over {len(culprit.candidates)} revisions, none of which makes this change by itself:"
+        else:
+            yield f"First changed in one of {len(culprit.candidates)} revisions; all but the last cannot be tested:"
         shown = culprit.candidates[-4 * most :]
         if len(shown) < len(culprit.candidates):
             yield f"  {len(culprit.candidates) - len(shown)} from {culprit.candidates[0].label} on, and"

@@ -10,7 +10,7 @@ from shapeguard.core.errors import UsageError
 
 DEFAULT_LIMIT = 10.0
 # The entries that are removed as a whole. Using one updates its time, except for bytecode, which is cheap to remake.
-_ENTRIES = ("builds/*/*", "bytecode/*", "corpus/*/*", "drafts/*/*", "libraries/*", "ops/*", "trees/*")
+_ENTRIES = ("builds/*/*", "bytecode/*", "corpus/*/*", "drafts/*/*", "libraries/*", "ops/*", "tensors/*", "trees/*")
 _HOUR = 3600.0
 
 

@@ -2,7 +2,9 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -10,6 +12,7 @@ from shapeguard.core.case import Case
 from shapeguard.core.errors import UntestableError
 from shapeguard.core.loaders import LOADERS
 from shapeguard.core.revision import Package, Revision, display_name
+from shapeguard.probe.protocol.inspection import Findings
 from shapeguard.probe.protocol.messages import Build, Job, Outcome, PackageCopy, Task, Unfinished, Untestable
 from shapeguard.revisions.environment import probe_variables
 from shapeguard.revisions.kinds import Workspace
@@ -19,6 +22,7 @@ from shapeguard.runner.lacking import judged
 from shapeguard.runner.reuse import Reuse
 
 Wanted = Sequence[tuple[Revision, Iterable[Case]]]
+CaseAt = tuple[Revision, Case]
 
 # Recording a footprint slows a build down, and pays only for the cases that a search goes on with.
 _MOST_TRACED = 64
@@ -64,6 +68,7 @@ class Runner:
         self._workspace, self.jobs, self._progress = workspace, jobs, progress
         self._inputs = Inputs(probe_variables())
         self._cache = Cache(cache / "builds", self._inputs)
+        self._tensors = cache / "tensors"
         self._builder = functools.cache(lambda: builder(self._inputs))
         self.forget()
 
@@ -123,6 +128,26 @@ class Runner:
             results.append({case: item for case, item in outcomes.items() if not isinstance(item, Untestable)})
         return results
 
+    def inspect(self, pairs: Sequence[tuple[CaseAt, CaseAt]]) -> list[tuple[Findings, Findings] | None]:
+        """Run the two jobs of each inspection, one after the other. Return None for one that has failed."""
+
+        def findings(side: CaseAt) -> Findings | None:
+            outcome = self._known.get((side[0].identity, side[1], "snapshot"))
+            return outcome.findings if isinstance(outcome, Build) else None
+
+        missing = [pair for pair in pairs if not all(self._recall(*side, "snapshot", False) for side in pair)]
+        while missing:
+            # The tensors of a few cases at a time are on disk.
+            some, missing = missing[: 4 * self.jobs], missing[4 * self.jobs :]
+            self._tensors.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self._tensors) as scratch:
+                folders = {first: tempfile.mkdtemp(dir=scratch) for first, _ in some}
+                self._run(list(folders), "snapshot", folders)
+                if seconds := {second: folders[first] for first, second in some if findings(first)}:
+                    self._run(list(seconds), "snapshot", seconds)
+        found = (map(findings, pair) for pair in pairs)
+        return [(first, second) if first and second else None for first, second in found]
+
     def build_line(self, revisions: Sequence[Revision], cases: Sequence[Case]) -> None:
         """Build every revision, oldest first. Idle cores take the next ones that are likely to need a build."""
         for index, revision in enumerate(revisions):
@@ -174,8 +199,8 @@ class Runner:
             if self.reuse and task == "snapshot":
                 self.reuse.add(revision, case, outcome)
 
-    def _run(self, missing: list[tuple[Revision, Case]], task: Task) -> None:
-        def cost(item: tuple[Revision, Case]) -> tuple[float, int]:
+    def _run(self, missing: list[CaseAt], task: Task, tensors: Mapping[CaseAt, str] | None = None) -> None:
+        def cost(item: CaseAt) -> tuple[float, int]:
             path = item[1].config.path
             return self._seconds.get(path, 0), path.stat().st_size if path.exists() else 0
 
@@ -195,8 +220,9 @@ class Runner:
                     self._progress.advance()
         missing, orders = [item for item in missing if item[0] in copies], []
         for revision, case in missing:
-            traced = traces and revision.kind == "commit" and not case.attempt
-            orders.append(BuildOrder(revision.environment, copies[revision], _job(revision, case, task, traced)))
+            traced = traces and revision.kind == "commit" and not (case.attempt or case.float64 or tensors)
+            job = replace(_job(revision, case, task), traced=traced, tensors=tensors[revision, case] if tensors else "")
+            orders.append(BuildOrder(revision.environment, copies[revision], job))
         for index, outcome in self._builder().run(orders):
             revision, case = missing[index]
             if isinstance(outcome, Build):
@@ -211,7 +237,7 @@ class Runner:
         return PackageCopy(package.name, str(trees.root(package)), str(trees.folder(package)), absent, originals)
 
 
-def _job(revision: Revision, case: Case, task: Task, traced: bool = False) -> Job:
+def _job(revision: Revision, case: Case, task: Task) -> Job:
     config = case.config
     usable = (name for name in config.loaders if revision.environment.has(LOADERS[name].framework))
     return Job(
@@ -230,5 +256,7 @@ def _job(revision: Revision, case: Case, task: Task, traced: bool = False) -> Jo
         optional_mode=case.optional,
         main_mode=config.main_mode,
         is_loader_certain=len(config.loaders) == 1,
-        traced=traced,
+        seeds=case.seeds,
+        float64=case.float64,
+        inspection=case.inspection,
     )

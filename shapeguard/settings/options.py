@@ -76,6 +76,10 @@ Good = Annotated[str, Flag("GOOD", TEXT, f"The older end. {_REVISION}")]
 Bad = Annotated[str, Flag("BAD", TEXT, "The newer end.")]
 Golden = Annotated[Path | str | None, Flag("--golden DIR", PATH, "The folder of goldens. Default: golden.")]
 Strict = Annotated[bool | None, Flag("--strict", SWITCH, "Also count axis order and the identity of static dims.")]
+OnlyImpact = Annotated[
+    bool | None,
+    Flag("--impact", SWITCH, "Count only a case whose checkpoint, inference or training differs. Implies --values."),
+]
 OnlyLayer = Annotated[str | None, Flag("--layer NAME", TEXT, "Count only changes in this layer.")]
 OnlyKind = Annotated[
     Kind | None, Flag("--kind KIND", rules.one_of(KINDS), f"Count only changes of this kind: {', '.join(KINDS)}.")
@@ -109,6 +113,7 @@ class DiffArguments(Declared):
     strict: Strict = None
     layer: OnlyLayer = None
     kind: OnlyKind = None
+    impact: OnlyImpact = None
     bisect: Annotated[bool, Flag("--bisect", SWITCH, "Find the commit that made each change.")] = False
 
 
@@ -123,6 +128,7 @@ class BisectArguments(Declared):
     strict: Strict = None
     layer: OnlyLayer = None
     kind: OnlyKind = None
+    impact: OnlyImpact = None
     scan: Annotated[bool, Flag("--scan", SWITCH, "Build every revision, to find changes that were undone.")] = False
     first_parent: Annotated[bool, Flag("--first-parent", SWITCH, "Blame merges, not commits on branches.")] = False
     reduce: Annotated[Path | str | None, Flag("--reduce FILE", PATH, "Write a small config with the change.")] = None
@@ -139,6 +145,7 @@ class UpgradeArguments(Declared):
     _: KW_ONLY
     rev: Rev = None
     strict: Strict = None
+    impact: OnlyImpact = None
 
 
 _ONE_OR_MORE = rules.Rule("a path", lambda value: _CONFIG.accepts(value) or list_of(_CONFIG).accepts(value))

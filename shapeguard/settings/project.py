@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from shapeguard.core.errors import UsageError
 from shapeguard.probe.protocol.messages import Law
-from shapeguard.settings.options import ConfigOptions, Golden, Options, ProjectOptions, Strict
+from shapeguard.settings.options import ConfigOptions, Golden, OnlyImpact, Options, ProjectOptions, Strict
 
 S = TypeVar("S", bound="ConfigSettings")
 
@@ -41,6 +41,7 @@ class Settings(ConfigSettings, ProjectOptions):
     corpus: tuple[str, ...] = ()
     golden: Golden = None
     strict: Strict = None
+    impact: OnlyImpact = None
     accept: tuple[Acceptance, ...] = ()
     configs: dict[str, Any] = field(default_factory=dict)
     """The `ConfigSettings` for each pattern."""

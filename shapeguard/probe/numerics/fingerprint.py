@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import zlib
 from dataclasses import dataclass, field, replace
-from typing import Any, Sequence
+from typing import Any, Callable, Sequence
 
 import numpy
 
@@ -26,6 +26,9 @@ _THINNED = 48
 # No weight is near 0, so each element counts in each sum.
 _WEIGHTS = numpy.concatenate([numpy.linspace(0.5, 1.5, 128), numpy.linspace(-0.5, -1.5, 128)])
 _WEIGHTS /= numpy.sqrt(numpy.mean(_WEIGHTS**2))
+
+listeners: list[Callable[[Values, Sequence[Padded]], None]] = []
+"""These are told of each fingerprint of a measurement, with the steps of its tensor."""
 
 
 @dataclass
@@ -145,7 +148,13 @@ def of(passes: Sequence[Sequence[Padded]], *, in_loop: bool = False) -> Values:
 def of_steps(steps: Sequence[Padded], *, in_loop: bool = False) -> Values:
     """Compute the shorter fingerprint of a measurement, from a layer's tensor at each step of one pass."""
     values = of([steps], in_loop=in_loop)
-    return replace(values, padding=steps[-1].padding(), sums=values.sums[:MEASUREMENT_SUMS])
+    return _announced(replace(values, padding=steps[-1].padding(), sums=values.sums[:MEASUREMENT_SUMS]), steps)
+
+
+def _announced(values: Values, steps: Sequence[Padded]) -> Values:
+    for listener in listeners:
+        listener(values, steps)
+    return values
 
 
 def is_sampled_step(index: int) -> bool:
@@ -186,7 +195,7 @@ def of_variable(array: Any) -> Values:
         rows = rows.reshape(-1, len(columns))
         sums += (rows @ columns * _weights(_ROW + start // _ROW + numpy.arange(len(rows)))).sum(0)
     root = max(flat.size, 1) ** 0.5
-    return Values(
+    values = Values(
         count=flat.size,
         summary=(_rounded(low, 4), _rounded(total / finite, 4), _rounded(high, 4)) if finite else (0.0, 0.0, 0.0),
         nan=nan,
@@ -194,6 +203,12 @@ def of_variable(array: Any) -> Values:
         scale=_rounded(squares**0.5 / root, 2),
         sums=tuple(_rounded(item / root, 7) for item in sums),
     )
+    return _announced(values, [Padded(numpy.asarray(array), positional_keys(numpy.ndim(array)))])
+
+
+def terms_of(floats: Any) -> Any:
+    """Return what floats count as in a layer's fingerprint. The counts tell NaN and infinity from their stand-ins."""
+    return numpy.nan_to_num(numpy.arcsinh(floats), nan=1.7, posinf=2.3, neginf=-2.9)
 
 
 def single_numbers(numbers: dict[str, Any]) -> dict[str, float | None]:
@@ -230,8 +245,7 @@ class _Part:
         if values.dtype.kind in "biu":
             terms = _hashed(values.astype(numpy.int64).view(numpy.uint64)) / 2.0**63 - 1
         else:
-            # The counts tell these from the finite numbers that stand in for them.
-            terms = numpy.nan_to_num(numpy.arcsinh(numbers), nan=1.7, posinf=2.3, neginf=-2.9)
+            terms = terms_of(numbers)
         self.nan += int(numpy.isnan(numbers).sum())
         self.squares += float(terms[finite] @ terms[finite])
         if finite.any():

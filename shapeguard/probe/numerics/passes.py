@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Callable, Collection, Iterable, NamedTuple, Sequence, get_args
 
-from ..protocol.snapshot import Layer, Measurement, MeasurementKind, StepRun, Values
+from ..protocol.snapshot import IN_EVAL, Layer, Measurement, MeasurementKind, StepRun, Values
 from .batches import Batch
 from .draws import USUAL, Variant
 
@@ -17,18 +17,21 @@ _LONG = 112, 70
 _SHORT = 3, 1
 _HUGE = 1000, 1000
 
-MAIN_IN_EVAL = "main in eval"
-"""The pass of a training step on the main batch with the train flag off."""
+MEDIUM_BATCH = "medium"
 
 
 class Pass(NamedTuple):
     batch: Batch
     backward: bool = False
     draws: Variant = USUAL
+    in_eval: bool = False
+    """Whether it runs a training step with the train flag off. Of the layers it measures only the outputs."""
 
     @property
     def name(self) -> str:
-        return self.batch.name if self.draws is USUAL else f"{self.draws.name} draws"
+        if self.draws is not USUAL:
+            return f"{self.draws.name} draws"
+        return self.batch.name + IN_EVAL if self.in_eval else self.batch.name
 
 
 @dataclass
@@ -44,21 +47,25 @@ class Plan:
     computed: Collection[str]
     """The layers that are computed from floats of the inputs or from variables, and so should not be constant."""
     draws: Sequence[Variant]
+    passes: dict[str, Pass] = field(default_factory=dict)
+    """Those that have been run, by name."""
 
     def carry_out(self, run: Callable[[Pass], list[Measurement]], so_far: Sequence[Measurement]) -> StepRun:
         """Run the further passes. `run` returns the measurements of one, in which a failure is a `not_run`."""
-        found, batches = list(so_far), {self.main.name: str(self.main)}
-
-        if self.trains:
-            batches[MAIN_IN_EVAL] = str(self.main)
+        found = list(so_far)
+        self.passes = {item.name: item for item in (Pass(self.main), Pass(self.main, in_eval=self.trains))}
 
         def add(item: Pass, measurements: list[Measurement] | None = None) -> None:
-            batches[item.name] = str(item.batch)
-            found.extend(run(item) if measurements is None else measurements)
+            self.passes[item.name] = item
+            measurements = run(item) if measurements is None else measurements
+            found.extend(measurements)
+            is_rejected = any(each.fails and each.kind == "values" for each in measurements)
+            if self.trains and item.draws is USUAL and not item.in_eval and not is_rejected:
+                add(Pass(item.batch, in_eval=True))
 
         longest = max(self.main.frames)
         # The medium batch's quiet sequence shows an epsilon. The long batch's loud one shows a threshold.
-        medium, measurements = self._fitted(Batch("medium", (2 * longest + 8, longest + 6), gains=(1, 0.01)), run)
+        medium, measurements = self._fitted(Batch(MEDIUM_BATCH, (2 * longest + 8, longest + 6), gains=(1, 0.01)), run)
         add(Pass(medium), measurements)
         for variant in self.draws:
             add(Pass(self.main, draws=variant))
@@ -75,6 +82,7 @@ class Plan:
         vacuous = self._vacuous(found)
         # This comes last, as it is the likeliest to fail, and a failure can leave a model in disorder.
         add(Pass(replace(medium, name="short", frames=_SHORT, gains=())))
+        batches = {name: str(item.batch) for name, item in self.passes.items()}
         return StepRun(self.step, batches, vacuous=vacuous or None, measurements=tuple(found))
 
     def _fitted(self, batch: Batch, run: Callable[[Pass], list[Measurement]]) -> tuple[Batch, list[Measurement]]:
@@ -95,7 +103,7 @@ class Plan:
         losses: dict[tuple[str, str], list[float | None]] = defaultdict(list)
         gradients: dict[tuple[str, str], list[Values]] = defaultdict(list)
         for item in measurements:
-            if item.kind == "values" and item.values and item.layer in values:
+            if item.kind == "values" and item.values and item.layer in values and not item.batch.endswith(IN_EVAL):
                 values[item.layer].append(item.values)
             elif item.kind == "gradient" and item.values:
                 gradients[item.layer, item.subject].append(item.values)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import random
 import zlib
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Hashable, Mapping, Sequence
 
 import numpy
+
+from ..protocol.snapshot import Layer, Seed
 
 
 def reset_generators(seed: int) -> None:
@@ -19,7 +21,11 @@ def reset_generators(seed: int) -> None:
 
 def generator(key: object) -> Any:
     # numpy guarantees that the streams of this class never change.
-    return numpy.random.RandomState(zlib.crc32(repr(key).encode()))
+    return numpy.random.RandomState(_stream(key))
+
+
+def _stream(key: object) -> int:
+    return zlib.crc32(repr(key).encode())
 
 
 def noise(source: Any, shape: Sequence[int]) -> Any:
@@ -31,7 +37,7 @@ def noise(source: Any, shape: Sequence[int]) -> Any:
 
 @dataclass(frozen=True)
 class VariableSpec:
-    """What a variable's value is derived from. Its name is not part of that, so a renamed variable keeps its value."""
+    """What a variable's own seed is derived from. Its name is not part of that."""
 
     name: str
     layer: str
@@ -40,7 +46,6 @@ class VariableSpec:
     """The sizes that distinguish it from the layer's other variables."""
     is_scale: bool
     deviation: float | None
-    """The standard deviation of a matrix. None gives values near 0 for a bias, or near 1 for a scale or a variance."""
     instance: Hashable = None
     """Tells apart several instances of the layer, which all get the same values."""
 
@@ -49,19 +54,31 @@ class VariableSpec:
         return self.layer, self.sizes, self.is_scale
 
 
-def variable_values(specs: Sequence[VariableSpec], positive: bool = False) -> Iterator[Any]:
-    """Yield each variable's value. Variables with equal keys are told apart by their index among these.
+def seeds(specs: Sequence[VariableSpec], given: Mapping[str, Seed]) -> list[Seed]:
+    """Return each variable's seed: the one `given` for its name, or else its own.
 
-    With `positive`, no value is negative, and a matrix keeps the mean of its input instead of the variance.
+    Variables with equal keys are told apart by their index among these.
     """
     counts: Counter[Hashable] = Counter()
+    found = []
     for spec in specs:
-        values = noise(generator((spec.key, counts[spec.key, spec.instance])), spec.shape)
+        own = Seed(_stream((spec.key, counts[spec.key, spec.instance])), spec.is_scale, spec.deviation)
         counts[spec.key, spec.instance] += 1
-        if positive:
-            values = numpy.abs(values) * numpy.float32(spec.deviation or 1)
-        values *= numpy.float32(0.1 if spec.deviation is None else spec.deviation)
-        yield values + numpy.float32(spec.is_scale) if spec.deviation is None else values
+        found.append(given.get(spec.name, own))
+    return found
+
+
+def variable_values(seed: Seed, shape: Sequence[int], positive: bool = False) -> Any:
+    """Return a variable's values. With `positive`, none is negative, and a matrix keeps the mean of its input."""
+    values = noise(numpy.random.RandomState(seed.stream), shape)
+    if positive:
+        values = numpy.abs(values) * numpy.float32(seed.deviation or 1)
+    values *= numpy.float32(0.1 if seed.deviation is None else seed.deviation)
+    return values + numpy.float32(seed.is_scale) if seed.deviation is None else values
+
+
+def with_seeds(layer: Layer, by_key: Mapping[str, Seed]) -> Layer:
+    return replace(layer, variables=tuple(replace(item, seed=by_key.get(item.name)) for item in layer.variables))
 
 
 def order_dependent(specs: Sequence[VariableSpec]) -> dict[str, list[str]]:

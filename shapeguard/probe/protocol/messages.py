@@ -9,9 +9,10 @@ from __future__ import annotations
 import json
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Hashable, Iterable, Literal, NamedTuple, Sequence, Union
+from typing import Any, Hashable, Iterable, Literal, NamedTuple, Sequence, Union
 
-from .snapshot import FORMAT, Snapshot, Values
+from .inspection import Findings, Inspection
+from .snapshot import FORMAT, Seed, Snapshot, Values
 
 Task = Literal["snapshot", "export", "laws"]
 Law = Literal["unrelated_dims", "axis_order", "declared_output", "beam", "batch", "out_type"]
@@ -57,6 +58,18 @@ class Job:
     """Whether the config's text shows its loader."""
     traced: bool = False
     """Whether to record the build's footprint."""
+    seeds: Sequence[tuple[str, Seed]] = ()
+    """The seeds that variables get in place of their own, by their keys in the checkpoint."""
+    float64: bool = False
+    """Whether to compute in float64 what the model computes in float32."""
+    inspection: Inspection | None = None
+    tensors: str = ""
+    """The folder for the old side's tensors in an inspection."""
+
+    @classmethod
+    def decode(cls, given: dict[str, Any]) -> Job:
+        seeds = [(key, Seed(*seed)) for key, seed in given["seeds"]]
+        return cls(**{**given, "seeds": seeds, "inspection": given["inspection"] and Inspection(**given["inspection"])})
 
 
 @dataclass(frozen=True)
@@ -104,7 +117,7 @@ class BuildRequest:
     @classmethod
     def decode(cls, line: bytes) -> BuildRequest:
         request = json.loads(line)
-        return cls([Job(**job) for job in request["jobs"]], Limits(**request["limits"]))
+        return cls(list(map(Job.decode, request["jobs"])), Limits(**request["limits"]))
 
 
 class Signature(NamedTuple):
@@ -185,7 +198,7 @@ class Build:
     """The loader that the config turned out to belong to."""
     stand_ins: tuple[str, ...] = ()
     not_exercised: tuple[str, ...] = ()
-    """What the run leaves out, in a sentence each."""
+    """What the run leaves out, each as a phrase such as "the optimizer (the config has none)"."""
     format_1_faults: tuple[str, ...] = ()
     """In format 1, what that way of running gets wrong for this case."""
     seconds: float = 0.0
@@ -199,6 +212,13 @@ class Build:
     """The package under test, if the case never imported it."""
     footprint: dict[str, list[str]] | None = None
     """For each file of the package under test, the functions that were executed."""
+    coverage: dict[str, str] = field(default_factory=dict)
+    """For each imported file of that package, a hexadecimal number with a bit for each line of a function that ran.
+
+    It is empty where that is not known.
+    """
+    findings: Findings | None = None
+    """The result of an inspection, whose snapshot is empty."""
 
 
 @dataclass(frozen=True)

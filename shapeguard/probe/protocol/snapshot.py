@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +13,8 @@ FINGERPRINT_SUMS = 8
 MEASUREMENT_SUMS = 4
 MAIN_BATCH = "main"
 """The batch whose fingerprints the layers hold."""
+IN_EVAL = " in eval"
+"""Ends the name of a pass that runs a training step with the train flag off."""
 CHANCES = "in all as the chances of the likeliest outcomes"
 """The name of the number that describes draws whose probabilities are a tensor."""
 ENGINE = "the engine"
@@ -87,6 +90,15 @@ class CodePlace(NamedTuple):
     name: str
 
 
+class Seed(NamedTuple):
+    """All that a variable's seeded values are made from, besides its shape."""
+
+    stream: int
+    is_scale: bool
+    deviation: float | None
+    """The standard deviation of a matrix. None gives values near 0 for a bias, or near 1 for a scale or a variance."""
+
+
 @dataclass(frozen=True)
 class Variable:
     name: str
@@ -94,6 +106,13 @@ class Variable:
     shape: tuple[int | None, ...]
     dtype: str
     trainable: bool = True
+    seed: Seed | None = None
+    """With `--values`, unless it keeps its initial values. It is no property of the model."""
+
+    @property
+    def sizes(self) -> tuple[int | None, ...]:
+        """Its shape without the axes of size 1."""
+        return tuple(size for size in self.shape if size != 1)
 
     @property
     def type_text(self) -> str:
@@ -123,9 +142,15 @@ class Values:
     steps: tuple[float, ...] = ()
     """In a loop, one sum for each of the first steps."""
     seeded: tuple[str, ...] = ()
-    """The variables whose values depend on the order in which they were made, in that order."""
+    """In format 1, the variables whose values depend on the order in which they were made, in that order."""
     varies: bool = False
     """Whether the output depends on the seed of Python's and numpy's generators."""
+
+    def distance(self, other: Values) -> float:
+        """Estimate the root mean square of the elements' differences. It is infinite if they cannot be paired."""
+        if (self.count, self.nan, self.inf) != (other.count, other.nan, other.inf):
+            return math.inf
+        return math.dist(self.sums, other.sums) / math.sqrt(len(self.sums))
 
 
 @dataclass(frozen=True)
@@ -168,6 +193,10 @@ class Layer:
     part_of: str | None = None
     """The parent layer, if this is one of its extra outputs or an argument that it passes to another module."""
     is_input: bool = False
+    caller: str | None = None
+    """For the call of a module: the layer or the step whose code calls it."""
+    is_output: bool = False
+    """Whether it is a result of the model, as opposed to an inner tensor or a loss."""
     shares_sources: str | None = None
     """One of `sources` that stands for all of its own. It keeps the lists of a long residual chain short."""
     values: Values | None = None
@@ -175,6 +204,16 @@ class Layer:
     """With `--values`, a layer has either `values` or this."""
     place: CodePlace | None = field(default=None, compare=False)
     """The class that implements the layer."""
+
+    @property
+    def call(self) -> str:
+        """The layer that this is an input or a further result of, or else its own name."""
+        return self.name.rpartition("(")[0] if self.is_input else self.part_of or self.name
+
+    @property
+    def is_marked(self) -> bool:
+        """Whether it is an output or a loss that the step of a module has marked."""
+        return self.layer_class in ("output", "loss") and self.name.startswith(self.layer_class + ":")
 
     @property
     def shape(self) -> Shape:

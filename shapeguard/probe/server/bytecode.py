@@ -1,7 +1,8 @@
 """Caches bytecode outside `__pycache__`, so that nothing is left in the user's folders or read stale from them.
 
 A file is compiled once for each content. So revisions share the files that they have in common, and a TensorFlow that
-was installed without bytecode, as uv does it, is not compiled on every run.
+was installed without bytecode, as uv does it, is not compiled on every run. The files of a revision are compiled with
+the markers of `tracking.coverage`.
 """
 
 from __future__ import annotations
@@ -17,10 +18,15 @@ import os
 from types import CodeType
 from typing import Any, Sequence, cast
 
-from ..tracking import owners
+from ..tracking import coverage, owners
+
+with open(coverage.__file__, "rb") as _file:
+    _MARKERS = _file.read()
+    """Stands in a key for the way in which markers are placed."""
 
 
-def install(cache: str) -> None:
+def install(cache: str, trees: str) -> None:
+    """`trees` is the folder that holds the copies of all revisions."""
     loader: Any = importlib.machinery.SourceFileLoader
     usual = loader.get_code
 
@@ -28,7 +34,10 @@ def install(cache: str) -> None:
         path = self.get_filename(name)
         if owners.is_installed(path) and os.path.exists(importlib.util.cache_from_source(path)):
             return usual(self, name)
-        return _compiled(self.get_data(path), path, cache)
+        source = self.get_data(path)
+        if is_of_revision := path.startswith(trees + os.sep):
+            coverage.note_import(source, path)
+        return _compiled(source, path, cache, is_of_revision and coverage.can_mark(source))
 
     loader.get_code = get_code
 
@@ -39,11 +48,11 @@ def prepare(folders: Sequence[str], patterns: Sequence[str], cache: str) -> None
         for pattern in patterns:
             for path in glob.glob(os.path.join(glob.escape(folder), pattern)):
                 with contextlib.suppress(SyntaxError, ValueError), open(path, "rb") as file:
-                    _compiled(file.read(), path, cache)
+                    _compiled(source := file.read(), path, cache, coverage.can_mark(source))
 
 
-def _compiled(source: bytes, path: str, cache: str) -> CodeType:
-    key = hashlib.sha256(importlib.util.MAGIC_NUMBER + source).digest()
+def _compiled(source: bytes, path: str, cache: str, is_marked: bool) -> CodeType:
+    key = hashlib.sha256(importlib.util.MAGIC_NUMBER + (_MARKERS if is_marked else b"") + source).digest()
     entry = os.path.join(cache, key.hex())
     with contextlib.suppress(OSError), open(entry, "rb") as reader:
         checksum, body = reader.read(32), reader.read()
@@ -51,7 +60,7 @@ def _compiled(source: bytes, path: str, cache: str) -> CodeType:
             code = cast(CodeType, marshal.loads(body))
             cast(Any, _imp)._fix_co_filename(code, path)
             return code
-    code = compile(source, path, "exec", dont_inherit=True)
+    code = compile(coverage.with_markers(source, path) if is_marked else source, path, "exec", dont_inherit=True)
     body = marshal.dumps(code)
     draft = f"{entry}.{os.urandom(8).hex()}.tmp"
     with contextlib.suppress(OSError):

@@ -12,7 +12,7 @@ from .. import failure, standins
 from ..loaders import BaseLoader
 from ..protocol.messages import Build, Job
 from ..protocol.snapshot import Failure, Snapshot
-from ..tracking import footprint
+from ..tracking import coverage, footprint
 from . import workdir
 from .revision import ImportedRevision
 
@@ -63,6 +63,7 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
         borrowed=borrowed,
         unused_package=revision.unused_package,
         footprint=executed,
+        coverage=coverage.within(revision.under_test.folder),
     )
 
 

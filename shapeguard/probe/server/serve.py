@@ -34,7 +34,7 @@ def main(cache: str, framework: str, loader_name: str, *folders: str) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     _raise_limits()
     compiled = os.path.join(cache, "bytecode")
-    bytecode.install(compiled)
+    bytecode.install(compiled, os.path.realpath(os.path.join(cache, "trees")))
     gc.disable()
     loader = importlib.import_module(f"..loaders.{loader_name}", __package__).Loader
     forks.fork(functools.partial(bytecode.prepare, folders, loader.LARGE_MODULES, compiled))

@@ -27,12 +27,14 @@ def diff(result: Diff | Bisection, verbose: bool) -> str:
     ]
     if overview.general_failure:
         errors.append(_Annotation("Could not finish", [overview.general_failure]))
+    uncounted = {item.label for item in ends.comparisons if item.status != "changed" and not overview.culprits_of(item)}
     for section in overview.sections:
         culprit = list(sentences.culprit_lines(section.culprit, 5)) if section.culprit else []
         for group in section.causes:
             cause = group[0]
-            lines = [cause.case, *cause_lines(group, 5, overview.strict), *culprit]
-            level = notices if cause.is_notice and not overview.strict else errors
+            lines = [f"{cause.case}: {section.impacts[cause.case]}", *cause_lines(group, 5, overview.strict), *culprit]
+            counts = (overview.strict or not cause.is_notice) and any(item.case not in uncounted for item in group)
+            level = errors if counts else notices
             level.append(_Annotation(f"{cause.subject}: {cause.headline}", lines, configs[cause.case]))
     for item in ends.having("new", "missing"):
         title = "No golden" if item.status == "new" else "No config"
@@ -40,7 +42,7 @@ def diff(result: Diff | Bisection, verbose: bool) -> str:
     warnings = [_Annotation("Not compared", overview.warnings())] if overview.warnings() else []
     notices += [_Annotation("shapeguard", [line]) for line in sentences.caveats(ends)]
     commands = [*_commands("error", errors), *_commands("warning", warnings), *_commands("notice", notices)]
-    return "\n".join([*commands, plain.join([sentences.tally(ends)])])
+    return "\n".join([plain.join([overview.impact]), *commands, plain.join([sentences.tally(ends)])])
 
 
 bisect = diff

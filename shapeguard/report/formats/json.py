@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from shapeguard.core.case import Case
-from shapeguard.core.change import Change
+from shapeguard.core.change import Change, Keys
 from shapeguard.core.comparison import Comparison, Culprit, Gap, SearchResult, is_built, layers_of
 from shapeguard.core.results import (
     Bisection,
@@ -20,6 +20,7 @@ from shapeguard.core.results import (
     Upgrade,
     VersionStep,
 )
+from shapeguard.probe.protocol.inspection import Difference, Element
 from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.probe.protocol.snapshot import as_stored
 from shapeguard.report import sentences
@@ -60,7 +61,7 @@ def record(result: Recording, verbose: bool) -> str:
 def diff(result: Diff, verbose: bool) -> str:
     recorded = {repr(origin.environment): origin.environment for origin in result.origins.values()}
     return _dump(
-        cases=list(map(_comparison, result.comparisons)),
+        **_cases(result),
         changes=_changes_of(result.comparisons),
         **_left_out(result.left_out),
         exit_code=result.exit_code,
@@ -79,7 +80,7 @@ def bisect(result: Bisection, verbose: bool) -> str:
     return _dump(
         **_search(result.search),
         revisions_built=result.revisions_built,
-        cases=list(map(_comparison, result.ends.comparisons)),
+        **_cases(result.ends),
         untested=[revision.spec for revision in result.search.untested],
         reduced=reduced,
         passed_over=result.ends.left_out.no_network,
@@ -123,8 +124,24 @@ def _case(case: Case) -> Object:
 
 def _change(config: str, mode: str, change: Change) -> Object:
     what = "layer", "kind", "before", "after", "level"
-    details = "caused_by", "layer_class", "breaks_checkpoints", "note", "part"
-    return {"config": config, "mode": mode, **{name: getattr(change, name) for name in (*what, *details)}}
+    details = "caused_by", "layer_class", "breaks_checkpoints", "note", "part", "function", "file", "line"
+    fields = {name: getattr(change, name) for name in (*what, *details)}
+    renamed = dict(zip(change.old.names, change.new.names, strict=True)) if isinstance(change.new, Keys) else None
+    return {"config": config, "mode": mode, **fields, "renamed": renamed, "difference": _difference(change.difference)}
+
+
+def _difference(found: Difference | None) -> Object | None:
+    def element(item: Element, size: float | None) -> Object:
+        return {"difference": size, "index": item.position, "step": item.step, "before": item.old, "after": item.new}
+
+    if found is None:
+        return None
+    return {
+        "differing": found.differing,
+        "elements": found.count,
+        "largest_absolute": element(found.most_absolute, found.most_absolute.absolute),
+        "largest_relative": element(found.most_relative, found.most_relative.relative),
+    }
 
 
 def _changes_of(comparisons: list[Comparison]) -> list[Object]:
@@ -166,7 +183,15 @@ def _layers(build: Build) -> Iterator[Object]:
         yield {**as_stored(layer), "shape": str(layer.shape), "input_dims": consumed, "output_dims": produced}
 
 
-def _comparison(item: Comparison) -> Object:
+def _cases(result: Diff) -> Object:
+    not_run = sentences.code_not_run(result, 10)
+    lines = [
+        {"file": item.file, "function": item.function or None, "lines": item.lines} for item in result.code_not_run
+    ]
+    return {"cases": [_comparison(item, not_run) for item in result.comparisons], "lines_not_run": lines}
+
+
+def _comparison(item: Comparison, code_not_run: list[str]) -> Object:
     unused = item.unused_package and sentences.unused_reason(item.unused_package)
     return {
         "config": item.config,
@@ -176,7 +201,9 @@ def _comparison(item: Comparison) -> Object:
         "stand_ins": _stand_ins(item.before, item.after),
         "values": bool(item.case and item.case.values),
         "not_run": _gaps(item.gaps),
-        "not_exercised": item.not_exercised,
+        "not_exercised": [*item.not_exercised, *item.golden_notes, *code_not_run],
+        "impact": item.impact._asdict(),
+        "in_float64": item.in_float64,
     }
 
 
@@ -188,6 +215,7 @@ def _step(step: VersionStep) -> Object:
         "to": step.version,
         "effect": step.effect,
         **details,
+        "impact": item.impact._asdict(),
         "not_exercised": item.not_exercised,
     }
 
@@ -228,6 +256,8 @@ def _culprit(culprit: Culprit) -> Object:
         "date": after.date if exact and after.date else None,
         "worktree": exact and after.kind == "worktree",
         "on_good_branch": culprit.on_good_branch,
+        "drift": culprit.is_drift,
+        "impacts": [{**_case(case), **impact._asdict()} for case, impact in culprit.impacts.items()],
     }
     if after.release:
         document.update(

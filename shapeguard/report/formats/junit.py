@@ -8,6 +8,7 @@ from shapeguard.core.results import Bisection, Diff
 from shapeguard.report import plain, sentences
 from shapeguard.report.causes import group_causes
 from shapeguard.report.formats.text.changes import cause_blocks
+from shapeguard.report.impact import impact_line
 from shapeguard.report.overview import Overview
 from shapeguard.report.plain import listing, printable
 
@@ -38,14 +39,18 @@ def _case(overview: Overview, item: Comparison) -> Element:
     if item.status == "changed" or culprits:
         changes = [(item.label, overview.changes_of(item))]
         causes = [f"{group[0].subject}: {group[0].headline}" for group in group_causes(changes, overview.strict)]
-        message = ". ".join([listing(causes, 3, "; "), *(lines[0] for lines in culprits)])
+        impact = impact_line([overview.impact_of(item)])
+        message = ". ".join([f"Impact: {impact}", listing(causes, 3, "; "), *(lines[0] for lines in culprits)])
         text = plain.join(*cause_blocks(changes, overview.strict, 20), *culprits, warnings)
         SubElement(case, "failure", message=printable(message)).text = text
     elif item.status != "same":
         tag = "error" if item.is_unfinished else "failure" if item.status in ("new", "missing") else "skipped"
         SubElement(case, tag, message=printable(warnings[0])).text = plain.join(warnings)
-    elif warnings:
-        SubElement(case, "system-out").text = plain.join(warnings)
+    elif notes := [
+        *warnings,
+        *sentences.not_exercised([(item.label, item.not_exercised)], False, sentences.code_not_run(overview.diff, 3)),
+    ]:
+        SubElement(case, "system-out").text = plain.join(notes)
     return case
 
 

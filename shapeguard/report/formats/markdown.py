@@ -20,7 +20,11 @@ _BYTES = 900_000
 
 def diff(result: Diff, verbose: bool) -> str:
     overview = Overview(result)
-    blocks = [f"## shapeguard: {overview.headline}", _escape(sentences.tally(result))]
+    blocks = [
+        f"## shapeguard: {overview.headline}",
+        f"**{_escape(overview.impact)}**",
+        _escape(sentences.tally(result)),
+    ]
     blocks += map(_escape, sentences.caveats(result))
     if result.accept:
         blocks += ["If this is intended:", _fence(result.accept[: _BYTES // 20], "sh")]
@@ -31,7 +35,7 @@ def diff(result: Diff, verbose: bool) -> str:
         first, *rest = sentences.culprit_lines(section.culprit, _MOST) if section.culprit else ["Changes"]
         heading = [f"### {_escape(first)}", _bullets([line.strip() for line in rest])]
         for index, group in enumerate(section.causes):
-            added = [*heading, *_causes(group)]
+            added = [*heading, *_causes(group, section)]
             if _size(added) > room or index >= _MOST_CAUSES:
                 left_out += 1
             else:
@@ -57,7 +61,7 @@ def _size(blocks: list[str]) -> int:
 
 def bisect(result: Bisection, verbose: bool) -> str:
     overview, reduction = Overview(result), result.reduction
-    blocks: list[str] = []
+    blocks = [f"**{_escape(overview.impact)}**"]
     for culprit, section, bug_report in zip(result.culprits, overview.sections, result.bug_reports, strict=False):
         blocks += _culprit(culprit, section, bug_report)
         if reduction and reduction.culprit == culprit.after:
@@ -82,7 +86,7 @@ def _culprit(culprit: Culprit, section: Section, patch: BugReport) -> Iterator[s
     yield _escape(first) + (f" ([see the changes]({patch.link}))" if patch.link else "")
     yield _bullets([line.strip() for line in rest])
     for group in section.causes:
-        yield from _causes(group)
+        yield from _causes(group, section)
     yield "### The patch"
     if patch.hunks:
         lines = patch.hunks.split("\n")
@@ -93,12 +97,14 @@ def _culprit(culprit: Culprit, section: Section, patch: BugReport) -> Iterator[s
         yield f"It does not touch the layer's own class. It changes {listing(list(map(_code, patch.files)), _MOST)}."
 
 
-def _causes(group: list[Cause]) -> Iterator[str]:
+def _causes(group: list[Cause], section: Section) -> Iterator[str]:
     cause, *others = group
     notice = " (a notice)" if cause.is_notice else ""
     yield f"In {_code(cause.case)}, {_code(cause.subject)}: {_escape(cause.headline)}{notice}."
-    yield _fence("\n".join(f"before  {printable(old)}\nafter   {printable(new)}" for old, new in cause.sides[:_MOST]))
-    facts = []
+    if sides := cause.sides[:_MOST]:
+        yield _fence("\n".join(f"before  {printable(old)}\nafter   {printable(new)}" for old, new in sides))
+    facts = [_escape(line[0].upper() + line[1:]) for line in cause.details]
+    facts.append(f"In this case, {section.impacts[cause.case]}")
     if cause.followers:
         facts.append(f"Effects in {counted(len(cause.followers), 'layer')}: {_codes(cause.followers)}")
     if checkpoints := cause.checkpoints(_MOST):

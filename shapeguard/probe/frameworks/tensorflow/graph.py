@@ -9,6 +9,8 @@ from typing import Any, Collection, Iterable, Iterator
 import numpy
 import tensorflow as tf
 
+from .float64 import Float64Session
+
 stand_in_ops: dict[Any, str] = {}
 """The ops that a loader has put in the place of real ones. Each has the reason why it cannot run."""
 
@@ -126,7 +128,7 @@ def rewire(reader: Any, old: Any, new: Any) -> None:
         reader._update_input(index, new)
 
 
-def session() -> Any:
+def session(float64: bool = False) -> Any:
     """Open a session that runs the graph as it is written, on one thread."""
     options = tf.compat.v1.ConfigProto(
         inter_op_parallelism_threads=1, intra_op_parallelism_threads=1, allow_soft_placement=True
@@ -135,4 +137,4 @@ def session() -> Any:
     options.graph_options.optimizer_options.opt_level = -1
     # An op that has no kernel for the CPU then fails only what needs it.
     options.graph_options.place_pruned_graph = True
-    return tf.compat.v1.Session(config=options)
+    return Float64Session(options) if float64 else tf.compat.v1.Session(config=options)

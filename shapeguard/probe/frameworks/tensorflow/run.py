@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from ... import failure
 from ...numerics import seeded
-from ...protocol.snapshot import NotRun
+from ...protocol.snapshot import NotRun, Seed
 from ...tracking import footprint
 from . import draws, graph
 from .variables import Owner, Variables
@@ -24,18 +24,20 @@ Results = Dict[Hashable, Union[List[List[Any]], NotRun]]
 class Run:
     """Runs the default graph. Call `want` for all tensors, sources first, and then `passes`."""
 
-    def __init__(self, owners: Mapping[Any, Owner], format: int, step: int) -> None:
+    def __init__(
+        self, owners: Mapping[Any, Owner], format: int, step: int, seeds: Mapping[str, Seed], float64: bool
+    ) -> None:
         self._graph = tf.compat.v1.get_default_graph()
         ops = self._graph.get_operations()
         self.may_vary = draws.may_vary(ops)
         if self.may_vary:
             # TensorFlow runs Python code in threads of its own.
             footprint.mark_incomplete()
-        self.variables = Variables(owners, format, step)
+        self.variables = Variables(owners, format, step, seeds)
         self.draws = draws.Draws(ops, format)
         self.moved: dict[str, Any] = {}
         """The differences of the variables that the last pass has changed, by name."""
-        self._format = format
+        self._format, self._float64 = format, float64
         self._fetches: dict[Hashable, list[Any]] = {}
         self._taps: dict[Hashable, tuple[list[list[Any]], list[Any]]] = {}
         self._hidden: dict[Hashable, NotRun] = {}
@@ -46,7 +48,7 @@ class Run:
     def session(self) -> Any:
         """The session, which is opened on first use. The graph has to be complete by then."""
         if self._session is None:
-            self._session = graph.session()
+            self._session = graph.session(self._float64)
             self.variables.load(self._session)
         return self._session
 

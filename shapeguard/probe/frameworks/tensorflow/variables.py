@@ -8,6 +8,7 @@ import numpy
 import tensorflow as tf
 
 from ...numerics import seeded
+from ...protocol.snapshot import Seed
 
 _BYTES_AT_A_TIME = 1 << 27
 
@@ -23,11 +24,11 @@ class Owner(NamedTuple):
 
 
 class Variables:
-    def __init__(self, owners: Mapping[Any, Owner], format: int, step: int) -> None:
+    def __init__(self, owners: Mapping[Any, Owner], format: int, step: int, given: Mapping[str, Seed]) -> None:
         """Prepare to seed the floats among `owners`, whose keys are `ref()`s. Other variables use their initializer."""
         variables = tf.compat.v1.global_variables() + tf.compat.v1.local_variables()
         trainable = {item.ref() for item in tf.compat.v1.trainable_variables()}
-        self._owners, self._format, self._step = owners, format, step
+        self._owners, self._format, self._step, self._given = owners, format, step, given
         owned = [item for item in variables if item.ref() in owners]
         self._state = [item for item in owned if item.ref() not in trainable and item.dtype.base_dtype != tf.string]
         self._state_values: list[Any] = []
@@ -51,14 +52,20 @@ class Variables:
             if len(seeded.squeezed(item.shape.as_list())) < 2 and _is_constant(item.initial_value)
         }
         self.order_dependent: dict[str, list[str]] = {}
+        self.seeds: dict[str, Seed] = {}
+        """Only one of the two is filled, the first in format 1."""
 
     def load(self, session: Any, positive: bool = False) -> None:
         initial = dict(zip(self._constant_vectors, session.run(list(self._constant_vectors.values()))))
         specs = [self._spec(variable, initial.get(variable.ref())) for variable in self._seeded]
-        self.order_dependent = seeded.order_dependent(specs)
+        seeds = seeded.seeds(specs, self._given)
+        if self._format == 1:
+            self.order_dependent = seeded.order_dependent(specs)
+        else:
+            self.seeds = {spec.name: seed for spec, seed in zip(specs, seeds)}
         batch: list[tuple[Any, Any, Any]] = []
-        for variable, value in zip(self._seeded, seeded.variable_values(specs, positive)):
-            batch.append((*self._setters[variable.ref()], value))
+        for variable, spec, seed in zip(self._seeded, specs, seeds):
+            batch.append((*self._setters[variable.ref()], seeded.variable_values(seed, spec.shape, positive)))
             if sum(item[2].nbytes for item in batch) > _BYTES_AT_A_TIME or variable is self._seeded[-1]:
                 session.run([setter for _, setter, _ in batch], {holder: value for holder, _, value in batch})
                 batch = []

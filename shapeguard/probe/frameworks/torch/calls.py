@@ -10,7 +10,7 @@ import sys
 from collections import Counter
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
-from typing import Any, Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, Callable, Hashable, Iterable, Iterator, Mapping, Protocol, Sequence
 
 from ...numerics import fingerprint
 from ...numerics.passes import Pass
@@ -35,6 +35,8 @@ class TensorRecord:
     """The module's path, if this is its first result."""
     part_of: str | None = None
     is_input: bool = False
+    caller: str | None = None
+    """For a result, the layer or the step that has called the module."""
     in_list: bool = False
     """Whether it lies in a list, past the first item."""
     sources: Origins = 0
@@ -73,6 +75,18 @@ class LayerNames:
         return self._names[base, site]
 
 
+class Listener(Protocol):
+    """Is told of the raw tensors of each call of a module once they are recorded, and of each call of a function."""
+
+    def entered(self, inputs: Mapping[str, Any]) -> None: ...
+
+    def left(self, results: Mapping[str, Any]) -> None: ...
+
+    def called(self, frame: FrameType, layer: str, operations: int) -> None: ...
+
+    def returned(self, frame: FrameType, result: Any, operations: int) -> None: ...
+
+
 class Recorder:
     """Records one pass of a step."""
 
@@ -86,6 +100,7 @@ class Recorder:
         values: bool,
         follows: bool,
         layers: Sequence[Layer],
+        listener: Listener | None,
     ) -> None:
         """With `follows`, records get their sources and calls are kept. Tensors of known `layers` are thinned."""
         self.records: dict[str, TensorRecord] = {}
@@ -102,13 +117,13 @@ class Recorder:
         self._methods = {id(code): name for item in classes for code, name in self._entry_points(item)}
         self._stack = [Call(step, None, None)]
         self._dim_origins: dict[int, str] = {}
-        self._busy = False
+        self._listener, self._busy = listener, False
 
     def watch(self, function: Callable[[], Any]) -> Any:
         """Call the step. `flow` has to be active."""
         self._stack[0].frame = sys._getframe()
         with footprint.without_profiler(), self.flow.draws.in_python():
-            sys.setprofile(self._event)
+            sys.setprofile(self._event_with_listener if self._listener else self._event)
             try:
                 return function()
             finally:
@@ -168,31 +183,40 @@ class Recorder:
         self.flow.set_origins(self._adapter.raw(tensor), origins)
 
     def _event(self, frame: FrameType, event: str, result: Any) -> None:
-        if self._busy:
-            return
-        handle: Callable[[FrameType, Any], None]
         if event == "call" and id(frame.f_code) in self._methods:
-            handle = self._enter
+            self._handle(self._enter, frame)
         elif event == "return" and frame is self._stack[-1].frame:
-            handle = self._leave
-        else:
+            self._handle(self._leave, frame, result)
+
+    def _event_with_listener(self, frame: FrameType, event: str, result: Any) -> None:
+        assert self._listener
+        if event == "return":
+            self._handle(self._listener.returned, frame, result, self.flow.count)
+        self._event(frame, event, result)
+        if event == "call":
+            self._handle(self._listener.called, frame, self._stack[-1].name, self.flow.count)
+
+    def _handle(self, handler: Callable[..., None], *args: Any) -> None:
+        if self._busy:
             return
         self._busy = True
         try:
             # Reading a tensor can run the revision's code, which the footprint has to hold.
-            sys.call_tracing(handle, (frame, result))
+            sys.call_tracing(handler, args)
         except Exception as error:
             self.flow.own_error = error
         self._busy = False
 
-    def _enter(self, frame: FrameType, result: None) -> None:
+    def _enter(self, frame: FrameType) -> None:
         (module, *positional), named = arguments_of(frame)
         path, caller = self._model.paths.get(id(module)), self._stack[-1]
         # A module that calls itself does so through `super()`, its `forward` or a helper.
         if path is None or caller.module is module:
             return
         method = self._methods[id(frame.f_code)]
-        tensors = list(self._adapter.tensors_in((*positional, *(named[key] for key in sorted(named)))))
+        declared = _parameters(module) if not method and self._model.format > 1 else []
+        keys = [*(key for key in declared if key in named), *sorted(named.keys() - set(declared))]
+        tensors = list(self._adapter.tensors_in((*positional, *(named[key] for key in keys))))
         if method and not tensors:
             return
         base = ".".join(filter(None, (path, method))) or ROOT
@@ -203,8 +227,11 @@ class Recorder:
             self._set_origins(tensor, origins)
             record = TensorRecord("input", part_of=caller.name, is_input=True, in_list=in_list)
             self._add(part, record, tensor, caller.inputs)
+        raws = {part: self._adapter.raw(tensor) for part, (tensor, _) in call.inputs.items()}
         if self.backward:
-            call.edges = self.backward.edges_of({part: self._adapter.raw(call.inputs[part][0]) for part in call.inputs})
+            call.edges = self.backward.edges_of(raws)
+        if self._listener:
+            self._listener.entered(raws)
         if self.flow.follows:
             self.calls.setdefault(name, call)
         self._stack.append(call)
@@ -212,25 +239,29 @@ class Recorder:
     def _leave(self, frame: FrameType, result: Any) -> None:
         call = self._stack.pop()
         call.frame = None
-        first = TensorRecord(type(call.module).__name__, type(call.module), self._model.paths[id(call.module)])
+        module_class, caller = type(call.module), self._stack[-1].name
+        first = TensorRecord(module_class.__name__, module_class, self._model.paths[id(call.module)], caller=caller)
         positional, named = call.arguments or ([], {})
         dims = [self._dim_origins[id(item)] for item in (*positional, *named.values()) if id(item) in self._dim_origins]
         outputs = [(*item, self._origins(item[1])) for item in self._adapter.tensors_in(result)]
         for tensor, origins in call.inputs.values():
             self._set_origins(tensor, origins)
-        if not outputs:
+        names = [call.name + key for key, *_ in outputs]
+        if outputs and self._adapter.has_first_result(result):
+            names[0] = call.name
+        else:
             first.sources = self._bits(call.inputs)
             self._record(call.name, first)
         # The first result is added last, so that it is the source where two share their storage.
-        for index, (key, tensor, in_list, origins) in reversed(list(enumerate(outputs))):
+        for name, (_, tensor, in_list, origins) in reversed(list(zip(names, outputs))):
             self._set_origins(tensor, origins)
-            record = TensorRecord(first.layer_class, part_of=call.name, in_list=in_list) if index else first
-            self._add(call.name + key if index else call.name, record, tensor, call.inputs or dims)
+            part = TensorRecord(first.layer_class, part_of=call.name, caller=caller, in_list=in_list)
+            self._add(name, first if name == call.name else part, tensor, call.inputs or dims)
+        raws = {name: self._adapter.raw(tensor) for name, (_, tensor, *_) in zip(names, outputs)}
         if self.backward:
-            raws = {
-                call.name + key * bool(index): self._adapter.raw(item) for index, (key, item, *_) in enumerate(outputs)
-            }
-            self.backward.watch_call(call.name, self._stack[-1].name, call.edges, raws)
+            self.backward.watch_call(call.name, caller, call.edges, raws)
+        if self._listener:
+            self._listener.left(raws)
         # If a result is a view of an input, the rest of that input keeps its earlier origins.
         for tensor, origins in call.inputs.values():
             self._set_origins(tensor, origins | self._origins(tensor))
@@ -254,6 +285,12 @@ def arguments_of(frame: FrameType) -> tuple[list[Any], dict[str, Any]]:
     positional = [*(values.get(name) for name in names[:count]), *(values.get(more or "") or ())]
     named = {name: values.get(name) for name in names[count:]}
     return positional or [None], {**named, **(values.get(more_named or "") or {})}
+
+
+def _parameters(module: Any) -> list[str]:
+    """Return the names of the arguments that a module's `forward` declares. Its `__call__` takes any."""
+    code = getattr(inspect.unwrap(getattr(type(module), "forward", print)), "__code__", None)
+    return list(code.co_varnames[: code.co_argcount]) if code else []
 
 
 def _call_site(frame: FrameType, caller: FrameType | None) -> Hashable:

@@ -52,6 +52,10 @@ class Flow(Operations):
     def __init__(self, draws: Draws, follows: bool = False) -> None:
         super().__init__()
         self.draws, self.follows = draws, follows
+        self.count = 0
+        """How many operations have run, without those that only make a view."""
+        self.read: set[Any] = set()
+        """The storages that operations have read while it followed them."""
         self._origins: dict[Any, Origins] = {}
 
     def origins(self, raw: Any) -> Origins:
@@ -63,9 +67,12 @@ class Flow(Operations):
 
     def observe(self, operation: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
         self.draws.observe(operation, args, kwargs, result)
+        self.count += not getattr(operation, "is_view", False)
         if not self.follows:
             return
-        origins = functools.reduce(operator.or_, map(self.origins, tensors_among([args, list(kwargs.values())])), 0)
+        storages = list(map(storage_of, tensors_among([args, list(kwargs.values())])))
+        self.read.update(() if operation is torch.ops.aten.detach.default else storages)
+        origins = functools.reduce(operator.or_, (self._origins.get(storage, 0) for storage in storages), 0)
         if origins:
             reads_shape = "_like" in operation.__name__ or operation.__name__.startswith("new_")
             for raw in tensors_among([result]):

@@ -8,7 +8,7 @@ from typing import Any, Hashable, Iterator, Sequence
 
 import numpy
 
-from ...numerics import fingerprint
+from ...numerics import fingerprint, seeded
 from ...numerics.fingerprint import Padded
 from ...protocol.messages import Signature
 from ...protocol.snapshot import BATCH, MAIN_BATCH, NO_GRADIENT, Axis, CodePlace, Layer, Measurement, NotRun
@@ -43,11 +43,14 @@ class LayerReader:
         # Of a list of tensors that grows with the input, only the first is kept.
         growing = {_call_of(name) for name in self._records.keys() ^ resized.records.keys()}
         kept = {name: item for name, item in self._records.items() if not (item.in_list and _call_of(name) in growing)}
-        layers = {}
+        layers, outputs = {}, _outputs(kept)
         for name, sources, shared in _sources(kept):
             record = kept[name]
             layer = Layer(name, record.layer_class, sources, (), dtype="none", place=_place(record.module_class))
             layers[name] = replace(layer, part_of=record.part_of, is_input=record.is_input, shares_sources=shared)
+            if self._model.format > 1:
+                caller = None if record.part_of else record.caller
+                layers[name] = replace(layers[name], caller=caller, is_output=name in outputs)
             if record.steps:
                 layers[name] = self._with_axes(layers[name], record.steps[0], resized.records.get(name), batch_sizes)
         root_class, first_layers = type(self._model.root), _first_layers(kept)
@@ -119,6 +122,27 @@ def _sources(records: dict[str, TensorRecord]) -> Iterator[tuple[str, tuple[str,
         yield name, tuple(sorted(sources)), shared
 
 
+def _outputs(records: dict[str, TensorRecord]) -> set[str]:
+    """Return the outputs that the step marks, or if it marks none, the last tensors that it gets from the model.
+
+    Those are the ones that it computes a loss from, or that it does not hand to a further module.
+    """
+    if marked := {name for name, item in records.items() if item.layer_class == "output" and not item.caller}:
+        return marked
+    results = {
+        name: item for name, item in records.items() if item.caller and item.caller not in records and item.steps
+    }
+    losses = {name for name, item in results.items() if not item.steps[0].shape or "Loss" in item.layer_class}
+    handed_on = for_losses = 0
+    for name, item in records.items():
+        if item.is_input and item.part_of not in records and name.rpartition("(")[0] not in losses:
+            handed_on |= item.sources
+        elif item.part_of not in records and not item.caller:
+            for_losses |= item.sources
+    last = {name for name, item in results.items() if item.bit & (for_losses | ~handed_on)}
+    return last - losses or last
+
+
 def _place(module_class: type | None) -> CodePlace | None:
     return CodePlace(module_class.__module__, module_class.__qualname__) if module_class else None
 
@@ -155,7 +179,10 @@ def with_values(layers: list[Layer], passes: Sequence[Recorder], model: Model) -
     for path, names in model.order_dependent.items():
         order_dependent.setdefault(_owner(path, first_layers), []).extend(names)
 
+    seeds = model.seeds() if model.format > 1 else {}
+
     def with_fingerprint(layer: Layer) -> Layer:
+        layer = seeded.with_seeds(layer, seeds)
         captured = [item.records[layer.name].steps if layer.name in item.records else [] for item in passes]
         if any(tensor.array is None for steps in captured for tensor in steps):
             return replace(layer, not_run=NotRun("hidden", "its tensor is not stored as a plain one"))
@@ -168,17 +195,17 @@ def with_values(layers: list[Layer], passes: Sequence[Recorder], model: Model) -
     return [with_fingerprint(layer) for layer in layers]
 
 
-def further_values(layers: Sequence[Layer], recorder: Recorder) -> Iterator[Measurement]:
+def further_values(layers: Sequence[Layer], recorder: Recorder, only_outputs: bool) -> Iterator[Measurement]:
     """Yield the values of the layers that a further pass has reached, other than the inputs."""
-    for layer, steps in _each_padded(layers, recorder):
-        if layer.layer_class != "extern_data":
+    for layer, steps in each_padded(layers, recorder):
+        if layer.is_output if only_outputs else layer.layer_class != "extern_data":
             yield Measurement(layer.name, "values", values=fingerprint.of_steps(steps, in_loop=len(steps) > 1))
 
 
 def backward(layers: Sequence[Layer], recorder: Recorder, batch: str) -> Iterator[Measurement]:
     """Yield the gradients of the layers' tensors, if the pass had any."""
     captured = recorder.backward
-    for layer, (tensor, *_) in _each_padded(layers, recorder) if captured else ():
+    for layer, (tensor, *_) in each_padded(layers, recorder) if captured else ():
         if captured and layer.name in captured.gradients:
             found = Measurement(captured.computed_in[layer.name], "backward", layer.name, batch)
             if captured.gradients[layer.name] is None:
@@ -190,7 +217,8 @@ def backward(layers: Sequence[Layer], recorder: Recorder, batch: str) -> Iterato
                     yield replace(found, values=fingerprint.of_steps([replace(tensor, array=array)]))
 
 
-def _each_padded(layers: Sequence[Layer], recorder: Recorder) -> Iterator[tuple[Layer, list[Padded]]]:
+def each_padded(layers: Sequence[Layer], recorder: Recorder) -> Iterator[tuple[Layer, list[Padded]]]:
+    """Yield the layers that a pass has read, each with its tensor at each step."""
     dims = fingerprint.dynamic_dims(layers)
     known_lengths: dict[str | None, Any] = {}
     for layer in layers:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Collection, Iterator
+import contextlib
+from typing import Any, Collection, Iterator, Mapping
 
 import numpy
 import torch
 
 from ...numerics import seeded
-from ...protocol.snapshot import Variable
+from ...numerics.batches import Batch
+from ...protocol.snapshot import Seed, Variable
 from .tensors import Adapter, ModuleVariable, array_of, dtype_name, storage_of
 
 ROOT = "(model)"
@@ -26,7 +28,9 @@ def modules_of(root: Any, adapter: Adapter) -> list[tuple[str, Any]]:
 
 
 class Model:
-    def __init__(self, root: Any, adapter: Adapter, checkpoint: dict[str, Any] | None, format: int) -> None:
+    def __init__(
+        self, root: Any, adapter: Adapter, checkpoint: dict[str, Any] | None, format: int, seeds: Mapping[str, Seed]
+    ) -> None:
         self.root, self.adapter, self.format = root, adapter, format
         self.modules = modules_of(root, adapter)
         self.paths = {id(module): path for path, module in self.modules}
@@ -35,6 +39,10 @@ class Model:
         if checkpoint is None:
             checkpoint = {item.name: item.raw for _, _, item in self.variables if item.is_saved}
         self._saved = {_identity(raw) for raw in checkpoint.values() if isinstance(raw, torch.Tensor)}
+        names = {_identity(item.raw): item.name for _, _, item in self.variables}
+        self._names = {key: names.get(_identity(raw)) for key, raw in checkpoint.items() if torch.is_tensor(raw)}
+        """The variable that each key of the checkpoint holds. An alias is a further key of it."""
+        self._given = {name: seeds[key] for key, name in self._names.items() if name and key in seeds}
         trainable = {_identity(item.raw) for _, _, item in self.variables if item.raw.requires_grad}
         self.checkpoint = [
             Variable(key, tuple(raw.shape), dtype_name(raw), _identity(raw) in trainable)
@@ -47,6 +55,7 @@ class Model:
         self.random_buffers: Collection[str] = ()
         self.order_dependent: dict[str, list[str]] = {}
         self._specs: list[seeded.VariableSpec] = []
+        self._seeds: dict[str, Seed] = {}
         self._is_positive = False
         self._buffers: dict[str, Any] = {}
         self._checksums: dict[str, float] = {}
@@ -63,14 +72,37 @@ class Model:
     def saved_variables(self) -> Iterator[ModuleVariable]:
         return (item for _, _, item in self.variables if _identity(item.raw) in self._saved)
 
+    def idle_modules(self, called: Collection[str], read: Collection[Any]) -> list[str]:
+        """Return the outermost modules in which nothing was called, and no variable is among the storages `read`."""
+        used = {"", *called, *(path for path, _, item in self.variables if storage_of(item.raw) in read)}
+        used |= {path[:index] for path in used for index, char in enumerate(path) if char == "."}
+        return [path for path, _ in self.modules if path not in used and path.rpartition(".")[0] in used]
+
     def seed(self, positive: bool = False) -> None:
         if not self._specs:
             # These are read from the initial values, which the first call overwrites.
             self._specs = list(filter(None, (self._spec(*item) for item in self.variables)))
-            self.order_dependent = seeded.order_dependent(self._specs)
+            self._seeds = {spec.name: seed for spec, seed in zip(self._specs, seeded.seeds(self._specs, self._given))}
+            self.order_dependent = seeded.order_dependent(self._specs) if self.format == 1 else {}
         self._is_positive, by_name = positive, {item.name: item.raw for _, _, item in self.variables}
-        for spec, value in zip(self._specs, seeded.variable_values(self._specs, positive)):
-            by_name[spec.name].data.copy_(torch.from_numpy(numpy.asarray(value)))
+        for spec in self._specs:
+            values = seeded.variable_values(self._seeds[spec.name], spec.shape, positive)
+            by_name[spec.name].data.copy_(torch.from_numpy(numpy.asarray(values)))
+
+    @contextlib.contextmanager
+    def seeded_for(self, batch: Batch) -> Iterator[None]:
+        """Make the variables positive for a while, if the batch wants that."""
+        if batch.is_positive:
+            self.seed(positive=True)
+            self.remember()
+        yield
+        if batch.is_positive:
+            self.seed()
+            self.remember()
+
+    def seeds(self) -> dict[str, Seed]:
+        """Return the seed of each key in the checkpoint that has one."""
+        return {key: self._seeds[name] for key, name in self._names.items() if name in self._seeds}
 
     def remember(self) -> None:
         """Note the variables' values, for `restore`."""
@@ -123,6 +155,8 @@ class Model:
         if "Embedding" in type(module).__name__:
             fan_in = 1
         deviation = None if len(shape) < 2 or is_constant_vector else max(fan_in, 1) ** -0.5
+        # A snapshot has no seed for a variable that is not saved, so that must not depend on a module's name.
+        path = path if self.format == 1 or _identity(variable.raw) in self._saved else "unsaved"
         return seeded.VariableSpec(variable.name, path, shape, tuple(sorted(sizes)), is_scale, deviation)
 
 

@@ -7,15 +7,16 @@ from dataclasses import replace
 from typing import Callable
 
 from ... import failure
-from ...numerics.batches import Batch
+from ...numerics.inspector import Inspector
 from ...numerics.passes import Pass
-from ...protocol.messages import Build, Trial
+from ...protocol.messages import Build, Job, Trial
 from ...protocol.snapshot import Snapshot
 from . import layers
 from .calls import Recorder
 from .initial import InitialDraws
 from .model import Model
 from .passes import Observed, Passes, Step, reset_generators
+from .replay import Replay
 from .tensors import Adapter
 from .training import Training
 
@@ -23,29 +24,30 @@ from .training import Training
 def observe(
     step: Step,
     adapter: Adapter,
-    values: bool,
-    format: int,
+    job: Job,
     try_laws: Callable[[Recorder], list[Trial]] = lambda first: [],
 ) -> Build:
     """Build the step's snapshot. `try_laws` gets the first pass while its dims still have their sizes."""
+    values, format = job.values, job.format
     initial = InitialDraws() if values and format > 1 else None
     reset_generators()
     with initial or contextlib.nullcontext():
         root = step.make_model()
-    model = Model(root, adapter, step.checkpoint(), format)
-    passes = Passes(step, model)
-    training = initial and Training(passes, initial)
+    model = Model(root, adapter, step.checkpoint(), format, dict(job.seeds))
+    passes = Passes(step, model, job.float64)
+    replay = Replay(passes, Inspector(job.inspection, job.tensors)) if job.inspection else None
+    training = initial and Training(passes, initial, replay)
     model.seed()
     if training:
         model.remember()
-    so_far: list[tuple[Batch, bool]] = []
+    so_far: list[Pass] = []
 
-    def record(batch: Batch, train_flag: bool, values: bool, is_first: bool = False) -> Observed:
-        so_far.append((batch, train_flag))
-        item = Pass(batch, backward=bool(training and train_flag and values))
-        observed = passes.record(item, train_flag, values=values, follows=is_first)
+    def record(item: Pass, values: bool, is_first: bool = False) -> Observed:
+        so_far.append(item)
+        item = item._replace(backward=bool(training and step.trains and values and not item.in_eval))
+        observed = passes.record(item, values=values, follows=is_first)
         if training:
-            training.finish_pass(item, observed, train_flag, is_main=values)
+            training.finish_pass(item, observed, is_main=values)
         return observed
 
     def checked(observed: Observed) -> Recorder:
@@ -53,36 +55,41 @@ def observe(
             _raise_as_ours_or_the_configs(observed.failed, step, model, so_far)
         return observed.recorder
 
-    main, first = step.main, record(step.main, step.trains, values, is_first=True)
+    main, first = step.main, record(Pass(step.main), values, is_first=True)
     # A model may refuse labels that are as long as its input.
     for batch in main.with_labels_that_may_fit(step.labels) if first.failed and format > 1 else ():
-        if batch != main and not (other := record(batch, step.trains, values, is_first=True)).failed:
+        if batch != main and not (other := record(Pass(batch), values, is_first=True)).failed:
             main, first, so_far[:] = batch, other, so_far[-1:]
             break
         del so_far[1:]
     recorded = [checked(first)]
     reader = layers.LayerReader(model, recorded[0])
     trials = try_laws(recorded[0])
+    in_eval = Pass(main, in_eval=True)
     if values and step.trains:
-        recorded.append(checked(record(main, False, values)))
+        recorded.append(checked(record(in_eval, values)))
     # The sequences are fewer and longer, so that only the batch axis can have both of the batch sizes.
     longer = replace(main, frames=(2 * max(main.frames) + 7, max(main.frames) + 6))
-    found = reader.layers(checked(record(longer, step.trains, False)), (len(main.frames), len(longer.frames)))
+    found = reader.layers(checked(record(Pass(longer), False)), (len(main.frames), len(longer.frames)))
     if values:
         found = layers.with_values(found, recorded, model)
+    if training and step.trains:
+        training.add_outputs(in_eval, recorded[1], found)
     del recorded[1:]
     run = training.measure(main, first, found) if training else None
-    return Build(Snapshot(tuple(found), run=run), layers.signatures(found), tuple(trials))
+    if replay:
+        return Build(Snapshot(), findings=replay.findings())
+    idle = model.idle_modules(passes.called, recorded[0].flow.read)
+    omitted = (f"the modules that were never called: {', '.join(idle)}",) if idle else ()
+    return Build(Snapshot(tuple(found), run=run), layers.signatures(found), tuple(trials), not_exercised=omitted)
 
 
-def _raise_as_ours_or_the_configs(
-    failed: failure.ConfigFailure, step: Step, model: Model, so_far: list[tuple[Batch, bool]]
-) -> None:
+def _raise_as_ours_or_the_configs(failed: failure.ConfigFailure, step: Step, model: Model, so_far: list[Pass]) -> None:
     """Raise the config's failure, unless a new model gets through the same passes unseeded and unobserved."""
     reset_generators()
     step.make_model()
     passes = Passes(step, model)
-    if all(passes.runs_unobserved(Pass(batch), train_flag) for batch, train_flag in so_far):
+    if all(map(passes.runs_unobserved, so_far)):
         reason = f"the model fails only while shapeguard seeds and observes it: {failure.summary(failed.error)}"
         raise failure.ProbeError(reason) from failed.error
     raise failed

@@ -15,9 +15,10 @@ from ...numerics import seeded
 from ...numerics.batches import Batch
 from ...numerics.draws import USUAL
 from ...numerics.passes import Pass
-from ...protocol.snapshot import Layer, Measurement
-from .calls import LayerNames, Recorder, arguments_of
+from ...protocol.snapshot import MAIN_BATCH, Layer, Measurement
+from .calls import LayerNames, Listener, Recorder, arguments_of
 from .draws import Draws
+from .float64 import Float64
 from .flow import Flow
 from .model import ROOT, Model
 from .update import Optimizer
@@ -61,21 +62,38 @@ class Observed:
 
 
 class Passes:
-    def __init__(self, step: Step, model: Model) -> None:
+    def __init__(self, step: Step, model: Model, float64: bool = False) -> None:
+        self._precision = Float64() if float64 else nullcontext()
         self.step, self.model, self._names = step, model, LayerNames()
+        self.called: set[str] = set()
+        """The paths of the modules that any pass has called."""
 
     def record(
-        self, item: Pass, train_flag: bool, *, values: bool, follows: bool = False, layers: Sequence[Layer] = ()
+        self,
+        item: Pass,
+        *,
+        values: bool,
+        follows: bool = False,
+        layers: Sequence[Layer] = (),
+        listener: Listener | None = None,
     ) -> Observed:
-        """Run a pass. Once the `layers` are known, long axes are thinned, and autocast is turned off for precision."""
+        """Run a pass. Long axes of known `layers` are thinned. Autocast applies only on the main batch."""
         recorder = Recorder(
-            self.model, self._names, self.step.name, item, values=values, follows=follows, layers=layers
+            self.model,
+            self._names,
+            self.step.name,
+            item,
+            values=values,
+            follows=follows,
+            layers=layers,
+            listener=listener,
         )
         observed = Observed(recorder)
 
         def watch(inputs: Tensors, function: Callable[[], Tensors]) -> None:
             observed.autocast = _is_autocast_enabled() and torch.get_default_dtype() == torch.float32
-            precision = torch.autocast("cpu", enabled=False) if layers and observed.autocast else nullcontext()
+            is_further = not item.name.startswith(MAIN_BATCH)
+            precision = torch.autocast("cpu", enabled=False) if is_further and observed.autocast else nullcontext()
             recorder.add_inputs(inputs)
             with precision, failure.config_code(self._layer_of):
                 results = recorder.watch(function)
@@ -83,25 +101,29 @@ class Passes:
 
         reset_generators()
         try:
-            with recorder.flow:
-                observed.measurements = self.step.run(item.batch, train_flag, item.backward, watch)
+            with self._precision, recorder.flow:
+                observed.measurements = self._run(item, watch)
         except failure.ConfigFailure as failed:
             observed.failed = failed
         if recorder.flow.own_error and not observed.failed:
             raise recorder.flow.own_error
         recorder.read_lengths()
+        self.called.update(record.path for record in recorder.records.values() if record.path is not None)
         return observed
 
-    def runs_unobserved(self, item: Pass, train_flag: bool) -> bool:
+    def runs_unobserved(self, item: Pass) -> bool:
         """Return whether the pass runs when nothing is recorded. Its draws are real, unless it is one of rare draws."""
         reset_generators()
         draws, is_rare = Draws(item.draws), item.draws is not USUAL
         try:
             with Flow(draws) if is_rare else nullcontext(), draws.in_python() if is_rare else nullcontext():
-                measurements = self.step.run(item.batch, train_flag, item.backward, unobserved)
+                measurements = self._run(item, unobserved)
         except failure.ConfigFailure:
             return False
         return not any(each.fails and each.kind == "gradient" for each in measurements)
+
+    def _run(self, item: Pass, watch: Watch) -> list[Measurement]:
+        return self.step.run(item.batch, self.step.trains and not item.in_eval, item.backward, watch)
 
     def _layer_of(self, frame: FrameType) -> str | None:
         path = self.model.paths.get(id(arguments_of(frame)[0][0]))

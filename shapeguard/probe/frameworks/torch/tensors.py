@@ -9,6 +9,8 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn.parameter import is_lazy
 
+from ...protocol.snapshot import FORMAT
+
 _is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
 
 
@@ -46,6 +48,9 @@ class ModuleVariable(NamedTuple):
 class Adapter:
     module_classes: tuple[type, ...] = (torch.nn.Module,)
 
+    def __init__(self, format: int = FORMAT) -> None:
+        self._format = format
+
     def variables(self, module: Any) -> Iterator[ModuleVariable]:
         """Yield the module's own variables."""
         yield from (ModuleVariable(name, raw, False) for name, raw in module.named_parameters(recurse=False))
@@ -73,7 +78,16 @@ class Adapter:
         """Return a container's items as a dict, list or tuple. Any other result means it is not a container."""
         if dataclasses.is_dataclass(value):
             return {item.name: getattr(value, item.name, None) for item in dataclasses.fields(value)}
-        return value
+        if self._format == 1 or isinstance(value, (list, tuple)) or callable(value):
+            return value
+        if isinstance(value, dict):
+            return dict(sorted(value.items(), key=lambda item: str(item[0])))
+        attributes = getattr(value, "__dict__", {})
+        return dict(sorted(attributes.items())) if any(map(self.is_tensor, attributes.values())) else value
+
+    def has_first_result(self, result: Any) -> bool:
+        """Return whether the first tensor in a module's result stands for it. In a dict, each has only its key."""
+        return self._format == 1 or not isinstance(result, dict) or dataclasses.is_dataclass(result)
 
     def tensors_in(self, value: Any, key: str = "", in_list: bool = False) -> Iterator[tuple[str, Any, bool]]:
         """Yield each tensor with its path, such as `[1][h]`, and whether that passes a list item after the first."""

@@ -9,11 +9,13 @@ from ... import failure
 from ...numerics import fingerprint, initial
 from ...numerics.batches import Batch
 from ...numerics.draws import USUAL
-from ...numerics.passes import MAIN_IN_EVAL, Pass, Plan, in_order_of_layers
+from ...numerics.passes import Pass, Plan, in_order_of_layers
 from ...protocol.snapshot import ENGINE, MAIN_BATCH, NO_GRADIENT, Layer, Measurement, NotRun, StepRun
 from . import layers, update
+from .calls import Recorder
 from .initial import InitialDraws
 from .passes import Observed, Passes
+from .replay import Replay
 from .tensors import array_of
 
 
@@ -23,10 +25,11 @@ class Training:
     A measurement of a variable gets its layer only then, when the layers are known.
     """
 
-    def __init__(self, passes: Passes, draws: InitialDraws) -> None:
+    def __init__(self, passes: Passes, draws: InitialDraws, replay: Replay | None) -> None:
         if draws.own_error:
             raise draws.own_error
         self._passes, self._step, self._model = passes, passes.step, passes.model
+        self._replay = replay
         self._layers: Sequence[Layer] = ()
         arrays = ((item, array_of(item.raw, copy=False)) for item in self._model.saved_variables())
         self._found = [
@@ -34,14 +37,17 @@ class Training:
         ]
         self._model.random_buffers = {item.name for _, _, item in self._model.variables if draws.of(item.raw)}
 
-    def finish_pass(self, item: Pass, observed: Observed, train_flag: bool, is_main: bool = False) -> None:
+    def finish_pass(self, item: Pass, observed: Observed, is_main: bool = False) -> None:
         """Measure what the pass has left in the variables, and put them back as they were."""
         moved = self._model.restore()
         observed.measurements += self._gradients(item, observed)
         if is_main and not observed.failed:
-            batch = MAIN_BATCH if train_flag == self._step.trains else MAIN_IN_EVAL
             state = (Measurement("", "state", name, values=fingerprint.of_variable(moved[name])) for name in moved)
-            self._found += [replace(each, batch=batch) for each in (*observed.measurements, *state)]
+            self._found += [replace(each, batch=item.name) for each in (*observed.measurements, *state)]
+
+    def add_outputs(self, item: Pass, recorder: Recorder, found: Sequence[Layer]) -> None:
+        """Measure the outputs of the main batch in eval, which the layers' own values mix with those in training."""
+        self._found += [replace(each, batch=item.name) for each in layers.further_values(found, recorder, True)]
 
     def measure(self, main: Batch, first: Observed, found: Sequence[Layer]) -> StepRun:
         step, recorder, self._layers = self._step, first.recorder, found
@@ -52,13 +58,18 @@ class Training:
         owners = layers.variable_owners(found, self._model)
 
         def run(item: Pass) -> list[Measurement]:
-            return with_layers(self._run(item))
+            with self._model.seeded_for(item.batch):
+                return with_layers(self._run(item))
 
         def with_layers(measurements: list[Measurement]) -> list[Measurement]:
             return [item if item.layer else replace(item, layer=owners[item.subject]) for item in measurements]
 
         plan = Plan(step.name, step.trains, main, step.labels, found, computed, tally.variants())
-        result = plan.carry_out(run, with_layers(so_far))
+        replay = self._replay
+        result = plan.carry_out(replay.inspector.only_needed(run) if replay else run, with_layers(so_far))
+        for item in plan.passes.values():
+            if replay and item.name in replay.inspector.inspection.passes:
+                replay.run(item, found)
         updates = self._updates(
             owners, {item.subject for item in result.measurements if item.kind == "gradient" and item.values}
         )
@@ -67,13 +78,10 @@ class Training:
         )
 
     def _run(self, item: Pass) -> list[Measurement]:
-        if item.batch.is_positive:
-            self._model.seed(positive=True)
-            self._model.remember()
-        observed = self._passes.record(item, self._step.trains, values=True, layers=self._layers)
-        self.finish_pass(item, observed, self._step.trains)
-        values = layers.further_values(self._layers, observed.recorder)
-        found = [each for each in observed.measurements if each.subject != ENGINE]
+        observed = self._passes.record(item, values=True, layers=self._layers)
+        self.finish_pass(item, observed)
+        values = layers.further_values(self._layers, observed.recorder, item.in_eval)
+        found = [each for each in observed.measurements if each.subject != ENGINE and not item.in_eval]
         found += values if item.draws is USUAL else [replace(each, kind="random") for each in values]
         found += layers.backward(self._layers, observed.recorder, item.name)
         if failed := observed.failed:
@@ -83,14 +91,11 @@ class Training:
                 *(each for each in found if each.layer != name),
                 Measurement(name or self._step.name, "values", not_run=reason),
             ]
-        if item.batch.is_positive:
-            self._model.seed()
-            self._model.remember()
         return [replace(each, batch=item.name) for each in found]
 
     def _reason(self, item: Pass, error: str, backward: bool) -> NotRun:
         """Say why a pass failed. It is the model's doing only if it fails unobserved too."""
-        is_ours = self._passes.runs_unobserved(item._replace(backward=backward), self._step.trains)
+        is_ours = self._passes.runs_unobserved(item._replace(backward=backward))
         self._model.restore()
         self._model.take_gradients()
         return (

@@ -66,13 +66,14 @@ class Loader(ReturnnLoader):
         with failure.config_code():
             BackendEngine.select_engine(engine=BackendEngine.Torch)
             step = (DirectStep if job.format == 1 or job.task == "laws" else EngineStep)(self.loaded, step_name, job)
-        adapter = FrontendAdapter()
+        adapter = FrontendAdapter(job.format)
         if job.task == "laws":
-            return observe(step, adapter, False, job.format, functools.partial(laws.try_all, adapter, job.values))
-        build = observe(step, adapter, job.values, job.format)
+            try_laws = functools.partial(laws.try_all, adapter, job.values)
+            return observe(step, adapter, dataclasses.replace(job, values=False), try_laws)
+        build = observe(step, adapter, job)
         if job.format == 1:
             return dataclasses.replace(build, format_1_faults=tuple(step.format_1_faults()))
-        return dataclasses.replace(build, not_exercised=tuple(step.not_exercised))
+        return dataclasses.replace(build, not_exercised=(*build.not_exercised, *step.not_exercised()))
 
     def _check_config(self) -> str:
         """Return the name of the config's function for this mode, or raise the reason why it cannot be built."""

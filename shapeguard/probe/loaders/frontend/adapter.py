@@ -9,7 +9,7 @@ from typing import Any, Iterator
 import numpy
 import returnn.frontend as rf
 import torch
-from returnn.tensor import Tensor
+from returnn.tensor import Dim, Tensor
 
 from ...frameworks.torch.tensors import Adapter, CapturedTensor, DimInfo, ModuleVariable, array_of
 from ...numerics.fingerprint import placed
@@ -17,8 +17,7 @@ from ..returnn import eras
 
 
 class FrontendAdapter(Adapter):
-    def __init__(self) -> None:
-        self.module_classes = torch.nn.Module, rf.Module
+    module_classes = torch.nn.Module, rf.Module
 
     def variables(self, module: Any) -> Iterator[ModuleVariable]:
         if isinstance(module, torch.nn.Module):
@@ -69,6 +68,8 @@ class FrontendAdapter(Adapter):
         return DimInfo(eras.dim_key(tag), tag.dimension, tag.is_batch_dim())
 
     def contents(self, value: Any) -> Any:
+        if isinstance(value, (Dim, Tensor)):
+            return None
         return value.data if type(value).__name__ == "TensorDict" else super().contents(value)
 
 

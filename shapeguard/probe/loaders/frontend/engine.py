@@ -78,7 +78,9 @@ class EngineStep(DirectStep):
         with mock.patch.object(torch, "save", save):
             error = self._in_engine(engine._save_model)
         if error:
-            self.not_exercised[f"RETURNN's engine cannot save the model: {failure.summary(error)}"] = None
+            self._omitted[f"saving a checkpoint (RETURNN's engine cannot save the model: {failure.summary(error)})"] = (
+                None
+            )
         return saved if saved and not error else None
 
     def run(self, batch: Batch, train_flag: bool, backward: bool, watch: Watch) -> list[Measurement]:
@@ -108,17 +110,19 @@ class EngineStep(DirectStep):
         if error:
             found.append(self._failure("gradient", error) if self.trains else self._failure("values", error, ENGINE))
         if error and not self.trains and batch.frames == self.main.frames:
-            self.not_exercised[f"RETURNN's engine rejects the outputs: {failure.summary(error)}"] = None
+            self._omitted[f"what follows the step (RETURNN's engine rejects the outputs: {failure.summary(error)})"] = (
+                None
+            )
         return [*self._losses()[0], *self._without_gradients(backward), *found]
 
     def make_optimizer(self) -> Optimizer | None:
         if not self._config.typed_value("optimizer"):
-            self.not_exercised["The config has no optimizer, so no update was made."] = None
+            self._omitted["the optimizer (the config has none)"] = None
             return None
         if self._refusal:
             raise failure.ConfigFailure(failure.ProbeError("RETURNN's engine cannot run the step"), None)
         if self._config.typed_value("dynamic_learning_rate"):
-            self._note_read("step")
+            self._note_read("step", "dynamic_learning_rate")
         engine, updater = self._engine, self._engine._updater
         vars(updater).pop("step", None)
 
@@ -140,8 +144,7 @@ class EngineStep(DirectStep):
 
     def _refuse(self, reason: NotRun) -> None:
         self._refusal = reason
-        text = f"RETURNN's engine cannot run the step ({reason.detail}), so it was called directly."
-        self.not_exercised[text] = None
+        self._omitted[f"RETURNN's engine (it cannot run the step, which was called directly: {reason.detail})"] = None
 
     def _in_engine(self, function: Callable[[], Any]) -> BaseException | None:
         """Call the engine, and return its exception. One from the config's functions or from our own is raised."""

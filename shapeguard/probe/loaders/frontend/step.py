@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
-from typing import Any, ContextManager, Sequence
+import itertools
+from typing import Any, ContextManager, Iterator, Sequence
 
 import returnn.frontend as rf
 import torch
@@ -31,7 +33,9 @@ class DirectStep:
 
     def __init__(self, loaded: LoadedConfig, name: str, job: Job) -> None:
         self.name, self.trains, self.main = name, name == "train_step", loaded.main_batch()
-        self.not_exercised: dict[str, None] = {}
+        self._omitted: dict[str, None] = {}
+        self._readers: dict[str, dict[str, None]] = {"step": {}, "epoch": {}}
+        """The places that read the step or the epoch."""
         self._config, self._format = loaded.config, job.format
         self._epoch = job.epoch or loaded.config.int("num_epochs", 0) or 1
         self._step = DEFAULT_STEP if job.step is None else job.step
@@ -46,9 +50,9 @@ class DirectStep:
         return self._get_model(device="cpu")
 
     def _get_model(self, **options: Any) -> Any:
-        for name in ("step", "epoch"):
-            if omissions.reads_argument(self._config.typed_value("get_model"), name):
-                self._note_read(name)
+        for function, name in itertools.product(("get_model", "epoch_start"), self._readers):
+            if omissions.reads_argument(self._config.typed_value(function), name):
+                self._note_read(name, function)
         with failure.config_code():
             self._model = self._call("get_model", **{**options, "epoch": self._epoch, "step": self._step})
             if not isinstance(self._model, (torch.nn.Module, rf.Module)):
@@ -87,6 +91,13 @@ class DirectStep:
             losses.append(self._failure("gradient", failed.error))
         return losses
 
+    def not_exercised(self) -> Iterator[str]:
+        if self._readers["step"]:
+            yield omissions.other_steps(self._step, self._readers["step"])
+        if self._readers["epoch"]:
+            yield omissions.other_epochs(self._readers["epoch"])
+        yield from self._omitted
+
     def format_1_faults(self) -> list[str]:
         """Say what a golden of format 1 got wrong for this config."""
         faults = [f"ignored {key}" for key in _ENGINE_SETTINGS if self._config.opt_typed_value(key)]
@@ -112,17 +123,17 @@ class DirectStep:
         with torch.set_grad_enabled(train_flag and batch.name != "long"):
             watch(tensors, step)
 
-    def _note_read(self, name: str) -> None:
-        self.not_exercised[omissions.other_steps(self._step) if name == "step" else omissions.OTHER_EPOCHS] = None
+    def _note_read(self, name: str, place: str) -> None:
+        self._readers[name][place] = None
 
     def _noting_reads(self, name: str) -> ContextManager[None]:
-        return omissions.noting_reads(type(rf.get_run_ctx()), name, lambda: self._note_read(name))
+        return omissions.noting_reads(type(rf.get_run_ctx()), name, functools.partial(self._note_read, name))
 
     def _call(self, name: str, **arguments: Any) -> Any:
         """Call a function of the config. Unlike the engine, do not insist that it takes further keywords."""
         function = self._config.typed_value(name)
         if not any(item.kind == item.VAR_KEYWORD for item in inspect.signature(function).parameters.values()):
-            self.not_exercised[f"RETURNN's engine needs **kwargs in {name}, which was called without them."] = None
+            self._omitted[f"the engine's own call of {name} (it needs **kwargs there)"] = None
             arguments = eras.accepted(function, **arguments)
         return function(**arguments)
 
@@ -148,7 +159,7 @@ class DirectStep:
 
     def _without_gradients(self, backward: bool) -> list[Measurement]:
         if backward and not rf.get_run_ctx().losses:
-            self.not_exercised[omissions.NO_LOSS] = None
+            self._omitted[omissions.NO_LOSS] = None
             return [Measurement(self.name, "gradient", not_run=omissions.NOTHING_TO_TRAIN_ON)]
         return []
 

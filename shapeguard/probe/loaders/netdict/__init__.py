@@ -77,8 +77,8 @@ class Loader(ReturnnLoader):
         elif job.values:
             from .training import Training
 
-            training = Training(network, walk, found, loaded, job)
-            return Build(training.measure(), signatures, export=exported, not_exercised=tuple(training.not_exercised))
+            training = Training(network, walk, layers.with_outputs(found, walk, loaded.config), loaded, job)
+            return dataclasses.replace(training.measure(), signatures=signatures, export=exported)
         return Build(Snapshot(found), signatures, export=exported)
 
     def _construct(self, net_dict: dict[str, Any]) -> Any:

@@ -26,8 +26,12 @@ def feeds(extern: Mapping[str, Any], batch: Batch) -> list[dict[Any, Any]]:
         feed.setdefault(
             tensor, False if tensor.dtype == tf.bool else len(batch.frames) if "batch_dim" in tensor.name else 0
         )
-    flags = [tensor for tensor in feed if tensor.op.name.endswith("train_flag") and tensor.consumers()]
-    return [feed, {**feed, **dict.fromkeys(flags, True)}] if flags else [feed]
+    return [feed, {**feed, **dict.fromkeys(train_flags(), True)}] if train_flags() else [feed]
+
+
+def train_flags() -> list[Any]:
+    """Return the placeholders of the train flag that the graph reads."""
+    return [tensor for tensor in _scalar_placeholders() if tensor.op.name.endswith("train_flag") and tensor.consumers()]
 
 
 def label_keys(extern: Mapping[str, Any], main: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Hashable, Iterator
 
 from ...protocol.snapshot import BATCH, Axis, Beam, CodePlace, Layer, Variable
@@ -15,6 +16,24 @@ def read(walk: Walk) -> tuple[Layer, ...]:
     labels: dict[Hashable, str] = {}
     names = [*sorted(walk.extern), *_sources_first(walk)]
     return tuple(_layer(walk, name, tuple(variables.get(name, ())), labels) for name in names)
+
+
+def with_outputs(layers: tuple[Layer, ...], walk: Walk, config: Any) -> tuple[Layer, ...]:
+    """Mark the outputs: the layers that the config names so, those with a target, and those that nothing reads."""
+    named = {"output", *config.list("forward_output_layer"), *config.list("search_output_layer")}
+    read = {source for layer in layers for source in layer.sources}
+
+    def is_output(name: str) -> bool:
+        layer = walk.layers[name]
+        options = layer.kwargs or {}
+        if name in named or options.get("is_output_layer"):
+            return True
+        if options.get("loss"):
+            # With this loss, the layer's values are the loss.
+            return getattr(options["loss"], "class_name", None) != "as_is"
+        return name not in read and "/" not in name
+
+    return tuple(replace(item, is_output=item.name in walk.layers and is_output(item.name)) for item in layers)
 
 
 def _layer(walk: Walk, name: str, variables: tuple[Variable, ...], labels: dict[Hashable, str]) -> Layer:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Hashable, Iterator, Sequence
+from typing import Any, Hashable, Iterator, Mapping, Sequence
 
 import numpy
 import tensorflow as tf
@@ -13,16 +13,18 @@ from ...frameworks.tensorflow import graph, initial
 from ...frameworks.tensorflow.backward import Backward, owners_of_ops
 from ...frameworks.tensorflow.run import Results, reason_of
 from ...numerics import fingerprint
-from ...numerics.batches import DEFAULT_STEP
+from ...numerics.batches import DEFAULT_STEP, Batch
 from ...numerics.draws import USUAL, VARIANTS, Tally
-from ...numerics.passes import MAIN_IN_EVAL, Pass, Plan, in_order_of_layers
-from ...protocol.messages import Job
+from ...numerics.inspector import Inspector
+from ...numerics.passes import Pass, Plan, in_order_of_layers
+from ...protocol.messages import Build, Job
 from ...protocol.snapshot import MAIN_BATCH, NO_GRADIENT, Layer, Measurement, NotRun, Snapshot
 from ..returnn import omissions
 from ..returnn.config import LoadedConfig
 from . import feed, update
 from .layers import owners
 from .objective import STEP, Objective
+from .replay import Replay
 from .values import LayerValues, Reading, start
 from .walk import Walk
 
@@ -37,6 +39,7 @@ class Training:
         self._walk, self._layers, self._loaded, self._job = walk, layers, loaded, job
         self._trains, self._step = job.mode == "train", DEFAULT_STEP if job.step is None else job.step
         self._owners = {variable.op.name: name for name, variable in owners(walk, unsaved=True)}
+        inspector = job.inspection and Inspector(job.inspection, job.tensors)
         self._found = [*initial.measure(owners(walk))]
         self._objective = objective = Objective(network, walk)
         if job.mode != "search" and network.eval_flag:
@@ -49,39 +52,50 @@ class Training:
             for item in each.values()
             if tf.is_tensor(item)
         ]
-        self._computed, self.not_exercised = self._computed_layers(outputs), self._omissions(outputs + tensors)
+        self._computed, self._not_exercised = self._computed_layers(outputs), self._omissions(outputs + tensors)
         drawing = owners_of_ops(outputs)
         self._labels = feed.label_keys(walk.extern, network.extern_data.default_input)
         self._backward: Backward | None = None
         self._broken: set[str] = set()
+        self._latest: tuple[Batch | None, Sequence[Measurement]] = None, ()
+        """The layers' values in the last pass. A graph without a train flag has the same in eval."""
         if self._trains and objective.total is not None:
             self._backward = Backward(outputs, owners_of_ops(outputs + tensors))
             objective.build_update(loaded.config, self._backward)
         self._found += [*objective.failures, *update.saved_otherwise(network, layers)]
-        self._run = start(walk, job.format, self._step)
+        self._run = start(walk, job.format, self._step, seeds=job.seeds, float64=job.float64)
         self._values = LayerValues(self._run, walk, layers)
         self._draws = [(drawing[item.op], item) for item in self._run.draws.found if item.op in drawing]
         self._losses = self._want_losses()
         self._gradients, self._edges = self._want_gradients()
         self._update = objective.updater and update.Update(objective, self._owners, self._backward)
+        self._replay = inspector and Replay(self._values, inspector)
 
-    def measure(self) -> Snapshot:
+    def measure(self) -> Build:
         main = self._loaded.main_batch()
         self._layers = layers = self._values.on_main_batch(feed.feeds(self._walk.extern, main))
         # What cannot run here, or fails already, is not tried again on each batch.
         self._broken = {layer.name for layer in layers if layer.not_run and not layer.not_run.is_harmless}
-        results = self._pass(Pass(main, self._trains), self._trains)
+        results = self._pass(Pass(main, self._trains))
         tally = self._tally(results)
         found = [*self._found, *tally.measurements(), *self._read_main(results, MAIN_BATCH)]
         if self._trains:
-            found += self._read_main(self._pass(Pass(main), False), MAIN_IN_EVAL)
+            item = Pass(main, in_eval=True)
+            results = self._pass(item)
+            outputs = (each for each in self._values.further(results, len(main.frames), True) if each.values)
+            found += [*self._read_main(results, item.name), *(replace(each, batch=item.name) for each in outputs)]
         del results
         plan = Plan(STEP, self._trains, main, self._labels, layers, self._computed, tally.variants())
-        run = plan.carry_out(self._further, found)
+        replay = self._replay
+        run = plan.carry_out(replay.inspector.only_needed(self._further) if replay else self._further, found)
+        for item in plan.passes.values():
+            if replay and item.name in replay.inspector.inspection.passes:
+                replay.run(item, self._pass)
         updates = self._updates(feed.feeds(self._walk.extern, main)[-1])
-        return Snapshot(
-            layers, run=replace(run, measurements=in_order_of_layers([*run.measurements, *updates], layers))
-        )
+        if replay:
+            return Build(Snapshot(), findings=replay.inspector.findings())
+        run = replace(run, measurements=in_order_of_layers([*run.measurements, *updates], layers))
+        return Build(Snapshot(layers, run=run), not_exercised=tuple(self._not_exercised))
 
     def _computed_layers(self, outputs: list[tuple[str, Any]]) -> set[str]:
         inputs = [tensor for name, tensor in outputs if name in self._walk.extern and tensor.dtype.is_floating]
@@ -92,10 +106,10 @@ class Training:
     def _omissions(self, tensors: list[tuple[str, Any]]) -> list[str]:
         steps = graph.downstream(item.op for item in tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.GLOBAL_STEP))
         has_schedule = self._trains and self._loaded.config.has("dynamic_learning_rate")
-        reads_step = has_schedule or any(item.op in steps for _, item in tensors)
-        found = [omissions.other_steps(self._step)] if reads_step else []
-        if any(map(self._loaded.config.has, ("pretrain", "get_network"))):
-            found.append(omissions.OTHER_EPOCHS)
+        reader = next((name for name, item in tensors if item.op in steps), "dynamic_learning_rate" * has_schedule)
+        found = [omissions.other_steps(self._step, [reader])] if reader else []
+        if stages := list(filter(self._loaded.config.has, ("pretrain", "get_network"))):
+            found.append(omissions.other_epochs(stages))
         has_no_loss = self._trains and self._objective.total is None and not self._objective.failures
         return [*found, omissions.NO_LOSS] if has_no_loss else found
 
@@ -135,21 +149,26 @@ class Training:
                 self._run.want(key, [gradient])
         return gradients, edges
 
-    def _pass(self, item: Pass, train_flag: bool) -> Results:
-        given = feed.feeds(self._walk.extern, item.batch)[-1 if train_flag else 0]
+    def _pass(self, item: Pass, fed: Mapping[Any, Any] | None = None) -> Results:
+        given = {**feed.feeds(self._walk.extern, item.batch)[0 if item.in_eval else -1], **(fed or {})}
         keys = {*(self._values.keys - self._broken), *self._losses, *(self._gradients if item.backward else ())}
-        return self._run.passes([{**given, self._run.draws.variant: VARIANTS.index(item.draws)}], keys)[0]
-
-    def _further(self, item: Pass) -> list[Measurement]:
         if item.batch.is_positive:
             self._run.variables.load(self._run.session, positive=True)
-        results = self._pass(item, self._trains)
+        (results,) = self._run.passes([{**given, self._run.draws.variant: VARIANTS.index(item.draws)}], keys)
         if item.batch.is_positive:
             self._run.variables.load(self._run.session)
-        found = self._values.further(results, len(item.batch.frames))
+        return results
+
+    def _further(self, item: Pass) -> list[Measurement]:
+        if item.in_eval and not feed.train_flags() and item.batch == self._latest[0]:
+            outputs = (each for each in self._latest[1] if self._values.layers[each.layer].is_output)
+            return [replace(each, batch=item.name) for each in outputs]
+        results = self._pass(item)
+        found = self._values.further(results, len(item.batch.frames), item.in_eval)
+        self._latest = item.batch, tuple(found)
         if item.draws is not USUAL:
             found = [replace(each, kind="random") if each.values else each for each in found]
-        found += self._read_losses(results)
+        found += [] if item.in_eval else self._read_losses(results)
         found += self._read_gradients(results, thins=True) if item.backward else []
         return [replace(each, batch=item.name) for each in found]
 

@@ -11,10 +11,10 @@ import tensorflow as tf
 from ...frameworks.tensorflow import graph
 from ...frameworks.tensorflow.run import Results, Run
 from ...frameworks.tensorflow.variables import Owner
-from ...numerics import fingerprint
+from ...numerics import fingerprint, seeded
 from ...numerics.batches import SEQUENCES
 from ...numerics.fingerprint import Padded
-from ...protocol.snapshot import Layer, Measurement, NotRun, Values
+from ...protocol.snapshot import Layer, Measurement, NotRun, Seed, Values
 from ..returnn import eras
 from . import feed
 from .layers import owners
@@ -36,7 +36,7 @@ class Reading:
         found = [results[self._key] for results in passes]
         if isinstance(found[0], NotRun) and all(isinstance(item, NotRun) for item in found):
             return found[0]
-        tensors = [self._steps(results, ending, SEQUENCES) for results in passes]
+        tensors = [self.steps(results, ending, SEQUENCES) for results in passes]
         return fingerprint.of(tensors, in_loop=self._loop is not None)
 
     def further(
@@ -45,14 +45,14 @@ class Reading:
         """Return the shorter fingerprint of a pass that has run the tensor. It is thinned if its `layer` is given."""
         steps = [
             step
-            for index, step in enumerate(self._steps(results, ending, sequences))
+            for index, step in enumerate(self.steps(results, ending, sequences))
             if fingerprint.is_sampled_step(index)
         ]
         if layer:
             steps = [replace(step, array=fingerprint.thinned(step.array, layer)) for step in steps]
         return fingerprint.of_steps(steps, in_loop=self._loop is not None)
 
-    def _steps(self, results: Results, ending: _Ending | None, sequences: int) -> list[Padded]:
+    def steps(self, results: Results, ending: _Ending | None, sequences: int) -> list[Padded]:
         found, batch = results[self._key], self._data.batch_dim_axis
         steps = [self._padded(*arrays) for arrays in found] if isinstance(found, list) else []
         if ending and self._loop is not None and batch is not None:
@@ -96,6 +96,19 @@ class LayerValues:
             self._run, key, self._walk.data(name), fingerprint.axis_keys(self.layers[name], self._dims), tensor
         )
 
+    def outputs(self) -> dict[str, Any]:
+        """Return each layer's tensor in the graph."""
+        tensors = {name: self._walk.data(name).placeholder for name in self._readings}
+        return {name: self._run.draws.replaced.get(id(tensor), tensor) for name, tensor in tensors.items()}
+
+    def tensors(self, results: Results, sequences: int) -> dict[str, list[Padded]]:
+        """Return the steps of each layer that a pass has run."""
+        return {
+            name: reading.steps(results, _ending(name, self._endings), sequences)
+            for name, reading in self._readings.items()
+            if isinstance(results.get(name), list)
+        }
+
     def on_main_batch(self, feeds: list[dict[Any, Any]]) -> tuple[Layer, ...]:
         """Give each layer its `values`, or else its `not_run`."""
 
@@ -111,6 +124,7 @@ class LayerValues:
             second = measure(1)
 
         def measured(layer: Layer) -> Layer:
+            layer = seeded.with_seeds(layer, self._run.variables.seeds)
             found = first.get(layer.name, NotRun("idle", "it has no tensor in this mode"))
             if isinstance(found, NotRun):
                 return replace(layer, not_run=found)
@@ -119,20 +133,27 @@ class LayerValues:
 
         return tuple(map(measured, self.layers.values()))
 
-    def further(self, results: Results, sequences: int) -> list[Measurement]:
-        """Return the values of a further pass for the layers other than the inputs, or why they fail."""
+    def further(self, results: Results, sequences: int, only_outputs: bool) -> list[Measurement]:
+        """Return the values of a further pass for the layers other than the inputs, and why any of these fails."""
         found = []
         for name, reading in self._readings.items():
             result = None if name in self._walk.extern else results.get(name)
-            if isinstance(result, list):
+            if isinstance(result, list) and (self.layers[name].is_output or not only_outputs):
                 values = reading.further(results, self.layers[name], _ending(name, self._endings), sequences)
                 found.append(Measurement(name, "values", values=values))
-            elif result and not result.is_harmless:
+            elif isinstance(result, NotRun) and not result.is_harmless:
                 found.append(Measurement(name, "values", not_run=result))
         return found
 
 
-def start(walk: Walk, format: int, step: int, variants: Sequence[tuple[str, Any]] = ()) -> Run:
+def start(
+    walk: Walk,
+    format: int,
+    step: int,
+    variants: Sequence[tuple[str, Any]] = (),
+    seeds: Sequence[tuple[str, Seed]] = (),
+    float64: bool = False,
+) -> Run:
     """Prepare to run the network. Each of the `variants` gets the variables' values that the layer of its name gets."""
     owned = [(variable, name, walk.layers[name]) for name, variable in owners(walk, unsaved=True)]
     further = [(variable, name, layer) for name, layer in variants for variable in layer.params.values()]
@@ -142,7 +163,7 @@ def start(walk: Walk, format: int, step: int, variants: Sequence[tuple[str, Any]
         item.ref(): Owner(name, id(layer), feed.deviation(layer, item), layer.layer_class == "variable")
         for item, name, layer in further + owned
     }
-    return Run(found, format, step)
+    return Run(found, format, step, dict(seeds), float64)
 
 
 def _ending(name: str, endings: Mapping[str, _Ending]) -> _Ending | None:

@@ -5,19 +5,22 @@ from __future__ import annotations
 import contextlib
 import dis
 import inspect
-from typing import Any, Callable, Iterator
+import sys
+from typing import Any, Callable, Iterable, Iterator
 
+from ... import failure
 from ...protocol.snapshot import NotRun
 
-NO_LOSS = "There is no loss, so no gradient was taken."
-OTHER_EPOCHS = "The model depends on the epoch, and only one was tried; --epoch N tries another."
+NO_LOSS = "the backward pass (there is no loss)"
 NOTHING_TO_TRAIN_ON = NotRun("idle", "there is no loss")
 
 
-def other_steps(step: int) -> str:
-    return (
-        f"The model or its learning rate reads the global step, and only step {step} was tried; --step N tries another."
-    )
+def other_steps(step: int, readers: Iterable[str]) -> str:
+    return f"other steps (read in {', '.join(readers)}; only step {step} was tried, and --step N tries another)"
+
+
+def other_epochs(readers: Iterable[str]) -> str:
+    return f"other epochs (read in {', '.join(readers)}; only one was tried, and --epoch N tries another)"
 
 
 def reads_argument(function: Callable[..., Any], name: str) -> bool:
@@ -30,15 +33,19 @@ def reads_argument(function: Callable[..., Any], name: str) -> bool:
 
 
 @contextlib.contextmanager
-def noting_reads(owner: type, name: str, note: Callable[[], None]) -> Iterator[None]:
-    """Call `note` whenever this property of a class is read, if the revision has it."""
+def noting_reads(owner: type, name: str, note: Callable[[str], None]) -> Iterator[None]:
+    """Call `note` with the reader's file and line whenever this property of a class is read, if it exists."""
     usual = vars(owner).get(name)
     if not isinstance(usual, property):
         yield
         return
 
     def read(instance: Any) -> Any:
-        note()
+        frame = sys._getframe(1)
+        # The class may read its own property for its caller.
+        while frame.f_back and frame.f_globals.get("__name__") == owner.__module__:
+            frame = frame.f_back
+        note(f"{failure.without_folders(frame.f_code.co_filename)}:{frame.f_lineno}")
         return usual.__get__(instance)
 
     setattr(owner, name, property(read, usual.fset))

@@ -18,6 +18,7 @@ from shapeguard.core.results import Bisection, Builds, Diff
 from shapeguard.report import plain, sentences
 from shapeguard.report.formats.html import graph
 from shapeguard.report.formats.text.layers import layer_rows
+from shapeguard.report.impact import impact_line
 from shapeguard.report.overview import Overview
 from shapeguard.report.plain import counted, listing
 
@@ -34,6 +35,7 @@ class _Case:
     left_out: int
     drawing: graph.Drawing | None
     lines: list[str]
+    impact: str
 
     @property
     def unfit(self) -> list[Change]:
@@ -80,7 +82,10 @@ def _case(overview: Overview, item: Comparison, rows: int, nodes: int) -> _Case:
     layers = {layer.name: layer for side in (item.after, item.before, item.after) for layer in layers_of(side)}
     drawing = graph.folded(list(layers.values()), found, nodes) if layers else None
     lines = [next(sentences.culprit_lines(culprit, 1)) for culprit in overview.culprits_of(item)]
-    return _Case(item, changes[:rows], max(len(changes) - rows, 0), drawing, [*lines, *sentences.not_compared(item)])
+    lines += sentences.not_compared(item)
+    return _Case(
+        item, changes[:rows], max(len(changes) - rows, 0), drawing, lines, impact_line([overview.impact_of(item)])
+    )
 
 
 def _marked(one: str | None, other: str | None) -> list[tuple[str, bool]]:

@@ -1,7 +1,7 @@
 """The text of the commands that report changes."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from shapeguard.core.change import Change
 from shapeguard.core.comparison import is_built
@@ -9,6 +9,7 @@ from shapeguard.core.results import Bisection, CaseUpgrade, Diff, Fuzzing, Recor
 from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.report import sentences
 from shapeguard.report.causes import Cause, group_causes
+from shapeguard.report.impact import impact_of
 from shapeguard.report.overview import Overview, Section
 from shapeguard.report.plain import counted, cut, join, listing, most_items
 
@@ -40,26 +41,29 @@ def record(result: Recording, verbose: bool) -> str:
         ending.append(f"No layer has changed{scope}.")
     ending += [*sentences.left_out_lines(builds.left_out, most), *sentences.stand_ins(written)]
     omitted = ((case.label, item.not_exercised) for case, item in builds.outcomes.items() if isinstance(item, Build))
-    ending += sentences.not_exercised(omitted, 2 * most)
+    ending += sentences.not_exercised(omitted, verbose)
     gaps = ((case, sentences.gaps_of(outcome)) for case, outcome in builds.outcomes.items())
     not_run = [f"{case.label}: {line}" for case, of_case in gaps for line in sentences.not_run(of_case)]
     unused = ((case, item.unused_package) for case, item in builds.outcomes.items() if isinstance(item, Build))
     not_run += [f"{case.label} guards nothing: {sentences.unused_reason(name)}" for case, name in unused if name]
-    blocks = cause_blocks(changed, result.strict, most)
+    impacts = {item.label: impact_of(item) for item in result.comparisons if item.changes}
+    blocks = cause_blocks(changed, result.strict, most, impacts)
     return join(*blocks, sentences.failure_lines(builds), cut(not_run, 4 * most), ending)
 
 
 def diff(result: Diff, verbose: bool) -> str:
     most, overview = most_items(verbose), Overview(result)
-    ending = [sentences.tally(result), *_notes(result, most)]
+    ending = [sentences.tally(result), *_notes(result, verbose)]
     if result.accept:
         ending.append(f"If this is intended: {result.accept}")
-    return join(*_sections(overview.sections, most), cut(overview.warnings(), 4 * most), ending)
+    return join(
+        [overview.impact], *_sections(overview, overview.sections, most), cut(overview.warnings(), 4 * most), ending
+    )
 
 
 def bisect(result: Bisection, verbose: bool) -> str:
     most, overview, reduction = most_items(verbose), Overview(result), result.reduction
-    blocks = _sections((section for section in overview.sections if section.culprit), most)
+    blocks = _sections(overview, (section for section in overview.sections if section.culprit), most)
     if reduction and reduction.text:
         size = f"{counted(reduction.layers, 'layer')}, in mode {reduction.case.mode}"
         blocks.append([f"{result.reduced_file} shows the change of {reduction.culprit.label} with {size}."])
@@ -67,7 +71,7 @@ def bisect(result: Bisection, verbose: bool) -> str:
         reason = reduction.reason if reduction else "no culprit is known"
         blocks.append([f"{result.reduced_file} is not written: {reason}."])
     warnings = cut(overview.warnings(most), 4 * most)
-    return join(*blocks, warnings, sentences.nothing_found(result), _notes(result.ends, most))
+    return join([overview.impact], *blocks, warnings, sentences.nothing_found(result), _notes(result.ends, verbose))
 
 
 def fuzz(result: Fuzzing, verbose: bool) -> str:
@@ -97,7 +101,7 @@ def upgrade(result: Upgrade, verbose: bool) -> str:
     return join(
         *blocks,
         [
-            *sentences.not_exercised(omitted, 2 * most),
+            *sentences.not_exercised(omitted, verbose),
             *sentences.values_note(builds.outcomes),
             *sentences.left_out_lines(builds.left_out, most),
         ],
@@ -125,35 +129,45 @@ def _step(step: VersionStep, strict: bool, most: int) -> Iterator[str]:
     elif item.after and item.after.snapshot.failure:
         yield f"rejected: {item.after.snapshot.failure}"
     else:
-        words = {"unaffected": "only notices" if item.changes else "unaffected", "partial": "not all layers were run"}
-        yield words.get(step.effect, step.effect)
+        words = {
+            "unaffected": _harmless(item.changes) if item.changes else "unaffected",
+            "partial": "not all layers were run",
+        }
+        yield words.get(step.effect, step.effect) + (f"; {impact_of(item)}" if step.effect == "changes" else "")
         for group in group_causes([("", item.changes)], strict):
             yield from cause_lines(group, most, strict)
         yield from (f" {line}" for line in sentences.not_run(item.gaps))
 
 
-def _sections(sections: Iterable[Section], most: int) -> list[Iterable[str]]:
+def _harmless(changes: list[Change]) -> str:
+    return "only notices" if all(change.level == "notice" for change in changes) else "changes without an impact"
+
+
+def _sections(overview: Overview, sections: Iterable[Section], most: int) -> list[Iterable[str]]:
     blocks: list[Iterable[str]] = []
     for section in sections:
         if blocks:
             blocks.append(["-" * 72])
-        blocks += cause_blocks(section.cases, section.strict, most)
+        blocks += cause_blocks(section.cases, section.strict, most, {} if overview.has_one_impact else section.impacts)
         if section.culprit:
             blocks.append(sentences.culprit_lines(section.culprit, most))
     return blocks
 
 
-def _notes(result: Diff, most: int) -> Iterator[str]:
-    yield from sentences.caveats(result, 2 * most)
-    yield from sentences.passed_over(result.left_out, most)
+def _notes(result: Diff, verbose: bool) -> Iterator[str]:
+    yield from sentences.caveats(result, verbose)
+    yield from sentences.passed_over(result.left_out, most_items(verbose))
     yield from sentences.stand_ins(item.after for item in result.comparisons)
 
 
-def cause_blocks(cases: Sequence[tuple[str, Sequence[Change]]], strict: bool, most: int) -> list[list[str]]:
+def cause_blocks(
+    cases: Sequence[tuple[str, Sequence[Change]]], strict: bool, most: int, impacts: Mapping[str, str] | None = None
+) -> list[list[str]]:
     """Return a block of lines for each group of causes. Notices are shown if they count or are all there is."""
     groups = group_causes(cases, strict)
     shown = [group for group in groups if strict or not group[0].is_notice] or groups[:most]
-    blocks = [[group[0].case, *cause_lines(group, most, strict)] for group in shown]
+    headings = {label: f"{label}: {impact}" for label, impact in (impacts or {}).items()}
+    blocks = [[headings.get(group[0].case, group[0].case), *cause_lines(group, most, strict)] for group in shown]
     if hidden := sum(map(len, groups)) - sum(map(len, shown)):
         blocks.append([f"Not shown: {counted(hidden, 'notice')}, which --strict shows and counts."])
     return blocks
@@ -163,18 +177,25 @@ def cause_lines(group: list[Cause], most: int, strict: bool) -> Iterator[str]:
     """Describe the first cause of a group, and list the places of the others."""
     cause, *others = group
     notice = " (a notice: it counts only with --strict)" if cause.is_notice and not strict else ""
-    yield f"  {cause.subject}: {cause.headline}{notice}"
+    checkpoints = cause.checkpoints(max(most - 2, 1))
+    # A rename takes one line.
+    yield f"  {cause.subject}: {cause.headline}{notice}" + ("" if cause.sides else f"; {checkpoints}")
     for before, after in cause.sides[:most]:
         yield f"      before  {before}"
         yield f"      after   {after}"
+    yield from (f"    {line}" for line in cause.details)
     if followers := cause.followers:
         verb = "follows" if len(followers) == 1 else "follow"
         yield f"    {counted(len(followers), 'layer')} {verb}: {listing(followers, most)}"
-    if checkpoints := cause.checkpoints(max(most - 2, 1)):
+    if checkpoints and cause.sides:
         yield f"    {checkpoints}"
     if others:
         unfit = sum(not other.case_fits for other in others)
         where = f", where checkpoints no longer fit in {unfit}" if unfit else ""
         yield f"    the same in {counted(len(others), 'more place')}{where}:"
-        places = ([other.case, other.own[0].layer or "the config", " -> ".join(other.sides[0])] for other in others)
+        firsts = ((other.case, other.own[0]) for other in others)
+        places = (
+            [case, own.layer or "the config", f"{own.before or 'absent'} -> {own.after or 'absent'}"]
+            for case, own in firsts
+        )
         yield from (f"      {line}" for line in cut([": ".join(filter(None, place)) for place in places], most))

@@ -20,7 +20,10 @@ def show(builds: Builds, verbose: bool) -> str:
             blocks.append([f"{case.label} at {builds.revision.label}", *table(layer_rows(outcome)), *stand_ins])
             blocks += [
                 table(_batch_rows(outcome)),
-                [*sentences.not_run(sentences.vacuous(outcome)), *outcome.not_exercised],
+                [
+                    *sentences.not_run(sentences.vacuous(outcome)),
+                    *sentences.not_exercised([(case.label, outcome.not_exercised)], verbose),
+                ],
             ]
         else:
             blocks.append([sentences.failure_line(case.label, outcome)])

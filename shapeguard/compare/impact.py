@@ -1,0 +1,89 @@
+"""Works out what a case's changes mean for its checkpoint, its inference and its training."""
+
+from collections.abc import Iterator, Sequence
+
+from shapeguard.compare import tolerance as within
+from shapeguard.compare.alignment import SnapshotPair
+from shapeguard.core.case import Mode
+from shapeguard.core.change import Change, Keys, Measured, RunState
+from shapeguard.core.comparison import Gap, Impact
+from shapeguard.core.kinds import Tolerance
+from shapeguard.probe.protocol.snapshot import IN_EVAL, MAIN_BATCH, Snapshot, Variable
+
+_OF_TRAINING = "gradient", "update", "init"
+_OF_THE_MODE = "state", "random"
+"""These kinds affect training in a pass that trains, and inference in any other."""
+
+
+def impact(
+    before: Snapshot, after: Snapshot, mode: Mode, changes: Sequence[Change], gaps: Sequence[Gap], tolerance: Tolerance
+) -> Impact:
+    """Return the impact of all of a case's changes. `before` has the new names."""
+    trains, changes = mode == "train", [change for change in changes if change.level == "change"]
+    if before.failure or after.failure:
+        differs = True if changes else None
+        return Impact(training=differs) if trains else Impact(inference=differs)
+    pair, unread = SnapshotPair(before, after), {gap.layer for gap in gaps if not gap.harmless}
+
+    def is_inference(batch: str) -> bool:
+        return not trains or batch.endswith(IN_EVAL)
+
+    outputs = [name for name in pair.position if all(side.is_output for side in pair.sides(name))]
+    differing = dict(_differing_passes(pair, changes, tolerance))
+    failures = [change for change in changes if isinstance(change.old, RunState) and change.kind == "values"]
+    others = [*failures, *(change for change in changes if change.kind in _OF_THE_MODE)]
+    compared = any(is_inference(batch) for name in outputs for batch in pair.fingerprints.get(name, ()))
+    inference = _known(
+        any(is_inference(batch) for name in outputs for batch in differing.get(name, ()))
+        or any(is_inference(change.batch) for change in others)
+        or any(change.kind in ("layer", "dtype") and change.tensor in outputs for change in changes),
+        compared and not failures and unread.isdisjoint(outputs),
+    )
+    has_gradients = any(all(sides) and not sides.not_run for sides in pair.measured.of("gradient"))
+    # Where there are gradients, they and the losses tell whether other outputs matter to training.
+    trained_on = [name for name in pair.position if pair.layer(name).is_marked] + ([] if has_gradients else outputs)
+    training = _known(
+        any(not is_inference(batch) for name in trained_on for batch in differing.get(name, ()))
+        or any(not is_inference(change.batch) for change in others)
+        or any(_affects_training(change, bool(inference)) for change in changes),
+        has_gradients and not unread,
+    )
+    # Format 1 has no aliases.
+    return Impact(_known(any(map(_affects_checkpoint, changes)), before.format > 1), inference, training)
+
+
+def _known(is_affected: bool, is_compared: bool) -> bool | None:
+    return True if is_affected else False if is_compared else None
+
+
+def _differing_passes(
+    pair: SnapshotPair, changes: Sequence[Change], tolerance: Tolerance
+) -> Iterator[tuple[str, list[str]]]:
+    """Yield each changed tensor with the passes in which its numbers differ. A change of its tags alone has none."""
+    for name in {change.tensor for change in changes} & pair.fingerprints.keys():
+        passes = []
+        for batch, (old, new) in pair.fingerprints[name].items():
+            is_rounded = batch.startswith(MAIN_BATCH) and pair.measured.autocast
+            precision = pair.precision(batch) if is_rounded or pair.new[name].dtype in within.PRECISION else 0
+            limit = tolerance.atol + max(tolerance.rtol * within.looseness(batch), precision) * max(
+                old.scale, new.scale
+            )
+            if (old.lengths, old.padding) != (new.lengths, new.padding) or not within.agree(old, new, limit):
+                passes.append(batch)
+        yield name, passes
+
+
+def _affects_checkpoint(change: Change) -> bool:
+    old, new = change.old, change.new
+    if isinstance(old, Variable) and isinstance(new, Variable):
+        return (old.shape, old.dtype) != (new.shape, new.dtype)
+    return change.kind == "params"
+
+
+def _affects_training(change: Change, affects_inference: bool) -> bool:
+    if change.kind == "params" and not isinstance(change.new, Keys | Measured | RunState):
+        return any(side.trainable for side in (change.old, change.new) if side)
+    if change.kind == "loss":
+        # A loss in eval follows from other outputs. Without those, it is the score that training goes by.
+        return not (change.batch.endswith(IN_EVAL) and affects_inference)
+    return change.kind in _OF_TRAINING or (change.kind == "layer" and change.layer_class == "loss")

@@ -1,0 +1,131 @@
+"""Turns the changes inside a module into notices, if a call around them gives the same results as before.
+
+The last such call is the step, whose results are the outputs and the losses. All else that a refactor has to keep, such
+as gradients and the keys of the checkpoint, is compared on its own.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from shapeguard.compare import tolerance as within
+from shapeguard.compare.alignment import SnapshotPair
+from shapeguard.compare.same_inputs import SameInputs
+from shapeguard.core.change import Change, RunState
+from shapeguard.core.kinds import Tolerance
+
+# A refactor gives an inner tensor quite other numbers. Slightly other ones are an edit, which a sum may have diluted
+# or an argmax hidden.
+_OTHER_MEANING = 0.01
+_DILUTION = 1e-3
+
+
+class Calls:
+    """The calls of modules, each inside its caller's. There are none for a net dict, or without `--values`."""
+
+    def __init__(self, pair: SnapshotPair) -> None:
+        self._pair, self._step = pair, pair.measured.step
+
+    def around(self, name: str) -> list[str]:
+        """Return the calls that a tensor is an inner one of, innermost first."""
+        found: list[str] = []
+        for layer in self._pair.sides(name)[-1:] if self._pair.measured.runs and name not in self._outputs else ():
+            found += filter(None, [layer.part_of if layer.is_input else self._pair.layer(layer.call).caller])
+        for call in found:
+            callers = [layer.caller for layer in self._pair.sides(call)[-1:]]
+            found += (caller for caller in callers if caller and caller not in found)
+        return found
+
+    def results(self, call: str) -> list[str]:
+        return self._outputs if call == self._step else self._results[call]
+
+    @cached_property
+    def _results(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for layer in map(self._pair.layer, self._pair.position):
+            if not layer.is_input and any(side.dtype != "none" for side in self._pair.sides(layer.name)):
+                found[layer.call].append(layer.name)
+        return found
+
+    @cached_property
+    def _outputs(self) -> list[str]:
+        """The step's results. If it marks any, it may get them from other calls than before."""
+        layers = list(map(self._pair.layer, self._pair.position))
+        marks_any = any(layer.is_marked for layer in layers)
+
+        def is_output(name: str, call: str) -> bool:
+            return all(side.is_output for side in self._pair.sides(name)) and (
+                call in self._pair.aligned or not marks_any
+            )
+
+        return [layer.name for layer in layers if layer.is_marked or is_output(layer.name, layer.call)]
+
+
+def as_notice(change: Change) -> Change:
+    return replace(change, level="notice", is_refactor=True)
+
+
+def harmless(
+    pair: SnapshotPair,
+    forward: Sequence[Change],
+    incomparable: Collection[str],
+    same_inputs: SameInputs,
+    tolerance: Tolerance,
+) -> set[Change]:
+    """Return those of the changes in the forward pass that do not leave the call which they arise in."""
+    calls, by_origin = Calls(pair), defaultdict(list)
+    for change in (change for change in forward if change.level == "change"):
+        by_origin[change.origin or ""].append(change)
+    differing = {item.layer for group in by_origin.values() for item in group if item.kind != "params"}
+    vacuous = {name for run in pair.measured.runs for name in run.vacuous or ()}
+
+    def can_vouch(results: list[str]) -> bool:
+        are_read = all(name in pair.fingerprints and name not in incomparable for name in results)
+        return are_read and any(name not in vacuous and pair.new[name].values.count for name in results)  # type: ignore[union-attr]
+
+    def are_undiluted(results: list[str], group: list[Change]) -> bool:
+        """Return whether the results agree even without the allowances that hide a small or a rounder number."""
+        limits = {item.batch: item.distance * _DILUTION for item in group if item.distance and not item.caused_by}
+        is_rounder = any(item.kind in ("dtype", "layer") and _has_half_precision(pair, item) for item in group)
+        return all(
+            within.distance(old, new, tolerance.atol)
+            <= min(limits.get(batch, 1), tolerance.rtol * within.looseness(batch) if is_rounder else 1)
+            for name in results
+            for batch, (old, new) in pair.fingerprints[name].items()
+        )
+
+    def agrees_on_same_inputs(call: str, results: list[str]) -> bool:
+        # A layer whose difference was overwritten cannot show in the results.
+        is_hidden = any(call in calls.around(name) for name in same_inputs.overwritten)
+        return not is_hidden and all(map(same_inputs.agrees, results))
+
+    found: set[Change] = set()
+    for origin, group in by_origin.items():
+        for call in calls.around(origin) if not any(map(_is_no_refactor, group)) else ():
+            results = calls.results(call)
+            inner = [item for item in group if call in calls.around(item.layer or "")]
+            if not can_vouch(results):
+                continue
+            if differing.isdisjoint(results):
+                is_harmless = len(inner) == len(group) and are_undiluted(results, group)
+            else:
+                is_harmless = all(item.kind == "values" for item in group if item not in inner)
+                is_harmless = is_harmless and agrees_on_same_inputs(call, results)
+            if is_harmless:
+                found.update(inner)
+                break
+    return found
+
+
+def _is_no_refactor(change: Change) -> bool:
+    is_slight = not change.caused_by and change.distance is not None and change.distance < _OTHER_MEANING
+    return is_slight or change.kind == "params" or isinstance(change.old, RunState)
+
+
+def _has_half_precision(pair: SnapshotPair, change: Change) -> bool:
+    """Return whether a tensor is in half precision on one side, and is not because its whole model is."""
+    dtypes = {layer.dtype for layer in pair.sides(change.layer or "")} & within.PRECISION.keys()
+    everywhere = set.intersection(*({layer.dtype for layer in side.values()} for side in (pair.old, pair.new)))
+    return bool(dtypes if change.kind == "dtype" else dtypes - everywhere)

@@ -1,0 +1,190 @@
+"""Finds the variables and layers that have only got other names, so that they are compared with themselves.
+
+Variables are matched by their keys in the checkpoint, and only those that are left over by shape and position. A layer
+follows its variables. A module without any is matched by its class and its position among its caller's calls.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+from shapeguard.core.change import Change, Keys
+from shapeguard.probe.protocol.snapshot import Layer, Measurement, Seed, Snapshot, Variable
+
+T = TypeVar("T")
+
+
+class _Held(NamedTuple):
+    layer: Layer
+    variable: Variable
+
+
+class Renames:
+    """The new name for each old one, of `variables` and of `layers`."""
+
+    def __init__(self, before: Snapshot, after: Snapshot) -> None:
+        self._before, self._after = before, after
+        self._old, self._new = (
+            {item.name: _Held(layer, item) for layer in side.layers for item in layer.variables}
+            for side in (before, after)
+        )
+        gone = [held for name, held in self._old.items() if name not in self._new]
+        come = [held for name, held in self._new.items() if name not in self._old]
+        self._pairs = _matched_variables(gone, come)
+        self.variables = {one.variable.name: other.variable.name for one, other in self._pairs}
+        self._calls = _matched_calls(before, after, [(one.layer, other.layer) for one, other in self._pairs])
+        self.layers = {
+            layer.name: self._calls[call] + layer.name.removeprefix(call)
+            for layer in (before.layers if self._calls else ())
+            if (call := layer.call) in self._calls
+        }
+
+    def seeds(self) -> tuple[tuple[str, Seed], ...]:
+        """Return the seeds that the new side needs in order to run on the old side's weights, by their new keys."""
+        pairs = ((one, self._new.get(self.variables.get(name, name))) for name, (_, one) in self._old.items())
+        return tuple(
+            (other.variable.name, one.seed)
+            for one, other in pairs
+            if other and one.seed and other.variable.seed not in (None, one.seed) and one.sizes == other.variable.sizes
+        )
+
+    def applied(self) -> Snapshot:
+        """Return the old snapshot under the new names."""
+        before, subjects = self._before, self._subjects()
+        if not (self.layers or subjects):
+            return before
+
+        def name(old: T) -> T:
+            return self.layers.get(old, old)  # type: ignore[call-overload, no-any-return]
+
+        def layer(old: Layer) -> Layer:
+            return replace(
+                old,
+                name=name(old.name),
+                sources=tuple(map(name, old.sources)),
+                part_of=name(old.part_of),
+                caller=name(old.caller),
+                shares_sources=name(old.shares_sources),
+                beam=old.beam and old.beam._replace(origin=name(old.beam.origin)),
+                variables=tuple(replace(item, name=self.variables.get(item.name, item.name)) for item in old.variables),
+            )
+
+        def measurement(old: Measurement) -> Measurement:
+            subject = name(old.subject) if old.kind == "backward" else subjects.get(old.subject, old.subject)
+            return replace(old, layer=name(old.layer), subject=subject)
+
+        run = before.run and replace(
+            before.run,
+            vacuous=before.run.vacuous and {name(key): reason for key, reason in before.run.vacuous.items()},
+            measurements=tuple(map(measurement, before.run.measurements)),
+        )
+        return replace(before, layers=tuple(map(layer, before.layers)), run=run)
+
+    def changes(self) -> Iterator[Change]:
+        """Yield one change for each rename of keys, and a notice for each other module that has a new name."""
+        new = {layer.name: layer for layer in self._after.layers}
+        by_layer: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        first_layers: dict[tuple[str, str], str] = {}
+        for one, other in self._pairs:
+            keys, layer = (one.variable.name, other.variable.name), other.layer.name
+            if one.layer.name in self._calls:
+                # All that lies in a renamed module is part of that one rename.
+                stems = _stems(*keys)
+                layer = stems[1] if stems[1] in new else first_layers.setdefault(stems, layer)
+            by_layer[layer].append(keys)
+        for layer, pairs in by_layer.items():
+            sides = map(Keys, zip(*pairs, strict=True))
+            yield Change.in_layer(new[layer], "params", *sides, breaks_checkpoints=True, note="renamed")
+        told = {_stems(*keys) for keys in self.variables.items()}
+        for old, name in reversed(self._calls.items()):
+            if (stems := _stems(old, name)) not in told:
+                told.add(stems)
+                yield Change.in_layer(new[name], "layer", Keys((old,)), Keys((name,)), level="notice", note="renamed")
+
+    def _subjects(self) -> dict[str, str]:
+        """Return the new subjects of measurements. A variable with several keys is measured under one of them."""
+        old, new = (
+            {item.subject for item in side.run.measurements if item.kind == "init"} if side.run else set()
+            for side in (self._before, self._after)
+        )
+        by_seed = {self._new[name].variable.seed: name for name in new & self._new.keys()}
+        subjects = dict(self.variables)
+        for name in old - new:
+            held = self._new.get(self.variables.get(name, name))
+            if held and held.variable.name not in new and held.variable.seed and held.variable.seed in by_seed:
+                subjects[name] = by_seed[held.variable.seed]
+        return subjects
+
+
+def _matched_variables(gone: list[_Held], come: list[_Held]) -> list[tuple[_Held, _Held]]:
+    def last_word(held: _Held) -> str:
+        return re.split("[./]", held.variable.name)[-1]
+
+    def turn(held: _Held) -> object:
+        """Within one layer, the seed tells a variable's position."""
+        return held.variable.seed and held.variable.seed.stream
+
+    return _matched(
+        gone,
+        come,
+        lambda held: (held.layer.name, held.variable.sizes, last_word(held)),
+        lambda held: (held.layer.name, held.variable.sizes, turn(held)),
+        lambda held: (held.layer.name, held.variable.sizes),
+        lambda held: (held.layer.layer_class, held.variable.shape, last_word(held)),
+        lambda held: (held.variable.shape, last_word(held)),
+        lambda held: (held.variable.shape, held.variable.seed and held.variable.seed.is_scale),
+    )
+
+
+def _matched(gone: Sequence[T], come: Sequence[T], *keys: Callable[[T], Hashable]) -> list[tuple[T, T]]:
+    """Pair in their order the items that have the same key, if both sides have equally many. Try each key in turn."""
+    partners: dict[int, int] = {}
+    for key in keys if gone and come else ():
+        groups: dict[Hashable, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+        for side, (items, taken) in enumerate(((gone, set(partners)), (come, set(partners.values())))):
+            for index in (index for index in range(len(items)) if index not in taken):
+                groups[key(items[index])][side].append(index)
+        partners.update(
+            pair for old, new in groups.values() if len(old) == len(new) for pair in zip(old, new, strict=True)
+        )
+    return [(gone[old], come[new]) for old, new in sorted(partners.items())]
+
+
+def _matched_calls(before: Snapshot, after: Snapshot, owners: Iterable[tuple[Layer, Layer]]) -> dict[str, str]:
+    """Return the new names of layers other than parts. `owners` are those of each renamed variable."""
+    old, new = ({layer.name: layer for layer in side.layers if not layer.part_of} for side in (before, after))
+
+    def is_alone(layer: Layer, others: dict[str, Layer]) -> bool:
+        # The indices of a `Sequential` shift, so a name can be that of another module now.
+        return layer.name not in others or bool(layer.caller and others[layer.name].layer_class != layer.layer_class)
+
+    names: dict[str, str] = {}
+    for one, other in owners:
+        is_free = one.name not in names and other.name not in names.values()
+        if is_free and one.layer_class == other.layer_class and is_alone(one, new) and is_alone(other, old):
+            names[one.name] = other.name
+    calls: list[dict[str, list[Layer]]] = [defaultdict(list), defaultdict(list)]
+    for found, side, others in zip(calls, (old, new), (new, old), strict=True):
+        for layer in side.values():
+            if layer.caller and is_alone(layer, others):
+                found[layer.caller].append(layer)
+    # A caller comes after its calls, and has to be matched before them.
+    for caller in sorted(calls[0], key=lambda name: -list(old).index(name) if name in old else -len(old)):
+        taken = set(names.values())
+        gone = [layer for layer in calls[0][caller] if layer.name not in names]
+        come = [layer for layer in calls[1][names.get(caller, caller)] if layer.name not in taken]
+        keys = (lambda layer: (layer.layer_class, layer.name.rpartition(".")[2])), (lambda layer: layer.layer_class)
+        names.update((one.name, other.name) for one, other in _matched(gone, come, *keys))
+    while clashing := [name for name, target in names.items() if target in old and target not in names]:
+        del names[clashing[0]]
+    return {name: names[name] for name in old if name in names}
+
+
+def _stems(old: str, new: str) -> tuple[str, str]:
+    """Return two names without the words that they both end with."""
+    one, other = (re.split("(?=[./#])", name) for name in (old, new))
+    while min(len(one), len(other)) > 1 and one[-1] == other[-1]:
+        del one[-1], other[-1]
+    return "".join(one), "".join(other)

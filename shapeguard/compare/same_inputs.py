@@ -1,0 +1,102 @@
+"""Tells how much of a layer's difference is its own, and how much it has only taken over from its sources.
+
+An inspection measures that, by running each layer on the inputs that it had before. Without one, the fingerprints still
+show a layer in which a difference starts.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from shapeguard.compare import tolerance as within
+from shapeguard.compare.alignment import SnapshotPair
+from shapeguard.core.graph import reached_from
+from shapeguard.core.kinds import Tolerance
+from shapeguard.probe.protocol.inspection import Replayed
+from shapeguard.probe.protocol.snapshot import IN_EVAL, MAIN_BATCH
+
+# In fingerprints, a difference starts where it is above the rounding of other machines, and this many times that of
+# the sources. One layer, such as a norm, is not taken to let it grow by more than the last factor.
+_ROUNDING = 3e-5
+_JUMP = 30
+_GROWTH = 200
+# Of the layers whose differences add up, those that make at least this share of the largest are named.
+_SHARE = 0.1
+
+
+class SameInputs:
+    def __init__(self, pair: SnapshotPair, replayed: Iterable[Replayed], tolerance: Tolerance) -> None:
+        self._pair, self._tolerance = pair, tolerance
+        self._replayed: dict[str, dict[str, Replayed]] = defaultdict(dict)
+        for item in replayed:
+            if item.layer in pair.aligned and not item.batch.endswith("draws"):
+                self._replayed[item.layer][item.batch] = item
+        self._batches = {batch for each in self._replayed.values() for batch in each}
+
+    def own_difference(self, name: str) -> Replayed | None:
+        """Return the first pass in which a layer is outside the tolerance on the same inputs."""
+        return next(filter(self._exceeds, self._replayed[name].values()), None)
+
+    def agrees(self, name: str) -> bool:
+        return bool(self._replayed[name]) and not self.own_difference(name)
+
+    def hands_on_old(self, name: str, batch: str) -> bool:
+        """Return whether a layer's readers got in this pass what they got before."""
+        item = self._replayed[name].get(batch)
+        return item is not None and (item.is_replaced or not self._exceeds(item))
+
+    @cached_property
+    def overwritten(self) -> list[str]:
+        """The layers that differ by themselves, and whose readers have not seen that."""
+        items = (item for each in self._replayed.values() for item in each.values())
+        return list({item.layer for item in items if item.is_replaced and self._exceeds(item)})
+
+    def grown_from(self, name: str, batch: str) -> list[str]:
+        """Return the layers upstream of one that differs, whose small differences have only grown in it."""
+        if batch in self._replayed[name]:
+            if self.own_difference(name):
+                return []
+            return self._largest(self._upstream(name), batch, 0)
+        if self._of_sources(name, batch) * _GROWTH < self._distance(name, batch):
+            return []
+        return self._largest(self._upstream(name) - {name}, batch, 0)
+
+    def explaining(self, name: str | None, batch: str, distance: float) -> list[str]:
+        """Return the layers up to this one, or among all, whose small differences can have grown to this distance."""
+        return self._largest(self._upstream(name) if name else set(self._pair.aligned), batch, distance / _GROWTH)
+
+    def _largest(self, names: set[str], batch: str, least: float) -> list[str]:
+        """Return the layers that add the largest differences, unless none adds more than `least`."""
+        own = {name: self._own(name, batch) for name in names}
+        largest = max(own.values(), default=0)
+        return sorted(
+            (name for name in names if largest > least and own[name] >= _SHARE * largest), key=self._pair.rank
+        )
+
+    def _exceeds(self, item: Replayed) -> bool:
+        if not item.difference:
+            return False
+        layer, (rtol, atol) = self._pair.new[item.layer], self._tolerance
+        dtypes = [side.dtype for name in (layer.name, *layer.sources) for side in self._pair.sides(name)]
+        halves = dtypes if self._pair.has_half_precision(item.batch) else []
+        share = max([rtol * within.looseness(item.batch), *(within.PRECISION.get(dtype, 0) for dtype in halves)])
+        return item.difference.distance > atol + share * item.difference.scale
+
+    def _upstream(self, name: str) -> set[str]:
+        return set(reached_from([name], {other: self._pair.sources(other) for other in self._pair.position}))
+
+    def _own(self, name: str, batch: str) -> float:
+        """Return the relative size of the difference that starts in a layer."""
+        if batch in self._batches:
+            passes = [batch, batch + IN_EVAL] if batch == MAIN_BATCH else [batch]
+            found = (self._replayed[name][each].difference for each in passes if each in self._replayed[name])
+            return max((item.distance / (item.scale + self._tolerance.atol or 1) for item in found if item), default=0)
+        distance = 0 if self._pair.precision(batch) else self._distance(name, batch)
+        return distance if distance > max(_ROUNDING, _JUMP * self._of_sources(name, batch)) else 0
+
+    def _of_sources(self, name: str, batch: str) -> float:
+        return max((self._distance(source, batch) for source in self._pair.sources(name)), default=0)
+
+    def _distance(self, name: str, batch: str) -> float:
+        sides = self._pair.fingerprints.get(name, {}).get(batch)
+        return within.distance(*sides, self._tolerance.atol) if sides else 0

@@ -1,0 +1,177 @@
+"""Finds the statements in which two copies of a package differ, and tells which of them a build has run.
+
+Comments, docstrings, type annotations and formatting are no edits.
+"""
+
+import ast
+import difflib
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from shapeguard.core.results import CodeNotRun
+from shapeguard.runner import outline
+
+Coverage = Mapping[str, str]
+"""As `Build.coverage`."""
+
+_BLOCKS = "body", "handlers", "orelse", "finalbody", "cases"
+_NO_CODE = "annotation", "returns", "type_comment", "ctx", "kind", *_BLOCKS
+_PROSE = ".md", ".rst", ".txt", ".pyi"
+# Packaging writes these anew for each release.
+_GENERATED = re.compile(r"(^|/)_*(version|setup_info_generated)_*\.py$")
+
+
+class Statement(NamedTuple):
+    """A statement without the blocks inside it."""
+
+    code: str
+    lines: range
+
+
+class Edit(NamedTuple):
+    """The statements that one function has gained or lost. A nested function is part of the outer one."""
+
+    file: str
+    function: str
+    """With its class. It is empty for the statements outside of functions."""
+    span: range
+    """The function's lines on the new side."""
+    added: list[range]
+    removed: list[tuple[range, int]]
+    """The lines of each statement on the old side, and the new line that has its place."""
+
+    @property
+    def qualified_name(self) -> str:
+        return f"{self.file.removesuffix('.py').removesuffix('/__init__').replace('/', '.')}.{self.function}"
+
+    def lines_run(self, old: Coverage, new: Coverage) -> list[int]:
+        """Return the new lines at which a build has run an added statement, or another build a removed one."""
+        added = (lines[0] for lines in self.added if self._has_run(new, lines))
+        return sorted({*added, *(line for lines, line in self.removed if self._has_run(old, lines))})
+
+    def lines_not_run(self, old: Coverage | None, new: Coverage) -> list[int]:
+        """Return the others. Without the old side's coverage, a removal counts as run if the line after it has."""
+        lines = {line for lines in self.added if not self._has_run(new, lines) for line in lines}
+        for removed, line in self.removed if self.span and not self.added else ():
+            if not (self._has_run(new, range(line, line + 1)) if old is None else self._has_run(old, removed)):
+                lines.add(line)
+        return sorted(lines)
+
+    def _has_run(self, coverage: Coverage, lines: range) -> bool:
+        if not self.function:
+            return self.file in coverage
+        return bool(int(coverage.get(self.file) or "0", 16) >> lines.start & (1 << len(lines)) - 1)
+
+
+class PackageEdits:
+    def __init__(self, before: Path, after: Path, package: str) -> None:
+        """`before` and `after` are the folders that the package is imported from."""
+        self._folders, self._package = (before, after), package
+        self._edits: dict[str, list[Edit]] = {}
+
+    @cached_property
+    def files(self) -> list[str]:
+        """The files that differ, without documents."""
+        paths = ((folder, path) for folder in self._folders for path in (folder / self._package).rglob("*"))
+        names = {path.relative_to(folder).as_posix() for folder, path in paths if path.is_file()}
+        relevant = (name for name in names if not name.endswith(_PROSE) and not _GENERATED.search(name))
+        return sorted(name for name in relevant if len(set(self._sources(name))) > 1)
+
+    def of(self, file: str) -> list[Edit]:
+        if file not in self._edits:
+            self._edits[file] = edits_in(file, *self._sources(file)) if file.endswith(".py") else []
+        return self._edits[file]
+
+    def not_run(self, old: Coverage | None, new: Coverage) -> Iterator[CodeNotRun]:
+        """Yield the edits that the builds with this coverage have not run."""
+        for file in self.files:
+            if not file.endswith(".py"):
+                yield CodeNotRun(file, "", ())
+            for edit in self.of(file):
+                if lines := edit.lines_not_run(old, new):
+                    yield CodeNotRun(file, edit.function, tuple(lines))
+
+    def _sources(self, file: str) -> list[bytes]:
+        return [(folder / file).read_bytes() if (folder / file).is_file() else b"" for folder in self._folders]
+
+
+def merged(coverages: Iterable[Coverage]) -> Coverage:
+    lines: dict[str, int] = defaultdict(int)
+    for file, bits in {item for coverage in coverages for item in coverage.items()}:
+        lines[file] |= int(bits or "0", 16)
+    return {file: f"{bits:x}" for file, bits in lines.items()}
+
+
+def edits_in(file: str, old: bytes, new: bytes) -> list[Edit]:
+    # Only the top-level definitions that differ are parsed. The others leave their lines empty.
+    shared = set(outline.parts(old)) & set(outline.parts(new))
+    before, after = (
+        _functions(b"".join(b"\n" * part.count(b"\n") if part in shared else part for part in outline.parts(source)))
+        for source in (old, new)
+    )
+    edits = []
+    for name in {**after, **before}:
+        one, other = before.get(name, []), after.get(name, [])
+        matcher = difflib.SequenceMatcher(
+            None, [item.code for item in one], [item.code for item in other], autojunk=False
+        )
+        span = range(other[0].lines.start, other[-1].lines.stop) if other else range(0)
+        edit = Edit(file, name, span, [], [])
+        for tag, old_start, old_end, start, end in matcher.get_opcodes():
+            if tag != "equal":
+                place = other[min(start, len(other) - 1)].lines.start if other else 1
+                edit.added.extend(item.lines for item in other[start:end])
+                edit.removed.extend((item.lines, place) for item in one[old_start:old_end])
+        if edit.added or edit.removed:
+            edits.append(edit)
+    return edits
+
+
+def _functions(source: bytes) -> dict[str, list[Statement]]:
+    """Return the statements of each function. A file that does not parse is one statement outside of functions."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return {"": [Statement(repr(source), range(1, source.count(b"\n") + 2))]}
+    found: dict[str, list[Statement]] = defaultdict(list)
+
+    def add(node: ast.AST, scope: str, function: str, path: str) -> None:
+        for block in _BLOCKS:
+            for item in getattr(node, block, ()):
+                if isinstance(item, ast.Expr) and isinstance(item.value, ast.Constant):
+                    continue
+                inner, own = scope, function
+                if not function and isinstance(item, ast.ClassDef):
+                    inner = f"{scope}{item.name}."
+                elif not function and isinstance(item, ast.FunctionDef | ast.AsyncFunctionDef):
+                    own = scope + item.name
+                found[own].append(Statement(f"{scope} {path} {block} {_code(item)}", _own_lines(item)))
+                add(item, inner, own, f"{path} {block}")
+
+    add(module, "", "", "")
+    return found
+
+
+def _code(value: object, is_statement: bool = True) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(_code(item, False) for item in value)}]"
+    if not isinstance(value, ast.AST):
+        return repr(value)
+    left_out = _NO_CODE if is_statement else _NO_CODE[: -len(_BLOCKS)]
+    fields = (_code(item, False) for name, item in ast.iter_fields(value) if name not in left_out)
+    return f"{type(value).__name__}({', '.join(fields)})"
+
+
+def _own_lines(node: ast.stmt | ast.ExceptHandler | ast.match_case) -> range:
+    """Return the lines of a statement. Those of an `except` or a `case` reach into its block, which shows if it ran."""
+    if isinstance(node, ast.ExceptHandler | ast.match_case):
+        return range(node.body[0].lineno, node.body[0].lineno + 1)
+    first = min(item.lineno for item in (node, *getattr(node, "decorator_list", ())))
+    inner = getattr(node, "body", None) or [case.pattern for case in getattr(node, "cases", ())]
+    return range(first, max(inner[0].lineno, node.lineno + 1) if inner else (node.end_lineno or first) + 1)

@@ -1,0 +1,168 @@
+"""Compares cases, and builds what their two snapshots leave open.
+
+1. If the new side has seeded a variable differently, as after a rename, it is built on the old side's weights.
+2. If a change may be rounding, both sides are built in float64, and what vanishes there is none.
+3. An inspection runs each layer on the inputs that it had before, and compares element by element.
+
+The last two need both revisions, so they do not apply to a golden. If a further build fails, the changes stand.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from shapeguard.compare import rounding
+from shapeguard.compare.cases import judged, with_all_changes
+from shapeguard.compare.renames import Renames
+from shapeguard.core.case import Case
+from shapeguard.core.change import Change, Selection
+from shapeguard.core.comparison import Comparison, is_built
+from shapeguard.core.errors import UntestableError
+from shapeguard.core.kinds import Tolerance
+from shapeguard.core.results import CodeNotRun
+from shapeguard.core.revision import Package, Revision
+from shapeguard.examine.edits import PackageEdits, merged
+from shapeguard.examine.functions import FunctionFinder
+from shapeguard.examine.inspection import InspectionPlan
+from shapeguard.probe.protocol.inspection import Findings
+from shapeguard.probe.protocol.messages import Build, Outcome, Unfinished
+from shapeguard.probe.protocol.snapshot import Snapshot
+from shapeguard.revisions.trees import Trees
+from shapeguard.runner.runner import Runner
+
+
+class Side(NamedTuple):
+    """A case at a revision, and what it has built to."""
+
+    revision: Revision
+    case: Case
+    outcome: Build | Unfinished
+
+    @property
+    def snapshot(self) -> Snapshot:
+        assert isinstance(self.outcome, Build)
+        return self.outcome.snapshot
+
+
+@dataclass
+class _Examination:
+    """A changed case, with the builds that it is judged by so far."""
+
+    old: Side
+    new: Side
+    comparison: Comparison
+    inspection: tuple[InspectionPlan, tuple[Findings, Findings]] | None = None
+
+    @property
+    def causes(self) -> list[Change]:
+        return [item for item in self.comparison.changes if not item.caused_by and item.level == "change"]
+
+
+class Examiner:
+    def __init__(self, runner: Runner, trees: Trees) -> None:
+        self._runner, self._trees = runner, trees
+        self._edits = functools.cache(self._read_edits)
+
+    def compare(
+        self, pairs: Sequence[tuple[Side | Snapshot | None, Side]], selection: Selection, *, needs_package: bool = True
+    ) -> list[Comparison]:
+        """Compare each new side with its old one, which may also be a golden, or None for a case without one."""
+        befores = [old.outcome if isinstance(old, Side) else Build(old) if old else None for old, _ in pairs]
+        news = self._on_old_weights(befores, [new for _, new in pairs])
+        results, changed = [], {}
+        for index, ((old, given), before, new) in enumerate(zip(pairs, befores, news, strict=True)):
+            results.append(with_all_changes(given.case, before, new.outcome, selection.tolerance))
+            # The layer or the kind that the user asks about may turn out to be a cause only on a closer look.
+            if isinstance(old, Side) and judged(results[-1], Selection(impact=selection.impact)).status == "changed":
+                changed[index] = _Examination(old, new, results[-1])
+        with_runs = [item for item in changed.values() if item.old.snapshot.run and item.new.snapshot.run]
+        self._judge_rounding(with_runs, selection.tolerance)
+        # The first inspection may find further causes, whose functions take another.
+        for _ in range(2):
+            self._inspect(with_runs, selection.tolerance)
+        for index, item in changed.items():
+            before, after = results[index].before, results[index].after
+            assert isinstance(before, Build) and isinstance(after, Build)
+            changes = self._described(item, FunctionFinder(self._sole_difference(item), before, after))
+            details = {"impact": item.comparison.impact, "in_float64": item.new.case.float64}
+            results[index] = replace(results[index], changes=changes, **details)  # type: ignore[arg-type]
+        return [judged(item, selection, needs_package=needs_package) for item in results]
+
+    def code_not_run(self, base: Revision, revision: Revision, comparisons: Sequence[Comparison]) -> list[CodeNotRun]:
+        """Return the edits between two revisions that none of the cases has run."""
+        old, new = (
+            [side.coverage for side in sides if isinstance(side, Build) and side.coverage]
+            for sides in zip(*((item.before, item.after) for item in comparisons), strict=True)
+        )
+        edits = self._edits(base.package, revision.package) if base.package != revision.package else None
+        return list(edits.not_run(merged(old) if old else None, merged(new))) if edits else []
+
+    def _on_old_weights(self, befores: Sequence[Build | Unfinished | None], news: list[Side]) -> list[Side]:
+        wanted = {
+            index: new._replace(case=replace(new.case, seeds=seeds))
+            for index, (before, new) in enumerate(zip(befores, news, strict=True))
+            if is_built(before) and is_built(new.outcome) and (seeds := Renames(before.snapshot, new.snapshot).seeds())
+        }
+        rebuilt = dict(zip(wanted, self._rebuilt(list(wanted.values())), strict=True))
+        return [rebuilt.get(index) or new for index, new in enumerate(news)]
+
+    def _judge_rounding(self, items: list[_Examination], tolerance: Tolerance) -> None:
+        items = [item for item in items if any(rounding.may_be_rounding(one, item.new.snapshot) for one in item.causes)]
+        sides = [
+            side._replace(case=replace(side.case, float64=True)) for item in items for side in (item.old, item.new)
+        ]
+        built = self._rebuilt(sides)
+        for item, old, new in zip(items, built[::2], built[1::2], strict=True):
+            usual = item.old.snapshot, item.new.snapshot
+            if old and new and rounding.rounds_alike(usual, (old.snapshot, new.snapshot), tolerance):
+                precise = with_all_changes(new.case, old.outcome, new.outcome, tolerance)
+                if not {cause.key for cause in item.causes} <= {change.key for change in precise.changes}:
+                    item.old, item.new, item.comparison = old, new, precise
+
+    def _inspect(self, items: list[_Examination], tolerance: Tolerance) -> None:
+        planned, wanted = [], []
+        for item in (item for item in items if any(cause.kind != "params" for cause in item.causes)):
+            plan = InspectionPlan(item.old.snapshot, item.new.snapshot, item.comparison.changes, tolerance)
+            if not item.inspection or plan.traced_layers - item.inspection[0].traced_layers:
+                first, second = plan.jobs((item.old.revision.identity, item.old.case))
+                planned.append((item, plan))
+                old, new = replace(item.old.case, inspection=first), replace(item.new.case, inspection=second)
+                wanted.append(((item.old.revision, old), (item.new.revision, new)))
+        for (item, plan), findings in zip(planned, self._runner.inspect(wanted), strict=True):
+            if findings:
+                sides = item.old.outcome, item.new.outcome
+                item.comparison = with_all_changes(item.new.case, *sides, tolerance, findings[1].replayed)
+                item.inspection = plan, findings
+
+    def _described(self, item: _Examination, finder: FunctionFinder) -> list[Change]:
+        def described(cause: Change) -> Change:
+            if item.inspection:
+                return item.inspection[0].described(cause, item.inspection[1], finder)
+            return cause.in_function(finder.only_edited)
+
+        causes = set(item.causes)
+        return [described(change) if change in causes else change for change in item.comparison.changes]
+
+    def _rebuilt(self, sides: list[Side]) -> list[Side | None]:
+        """Build each side's case. Return None for one that does not build."""
+        built: list[dict[Case, Outcome]] = self._runner.build([(side.revision, [side.case]) for side in sides])
+        outcomes = (each[side.case] for side, each in zip(sides, built, strict=True))
+        return [
+            side._replace(outcome=new) if is_built(new) else None for side, new in zip(sides, outcomes, strict=True)
+        ]
+
+    def _sole_difference(self, item: _Examination) -> PackageEdits | None:
+        """Return the edits to the package under test, unless the two sides differ in more than that."""
+        old, new = (
+            (side.revision.environment, side.revision.packages[:-1], side.case.overrides)
+            for side in (item.old, item.new)
+        )
+        packages = item.old.revision.package, item.new.revision.package
+        return self._edits(*packages) if old == new and len(set(packages)) > 1 else None
+
+    def _read_edits(self, before: Package, after: Package) -> PackageEdits | None:
+        try:
+            return PackageEdits(self._trees.folder(before), self._trees.folder(after), after.name)
+        except UntestableError:
+            return None

@@ -1,0 +1,93 @@
+"""Names the function in which a cause arises.
+
+There are two kinds of evidence: a function's code was edited and has run, and a call of it gives other results on the
+same arguments. A function is named only if the evidence leaves no other.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from shapeguard.compare import tolerance as within
+from shapeguard.core.kinds import Tolerance
+from shapeguard.examine.edits import Edit, PackageEdits
+from shapeguard.probe.protocol.inspection import Findings, Function, FunctionCall
+from shapeguard.probe.protocol.messages import Build
+from shapeguard.probe.protocol.snapshot import Values
+
+# Results differ from this share of the tolerance on, as a later function may let the difference grow. Arguments have
+# to agree to this share of that, or else a difference would only be passed on.
+_SHARE = 0.1
+
+
+class FunctionFinder:
+    def __init__(self, edits: PackageEdits | None, before: Build, after: Build) -> None:
+        """`edits` is None unless they are all in which the two sides differ."""
+        self._edits, self._coverage = edits, (before.coverage, after.coverage)
+
+    @cached_property
+    def only_edited(self) -> Function | None:
+        """The function whose edits have run, if there is one such, and nothing else that ran was edited."""
+        if not self._edits or not all(name.endswith(".py") for name in self._edits.files):
+            return None
+        if any(side.get(name) == "" for side in self._coverage for name in self._edits.files):
+            return None
+        found = list(itertools.islice(self._edits_run(), 2))
+        return self._as_function(found[0]) if len(found) == 1 and found[0].function and found[0].span else None
+
+    def in_layer(
+        self, names: tuple[str, str], findings: tuple[Findings, Findings], tolerance: Tolerance
+    ) -> Function | None:
+        """Return the function for a layer, by what an inspection has traced of it. `names` are its old and its new."""
+        old, new = (
+            [call for call in side.calls if call.layer == name] for side, name in zip(findings, names, strict=True)
+        )
+        first = _first_differing(old, new, tolerance)
+        if first and (edit := self._edit_of(first)):
+            return self._as_function(edit)
+        executed = filter(None, map(self._edit_of, findings[1].functions.get(names[1], ())))
+        edited = {(edit.file, edit.function): edit for edit in executed}
+        if len(edited) == 1:
+            return self._as_function(*edited.values())
+        # That a module's own call gives other results tells nothing new.
+        is_helper = first and not first.name.endswith(("forward", "__call__"))
+        return self.only_edited or (first if is_helper else None)
+
+    def _edits_run(self) -> Iterator[Edit]:
+        assert self._edits
+        for name in (name for name in self._edits.files if any(name in side for side in self._coverage)):
+            for edit in self._edits.of(name):
+                # A name that is new or gone, such as an import, matters only through the functions that use it.
+                is_redefined = edit.added and edit.removed
+                if (edit.function or is_redefined) and edit.lines_run(*self._coverage):
+                    yield edit
+
+    def _edit_of(self, function: Function) -> Edit | None:
+        edits = self._edits.of(function.file) if self._edits and function.file in self._edits.files else []
+        around = (edit for edit in edits if edit.function and function.line in edit.span)
+        return next((edit for edit in around if edit.lines_run(*self._coverage)), None)
+
+    def _as_function(self, edit: Edit) -> Function:
+        return Function(edit.qualified_name, edit.file, edit.lines_run(*self._coverage)[0])
+
+
+def _first_differing(old: Sequence[FunctionCall], new: Sequence[FunctionCall], tolerance: Tolerance) -> Function | None:
+    """Return the first function to return other results on the same arguments, which is the innermost such."""
+    earlier = defaultdict(list)
+    for call in old:
+        earlier[call.batch, call.function.name, call.settings].append(call)
+    for call in new:
+        limit = tolerance.rtol * _SHARE
+        candidates = earlier[call.batch, call.function.name, call.settings]
+        alike = [item for item in candidates if _distance(item.arguments, call.arguments) <= limit * _SHARE]
+        if alike and all(
+            _distance(item.results, call.results) > limit * within.looseness(call.batch) for item in alike
+        ):
+            return call.function
+    return None
+
+
+def _distance(old: Sequence[Values], new: Sequence[Values]) -> float:
+    distances = (within.distance(one, other, 0) for one, other in zip(old, new, strict=False))
+    return max(distances, default=0) if len(old) == len(new) else float("inf")

@@ -1,0 +1,98 @@
+"""Runs the passes of an inspection, in which each module gets the inputs that it had at the old revision."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any, Mapping, Sequence
+
+import torch
+
+from ...numerics import fingerprint
+from ...numerics.inspector import Inspector
+from ...numerics.passes import Pass
+from ...protocol.inspection import Findings
+from ...protocol.snapshot import Layer
+from . import layers
+from .functions import FunctionTrace
+from .passes import Passes
+from .tensors import storage_of
+
+
+class Replay:
+    def __init__(self, passes: Passes, inspector: Inspector) -> None:
+        self._passes, self._model, self.inspector = passes, passes.model, inspector
+        self._trace = FunctionTrace(passes.model.adapter, inspector.inspection.traced_layers)
+
+    def run(self, item: Pass, found: Sequence[Layer]) -> None:
+        """Run a pass. The first job writes its tensors, and the second compares them."""
+        dims, inspector = fingerprint.dynamic_dims(found), self.inspector
+        keys = {layer.name: fingerprint.axis_keys(layer, dims) for layer in found}
+        old = {} if inspector.is_reference else inspector.load(item.name, keys)
+        variables = {storage_of(variable.raw) for _, _, variable in self._model.variables}
+        substitutes = _Substitutes(old, variables, self._trace)
+        self._trace.batch = item.name
+        with self._model.seeded_for(item.batch):
+            observed = self._passes.record(item._replace(backward=False), values=True, listener=substitutes)
+            self._model.restore()
+        if observed.failed:
+            return
+        tensors = {layer.name: steps for layer, steps in layers.each_padded(found, observed.recorder)}
+        if inspector.is_reference:
+            inspector.save(item.name, tensors)
+        for name in tensors.keys() & old.keys():
+            inspector.compare(item.name, name, old[name], tensors[name], name not in substitutes.refused)
+
+    def findings(self) -> Findings:
+        functions = {layer: list(each) for layer, each in self._trace.functions.items()}
+        return replace(self.inspector.findings(), calls=tuple(self._trace.calls), functions=functions)
+
+
+class _Substitutes:
+    """A `Listener` that overwrites the tensors that go into a module and come out of it with the old ones."""
+
+    def __init__(self, old: Mapping[str, Sequence[Any]], variables: set[Any], trace: FunctionTrace) -> None:
+        self.called, self.returned = trace.called, trace.returned
+        self.refused: set[str] = set()
+        """The layers whose readers have not got the old tensor in every step."""
+        self._old, self._variables = old, variables
+        self._steps: Counter[str] = Counter()
+        self._calls: list[tuple[set[Any], list[tuple[Any, Any, Any]]]] = []
+        """For each running call, the storages of its inputs, and what `_overwrite` has returned for them."""
+
+    def entered(self, inputs: Mapping[str, Any]) -> None:
+        self._calls.append((set(map(storage_of, inputs.values())), self._overwrite(inputs, self._variables)))
+
+    def left(self, results: Mapping[str, Any]) -> None:
+        inputs, overwritten = self._calls.pop()
+        # The caller may read its own tensor again.
+        for raw, own, old in reversed(overwritten):
+            if storage_of(raw) not in map(storage_of, results.values()) and _is_equal(raw, old):
+                raw.copy_(own)
+        self._overwrite(results, self._variables | inputs)
+
+    def _overwrite(self, tensors: Mapping[str, Any], protected: set[Any]) -> list[tuple[Any, Any, Any]]:
+        """Return each tensor that was overwritten, with its own values and the old ones."""
+        wanted, overwritten = {}, []
+        for name, raw in tensors.items():
+            steps, step = self._old.get(name, ()), self._steps[name]
+            self._steps[name] += 1
+            if (
+                step < len(steps)
+                and storage_of(raw) is not None
+                and not raw.is_nested
+                and raw.shape == steps[step].shape
+            ):
+                wanted[name] = raw.detach(), torch.as_tensor(steps[step]).to(raw.dtype)
+        for raw, old in wanted.values():
+            is_expanded = any(size > 1 and not stride for size, stride in zip(raw.shape, raw.stride()))
+            if not (_is_equal(raw, old) or is_expanded or storage_of(raw) in protected):
+                overwritten.append((raw, raw.clone(), old))
+                raw.copy_(old)
+        # Two of them may be one tensor now, and have been two before.
+        self.refused.update(name for name in tensors if name not in wanted or not _is_equal(*wanted[name]))
+        return overwritten
+
+
+def _is_equal(one: Any, other: Any) -> bool:
+    return bool(((one == other) | ((one != one) & (other != other))).all())

@@ -1,0 +1,116 @@
+"""The request for an inspection, which compares two revisions element by element, and what it finds.
+
+It takes two jobs. The first runs the old revision, and writes its tensors into a folder. The second runs the new one,
+compares each layer's tensor with the old one, and then puts the old one in its place. So each layer is judged on the
+same inputs.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Sequence
+
+from .snapshot import MEASUREMENT_SUMS, Values
+
+
+@dataclass(frozen=True)
+class Inspection:
+    reference: str | None
+    """In the second job, a digest of the old side's build. None in the first."""
+    passes: Sequence[str] = ()
+    """The passes to compare layer by layer."""
+    fingerprints: Sequence[Sequence[float]] = ()
+    """The `mark_of` each further tensor to compare, such as a gradient. Both jobs list them in the same order."""
+    measured_passes: Sequence[str] = ()
+    """The passes that compute those."""
+    traced_layers: Sequence[str] = ()
+    """The layers whose calls of functions are recorded."""
+    renamed_layers: Sequence[tuple[str, str]] = ()
+    """In the first job, the new name for each old one."""
+    rtol: float = 0.0
+    atol: float = 0.0
+
+
+def mark_of(values: Values) -> tuple[float, ...]:
+    """Return the numbers by which a tensor is recognised when it is computed again."""
+    return (values.count, *values.sums[:MEASUREMENT_SUMS])
+
+
+class Element(NamedTuple):
+    """One element before and after. None stands for NaN or infinity."""
+
+    position: tuple[int, ...]
+    step: int | None
+    """The step of its loop."""
+    old: float | None
+    new: float | None
+
+    @property
+    def absolute(self) -> float | None:
+        return None if self.old is None or self.new is None else abs(self.new - self.old)
+
+    @property
+    def relative(self) -> float | None:
+        return self.absolute / abs(self.old) if self.absolute is not None and self.old else None
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How two tensors of one shape differ, without their padding."""
+
+    differing: int
+    """How many elements are outside the tolerance."""
+    count: int
+    distance: float
+    scale: float
+    """The root mean squares of the differences and of the elements, as a fingerprint estimates them."""
+    most_absolute: Element
+    most_relative: Element
+    first_step: int = 0
+    """In a loop, the first step with an element that is outside the tolerance."""
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """One layer in one pass, on the inputs that it had at the old revision."""
+
+    layer: str
+    batch: str
+    difference: Difference | None
+    """None if all elements are equal."""
+    is_replaced: bool
+    """Whether its readers got the old tensor."""
+
+
+class Function(NamedTuple):
+    name: str
+    """With its module and class."""
+    file: str
+    """Relative to the folder that it is imported from."""
+    line: int
+
+
+@dataclass(frozen=True)
+class FunctionCall:
+    """A call that has computed tensors."""
+
+    layer: str
+    batch: str
+    function: Function
+    settings: str
+    """A text for its arguments other than tensors."""
+    arguments: tuple[Values, ...]
+    results: tuple[Values, ...]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The result of either job. Only the second has `replayed` and `differences`."""
+
+    replayed: tuple[Replayed, ...] = ()
+    differences: tuple[Difference | None, ...] = ()
+    """One for each of the `fingerprints`."""
+    calls: tuple[FunctionCall, ...] = ()
+    """In the order in which they return."""
+    functions: dict[str, list[Function]] = field(default_factory=dict)
+    """All functions that each traced layer has run, without those of the layers inside it."""
