@@ -7,6 +7,7 @@ from shapeguard.compare.alignment import SnapshotPair
 from shapeguard.core.case import Mode
 from shapeguard.core.change import Change, Keys, Measured, RunState
 from shapeguard.core.comparison import Gap, Impact
+from shapeguard.core.graph import reached_from
 from shapeguard.core.kinds import Tolerance
 from shapeguard.probe.protocol.snapshot import IN_EVAL, MAIN_BATCH, Snapshot, Variable
 
@@ -40,10 +41,11 @@ def impact(
         compared and not failures and unread.isdisjoint(outputs),
     )
     has_gradients = any(all(sides) and not sides.not_run for sides in pair.measured.of("gradient"))
-    # Where there are gradients, they and the losses tell whether other outputs matter to training.
-    trained_on = [name for name in pair.position if pair.layer(name).is_marked] + ([] if has_gradients else outputs)
+    losses = {sides.either.layer for sides in pair.measured.of("loss")}
+    trained_on = reached_from(losses, {name: pair.sources(name) for name in pair.position}) if changes else {}
+    results = [name for name in differing if name in losses or (name in outputs and (name in trained_on or not losses))]
     training = _known(
-        any(not is_inference(batch) for name in trained_on for batch in differing.get(name, ()))
+        (trains and any(_differs_in_training(differing[name], name in losses) for name in results))
         or any(not is_inference(change.batch) for change in others)
         or any(_affects_training(change, bool(inference)) for change in changes),
         has_gradients and not unread,
@@ -71,6 +73,12 @@ def _differing_passes(
             if (old.lengths, old.padding) != (new.lengths, new.padding) or not within.agree(old, new, limit):
                 passes.append(batch)
         yield name, passes
+
+
+def _differs_in_training(passes: list[str], is_loss: bool) -> bool:
+    """Return whether a pass with the train flag on differs. A layer's main fingerprint covers the flag off too."""
+    is_ambiguous = is_loss or MAIN_BATCH + IN_EVAL in passes
+    return any(not name.endswith(IN_EVAL) and not (name == MAIN_BATCH and is_ambiguous) for name in passes)
 
 
 def _affects_checkpoint(change: Change) -> bool:

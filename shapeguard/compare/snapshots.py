@@ -91,5 +91,5 @@ def _slight_causes(
             last = change.layer if change.kind != "gradient" and change.layer in pair.position else None
             for name in same_inputs.explaining(last, change.batch, change.distance):
                 if name not in known and name in pair.fingerprints:
-                    found.setdefault(name, slight_change(pair, name, change.batch, f"the {change.kind}"))
+                    found.setdefault(name, slight_change(pair, name, change.batch))
     return list(found.values())

@@ -85,14 +85,15 @@ def value_changes(
                 effects.add(name)
         if alone and sources and name not in effects:
             batch = MAIN_BATCH if alone.batch.startswith(MAIN_BATCH) else alone.batch
-            remark = "; ".join(filter(None, ("also on the same inputs", pair.measured.note(alone.batch))))
-            differing[name] = _Difference(replace(differing[name].change, batch=batch, note=remark))
+            differing[name] = _Difference(
+                replace(differing[name].change, batch=batch, note=pair.measured.note(alone.batch))
+            )
     for name in [name for name in differing if name not in effects and isinstance(differing[name].change.new, Numbers)]:
         starts = same_inputs.grown_from(name, batch := differing[name].change.batch)
         for start in (
             start for start in starts if start != name and start not in skipped and start in pair.fingerprints
         ):
-            differing.setdefault(start, _Difference(slight_change(pair, start, batch, name)))
+            differing.setdefault(start, _Difference(slight_change(pair, start, batch)))
             readers[start].append(name)
             effects.update(() if name in starts else [name])
     causes = [name for name in pair.aligned if name in differing and name not in effects]
@@ -122,10 +123,10 @@ def _explains(
     return _ALWAYS in steps or (steps[0] < steps[1] if from_earlier_step else steps[0] <= steps[1])
 
 
-def slight_change(pair: SnapshotPair, name: str, batch: str, grows_in: str) -> Change:
+def slight_change(pair: SnapshotPair, name: str, batch: str) -> Change:
     """Return the change of a layer that is inside the tolerance itself, and takes something later out of it."""
     sides = pair.fingerprints[name].get(batch) or next(iter(pair.fingerprints[name].values()))
-    note = "; ".join(filter(None, (f"inside the tolerance here, and outside in {grows_in}", pair.measured.note(batch))))
+    note = pair.measured.note(batch)
     return Change.in_layer(
         pair.new[name], "values", Numbers(sides[0]), Numbers(sides[1]), note=note, batch=batch, is_slight=True
     )

@@ -66,7 +66,7 @@ class Cause:
 
     @property
     def details(self) -> list[str]:
-        return list(differences.details(self.own))
+        return list(differences.details(self.own)) if self.sides else []
 
     @property
     def followers(self) -> list[str]:

@@ -11,6 +11,8 @@ def details(changes: list[Change]) -> Iterator[str]:
     """Yield a line for the first difference in numbers among one layer's changes, and one for each function."""
     ordered = sorted(changes, key=lambda change: change.difference is None)
     yield from [text for text in map(_difference, ordered) if text][:1]
+    if any(change.is_slight for change in changes):
+        yield "as a whole it is inside the tolerance, and what follows from it is not"
     yield from dict.fromkeys(
         f"arises in {item.function} ({item.file}:{item.line})" for item in changes if item.function
     )
