@@ -1,6 +1,5 @@
 """Compares the outcomes of one case on two sides, and gives the case its impact and its status."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -13,7 +12,7 @@ from shapeguard.core.change import Selection
 from shapeguard.core.comparison import Comparison, is_built
 from shapeguard.core.kinds import Tolerance
 from shapeguard.probe.protocol.inspection import Replayed
-from shapeguard.probe.protocol.messages import Build, Unfinished
+from shapeguard.probe.protocol.messages import Build, Unfinished, subject_of
 
 
 def compare_case(
@@ -74,5 +73,5 @@ def _merged(new: Iterable[str], old: Iterable[str]) -> list[str]:
     """Return what either side has left out. Where both name the same thing, the new side gives the details."""
     by_subject: dict[str, str] = {}
     for phrase in (*new, *old):
-        by_subject.setdefault(re.split(r" \(|: ", phrase)[0], phrase)
+        by_subject.setdefault(subject_of(phrase), phrase)
     return list(by_subject.values())

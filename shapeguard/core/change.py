@@ -189,6 +189,11 @@ class Change(Struct, frozen=True):
         return None if self.new is None else str(self.new)
 
     @property
+    def renamed(self) -> dict[str, str] | None:
+        """For a rename, the new name for each old one."""
+        return dict(zip(self.old.names, self.new.names, strict=True)) if isinstance(self.new, Keys) else None
+
+    @property
     def origin(self) -> str | None:
         """The layer in which this change, or its cause, arises."""
         return self.caused_by or self.layer

@@ -74,8 +74,12 @@ class CodeNotRun(NamedTuple):
     """Empty for a file that is not Python."""
 
     def __str__(self) -> str:
-        lines = f":{self.lines[0]}" + (f"-{self.lines[-1]}" if self.lines[1:] else "") if self.lines else ""
-        return self.file + lines + (f" ({self.function})" if self.function else "")
+        starts = [line for line in self.lines if line - 1 not in self.lines]
+        ends = [line for line in self.lines if line + 1 not in self.lines]
+        runs = ",".join(
+            f"{start}-{end}" if end > start else str(start) for start, end in zip(starts, ends, strict=True)
+        )
+        return self.file + (f":{runs}" if runs else "") + (f" ({self.function})" if self.function else "")
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from shapeguard.core.change import BuildState, Change, DimRelation, Keys, LayerAxis, Measured, RunState
+from shapeguard.core.change import BuildState, Change, DimRelation, LayerAxis, Measured, RunState
 from shapeguard.core.kinds import RUN_KINDS, Kind
 from shapeguard.report import differences
 from shapeguard.report.plain import listing
@@ -53,7 +53,7 @@ class Cause:
 
     @property
     def headline(self) -> str:
-        if isinstance(self.own[0].new, Keys):
+        if self.own[0].renamed:
             return f"renamed {self.own[0].before} -> {self.own[0].after}"
         note = f" ({self.own[0].note})" if self.own[0].note else ""
         return ", ".join(map(_phrase, {_sort_of(change): change for change in self.own}.values())) + note
@@ -61,7 +61,7 @@ class Cause:
     @property
     def sides(self) -> list[tuple[str, str]]:
         """The texts for before and after, once for changes that read the same. A rename has them in its headline."""
-        changes = (change for change in self.own if not isinstance(change.new, Keys))
+        changes = (change for change in self.own if not change.renamed)
         return list(dict.fromkeys((change.before or "absent", change.after or "absent") for change in changes))
 
     @property
@@ -79,7 +79,7 @@ class Cause:
     def checkpoints(self, most: int) -> Checkpoints | None:
         if self.own[0].kind == "build":
             return None
-        if isinstance(self.own[0].new, Keys) and self.own[0].breaks_checkpoints:
+        if self.own[0].renamed and self.own[0].breaks_checkpoints:
             return Checkpoints("checkpoints no longer fit, until their keys are renamed")
         variables = [change for change in (*self.own, *self.effects) if change.kind == "params"]
         if breaking := [_variable(change) for change in variables if change.breaks_checkpoints]:
@@ -98,7 +98,7 @@ def group_causes(cases: Iterable[tuple[str, Sequence[Change]]], strict: bool) ->
         fits = not any(change.breaks_checkpoints for change in changes)
         by_origin: dict[object, list[Change]] = defaultdict(list)
         for change in changes:
-            by_origin[change.origin, isinstance(change.new, Keys)].append(change)
+            by_origin[change.origin, bool(change.renamed)].append(change)
         for related in by_origin.values():
             counting = [change for change in related if strict or change.level == "change"] or related
             own = [change for change in counting if not change.caused_by]
@@ -117,7 +117,7 @@ def _sort_of(change: Change) -> tuple[Kind, object]:
         return change.kind, change.new.failure is None
     if isinstance(change.new, DimRelation):
         return change.kind, change.new.is_same
-    if isinstance(change.new, Keys):
+    if change.renamed:
         return change.kind, "renamed"
     return change.kind, change.old is None if change.kind == "layer" else None
 

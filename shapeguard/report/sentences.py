@@ -8,7 +8,7 @@ from shapeguard.core.case import Case
 from shapeguard.core.comparison import Comparison, Culprit, Gap, SearchResult, Status, is_built, layers_of
 from shapeguard.core.results import Bisection, Builds, Diff, LeftOut
 from shapeguard.core.revision import Revision
-from shapeguard.probe.protocol.messages import Build, Unfinished
+from shapeguard.probe.protocol.messages import Build, Unfinished, subject_of
 from shapeguard.report.plain import counted, listing, most_items
 
 STATUSES: dict[Status, str] = {
@@ -81,15 +81,21 @@ def not_run(gaps: Iterable[Gap]) -> Iterator[str]:
 
 def not_exercised(cases: Iterable[tuple[str, Iterable[str]]], verbose: bool, first: Iterable[str] = ()) -> list[str]:
     """Say what the runs of the labelled cases left out, the most common first. It is one line unless `verbose`."""
-    listed = list(cases)
-    phrases = list(first)
+    listed, phrases = [(label, list(texts)) for label, texts in cases], list(first)
+    every = {text for _, texts in listed for text in texts}
+    # Cases that differ only in the details share a phrase without them.
+    varying = {subject for subject, count in Counter(map(subject_of, every)).items() if count > 1 and not verbose}
+    listed = [
+        (label, [subject_of(text) if subject_of(text) in varying else text for text in texts])
+        for label, texts in listed
+    ]
     for text, names in _by_text(listed):
         where = listing(names, len(names)) if verbose or len(names) == 1 else counted(len(names), "case")
         phrases.append(text if len(names) == len(listed) else f"{text}, in {where}")
     if verbose or not phrases:
         return ["Not exercised:", *(f"  {phrase}" for phrase in phrases)] if phrases else []
     shortened = [textwrap.shorten(phrase, _LONGEST_PHRASE, placeholder=" ...") for phrase in phrases]
-    is_cut = shortened[:_MOST_PHRASES] != phrases
+    is_cut = varying or shortened[:_MOST_PHRASES] != phrases
     return [f"Not exercised: {listing(shortened, _MOST_PHRASES, '; ')}.{' -v lists all.' if is_cut else ''}"]
 
 

@@ -26,7 +26,9 @@ def test_an_old_golden_is_compared_on_what_it_holds_until_it_is_recorded_again(s
     assert '"kind": "gradient"' in (work / "golden/net.config.golden").read_text()
     assert '"bfloat16"' in (work / "golden/amp.config.golden").read_text()
     again = sg.json("diff", *flags)
-    assert again.code == 0 and by_config(again.json["cases"])["net.config"]["not_exercised"][0].startswith("The model")
+    assert again.code == 0 and by_config(again.json["cases"])["net.config"]["not_exercised"][0].startswith(
+        "other steps"
+    )
 
 
 def test_built_in_configs_that_are_newer_than_the_goldens_raise_no_alarm(sg):

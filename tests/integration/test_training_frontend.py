@@ -238,7 +238,7 @@ def test_a_run_that_proves_nothing_is_partial(compared, name, layer, reason):
 
 def test_batches_that_both_sides_reject_are_left_out_and_named(compared):
     case = compared["limited"]
-    left_out = [text.split()[1] for text in case["not_exercised"] if "was left out, as block rejects it" in text]
+    left_out = [text.split()[1] for text in case["not_exercised"] if "batch (block rejects it" in text]
     assert (case["status"], left_out) == ("same", ["long", "short"])
 
 

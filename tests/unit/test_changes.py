@@ -34,7 +34,7 @@ VALUES = Values(count=4, summary=(0, 0.5, 1), scale=1, sums=(0,) * 8)
         (
             {"values": VALUES},
             {"values": replace(VALUES, nan=1, sums=(0, 2, 0, 0, 0, 0, 0, 0))},
-            ("4 numbers from 0 to 1, mean 0.5, fingerprint 0", "4 numbers from 0 to 1, mean 0.5, 1 NaN, fingerprint 2"),
+            ("4 numbers from 0 to 1, mean 0.5", "4 numbers from 0 to 1, mean 0.5, 1 NaN"),
         ),
     ],
 )

@@ -74,7 +74,7 @@ def test_a_batch_that_fails_is_a_change_on_one_side_and_left_out_on_both():
     runs, fails = measured("b", "values", "", batch="short"), Measurement("b", "values", batch="short", not_run=FAILS)
     assert told(chain(runs), chain(fails)) == {("b", "values", None)}
     both = compared(chain(fails), chain(replace(fails, layer="a")))
-    assert both.status == "same" and both.not_exercised[0].startswith("The short batch was left out, as ")
+    assert both.status == "same" and both.not_exercised == ["the short batch (a rejects it: too short)"]
 
 
 def test_batches_with_other_labels_are_not_compared_and_not_passed():

@@ -7,6 +7,7 @@ one `ImportRequest` and then any number of `BuildRequest`s. The replies to each 
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Hashable, Iterable, Literal, NamedTuple, Sequence, Union
@@ -68,7 +69,7 @@ class Job:
 
     @classmethod
     def decode(cls, given: dict[str, Any]) -> Job:
-        seeds = [(key, Seed(*seed)) for key, seed in given["seeds"]]
+        seeds = tuple((key, Seed(*seed)) for key, seed in given["seeds"])
         return cls(**{**given, "seeds": seeds, "inspection": given["inspection"] and Inspection(**given["inspection"])})
 
 
@@ -219,6 +220,11 @@ class Build:
     """
     findings: Findings | None = None
     """The result of an inspection, whose snapshot is empty."""
+
+
+def subject_of(omission: str) -> str:
+    """Return a phrase of `Build.not_exercised` without its details, which follow in brackets or after a colon."""
+    return re.split(r" \(|: ", omission)[0]
 
 
 @dataclass(frozen=True)

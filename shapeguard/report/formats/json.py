@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from shapeguard.core.case import Case
-from shapeguard.core.change import Change, Keys
+from shapeguard.core.change import Change
 from shapeguard.core.comparison import Comparison, Culprit, Gap, SearchResult, is_built, layers_of
 from shapeguard.core.results import (
     Bisection,
@@ -124,10 +124,9 @@ def _case(case: Case) -> Object:
 
 def _change(config: str, mode: str, change: Change) -> Object:
     what = "layer", "kind", "before", "after", "level"
-    details = "caused_by", "layer_class", "breaks_checkpoints", "note", "part", "function", "file", "line"
+    details = "caused_by", "layer_class", "breaks_checkpoints", "note", "part", "renamed", "function", "file", "line"
     fields = {name: getattr(change, name) for name in (*what, *details)}
-    renamed = dict(zip(change.old.names, change.new.names, strict=True)) if isinstance(change.new, Keys) else None
-    return {"config": config, "mode": mode, **fields, "renamed": renamed, "difference": _difference(change.difference)}
+    return {"config": config, "mode": mode, **fields, "difference": _difference(change.difference)}
 
 
 def _difference(found: Difference | None) -> Object | None:

@@ -22,7 +22,7 @@ def diff(result: Diff, verbose: bool) -> str:
     overview = Overview(result)
     blocks = [
         f"## shapeguard: {overview.headline}",
-        f"**{_escape(overview.impact)}**",
+        _escape(overview.impact),
         _escape(sentences.tally(result)),
     ]
     blocks += map(_escape, sentences.caveats(result))
@@ -61,7 +61,7 @@ def _size(blocks: list[str]) -> int:
 
 def bisect(result: Bisection, verbose: bool) -> str:
     overview, reduction = Overview(result), result.reduction
-    blocks = [f"**{_escape(overview.impact)}**"]
+    blocks = [_escape(overview.impact)]
     for culprit, section, bug_report in zip(result.culprits, overview.sections, result.bug_reports, strict=False):
         blocks += _culprit(culprit, section, bug_report)
         if reduction and reduction.culprit == culprit.after:
