@@ -31,8 +31,7 @@ def draw_changes(forward: Forward) -> list[Change]:
     # Draws that have only moved within a call are a refactor of it. Its inner tensors then tell nothing.
     moved = {layer: call for layer in found for call in reversed([layer, *calls.around(layer)]) if call in keeping}
     moved = {layer: call for layer, call in moved.items() if CHANCES not in found[layer].new.shown_numbers}
-    refactored = set(moved.values())
-    inner = {name for name in pair.position if not refactored.isdisjoint(calls.around(name))} if moved else set()
+    inner = set(calls.inside(set(moved.values())))
     notices = [as_notice(found.pop(layer)) for layer in moved]
     return [*found.values(), *_rare_outcomes(forward, found, inner | forward.refactored), *notices]
 

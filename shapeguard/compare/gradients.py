@@ -47,7 +47,8 @@ def gradient_changes(forward: Forward, origin: str | None) -> list[Change]:
         for source in sources[index]:
             followers[source].append(index)
     # In a loop the gradients explain each other in a cycle. The last layer's is then taken for the first.
-    relevant = sorted({*followers, *range(len(variables))}, reverse=True)
+    places = [(index >= len(variables), pair.rank(sides.either.subject), index) for index, sides in enumerate(nodes)]
+    relevant = sorted({*followers, *range(len(variables))}, key=places.__getitem__, reverse=True)
     roots = reached_from([*(index for index in relevant if not sources[index]), *relevant], followers)
     changes = []
     for index in sorted({*range(len(variables)), *(roots[index] for index in range(len(variables)))}):

@@ -4,8 +4,9 @@ The last such call is the step, whose results are the outputs and the losses. Al
 as gradients and the keys of the checkpoint, is compared on its own.
 """
 
+import itertools
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from shapeguard.compare import tolerance as within
 from shapeguard.compare.alignment import SnapshotPair
 from shapeguard.compare.same_inputs import SameInputs
 from shapeguard.core.change import Change, RunState
-from shapeguard.core.kinds import Tolerance
+from shapeguard.core.kinds import STEP_KINDS, Tolerance
 
 # A refactor gives an inner tensor quite other numbers. Slightly other ones are an edit, which a sum may have diluted
 # or an argmax hidden.
@@ -37,6 +38,10 @@ class Calls:
             callers = [layer.caller for layer in self._pair.sides(call)[-1:]]
             found += (caller for caller in callers if caller and caller not in found)
         return found
+
+    def inside(self, calls: set[str]) -> list[str]:
+        """Return the inner tensors of these calls."""
+        return [name for name in self._pair.position if not calls.isdisjoint(self.around(name))] if calls else []
 
     def results(self, call: str) -> list[str]:
         return self._outputs if call == self._step else self._results[call]
@@ -97,9 +102,9 @@ def harmless(
         )
 
     def agrees_on_same_inputs(call: str, results: list[str]) -> bool:
-        # A layer whose difference was overwritten cannot show in the results.
-        is_hidden = any(call in calls.around(name) for name in same_inputs.overwritten)
-        return not is_hidden and all(map(same_inputs.agrees, results))
+        return all(map(same_inputs.agrees_as_a_whole, results)) and not any(
+            map(same_inputs.hides_difference, calls.inside({call}))
+        )
 
     found: set[Change] = set()
     for origin, group in by_origin.items():
@@ -117,6 +122,23 @@ def harmless(
                 found.update(inner)
                 break
     return found
+
+
+def undecided(pair: SnapshotPair, causes: Iterable[Change]) -> list[str]:
+    """Return the inner tensors of the calls that may only be refactored, and whose inputs have changed too."""
+    calls, found = Calls(pair), set[str]()
+    differing = {layer.call for name, layer in pair.new.items() if layer.is_input and _has_other_numbers(pair, name)}
+    for cause in causes:
+        if cause.kind not in STEP_KINDS and not _is_no_refactor(cause):
+            comparable = (
+                call for call in calls.around(cause.tensor) if set(calls.results(call)) <= pair.fingerprints.keys()
+            )
+            found.update(itertools.islice(comparable, 1))
+    return calls.inside(found & differing)
+
+
+def _has_other_numbers(pair: SnapshotPair, name: str) -> bool:
+    return any(old != new for old, new in pair.fingerprints.get(name, {}).values())
 
 
 def _is_no_refactor(change: Change) -> bool:

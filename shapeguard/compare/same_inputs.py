@@ -6,7 +6,6 @@ show a layer in which a difference starts.
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
 
 from shapeguard.compare import tolerance as within
 from shapeguard.compare.alignment import SnapshotPair
@@ -28,28 +27,29 @@ class SameInputs:
     def __init__(self, pair: SnapshotPair, replayed: Iterable[Replayed], tolerance: Tolerance) -> None:
         self._pair, self._tolerance = pair, tolerance
         self._replayed: dict[str, dict[str, Replayed]] = defaultdict(dict)
+        self._whole: dict[str, dict[str, Replayed]] = defaultdict(dict)
         for item in replayed:
             if item.layer in pair.aligned and not item.batch.endswith("draws"):
-                self._replayed[item.layer][item.batch] = item
+                (self._whole if item.is_whole else self._replayed)[item.layer][item.batch] = item
         self._batches = {batch for each in self._replayed.values() for batch in each}
 
     def own_difference(self, name: str) -> Replayed | None:
         """Return the first pass in which a layer is outside the tolerance on the same inputs."""
         return next(filter(self._exceeds, self._replayed[name].values()), None)
 
-    def agrees(self, name: str) -> bool:
-        return bool(self._replayed[name]) and not self.own_difference(name)
+    def agrees_as_a_whole(self, name: str) -> bool:
+        """Return whether a call's result is the same on the same inputs, with the tensors inside it left alone."""
+        items = self._whole[name]
+        return bool(items) and items.keys() == self._batches and not any(map(self._exceeds, items.values()))
+
+    def hides_difference(self, name: str) -> bool:
+        """Return whether a layer differed in that same run, and was replaced so that its readers did not notice."""
+        return any(item.is_replaced and self._exceeds(item) for item in self._whole[name].values())
 
     def hands_on_old(self, name: str, batch: str) -> bool:
         """Return whether a layer's readers got in this pass what they got before."""
         item = self._replayed[name].get(batch)
         return item is not None and (item.is_replaced or not self._exceeds(item))
-
-    @cached_property
-    def overwritten(self) -> list[str]:
-        """The layers that differ by themselves, and whose readers have not seen that."""
-        items = (item for each in self._replayed.values() for item in each.values())
-        return list({item.layer for item in items if item.is_replaced and self._exceeds(item)})
 
     def grown_from(self, name: str, batch: str) -> list[str]:
         """Return the layers upstream of one that differs, whose small differences have only grown in it."""

@@ -27,6 +27,8 @@ Kind = Literal[
 KINDS: tuple[Kind, ...] = get_args(Kind)
 RUN_KINDS = KINDS[KINDS.index("lengths") :]
 """Those that only `--values` can show."""
+STEP_KINDS = KINDS[KINDS.index("random") :]
+"""Those of them that are not in the forward pass."""
 
 
 class Tolerance(NamedTuple):

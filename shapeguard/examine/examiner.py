@@ -78,7 +78,7 @@ class Examiner:
                 changed[index] = _Examination(old, new, results[-1])
         with_runs = [item for item in changed.values() if item.old.snapshot.run and item.new.snapshot.run]
         self._judge_rounding(with_runs, selection.tolerance)
-        # The first inspection may find further causes, whose functions take another.
+        # The first inspection may find further causes, which take another.
         for _ in range(2):
             self._inspect(with_runs, selection.tolerance)
         for index, item in changed.items():
@@ -124,7 +124,7 @@ class Examiner:
         planned, wanted = [], []
         for item in (item for item in items if any(cause.kind != "params" for cause in item.causes)):
             plan = InspectionPlan(item.old.snapshot, item.new.snapshot, item.comparison.changes, tolerance)
-            if not item.inspection or plan.traced_layers - item.inspection[0].traced_layers:
+            if not item.inspection or plan.goes_beyond(item.inspection[0]):
                 first, second = plan.jobs((item.old.revision.identity, item.old.case))
                 planned.append((item, plan))
                 old, new = replace(item.old.case, inspection=first), replace(item.new.case, inspection=second)

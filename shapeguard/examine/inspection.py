@@ -5,6 +5,8 @@ import hashlib
 import msgspec
 from msgspec.structs import replace
 
+from shapeguard.compare import refactors
+from shapeguard.compare.alignment import SnapshotPair
 from shapeguard.compare.renames import Renames
 from shapeguard.core.change import Change, Measured, Numbers
 from shapeguard.core.kinds import Tolerance
@@ -21,25 +23,33 @@ class InspectionPlan:
     def __init__(self, before: Snapshot, after: Snapshot, changes: list[Change], tolerance: Tolerance) -> None:
         assert after.run
         self._run, self._layers, self._tolerance = after.run, {layer.name: layer for layer in after.layers}, tolerance
-        self._renamed = Renames(before, after).layers
+        renames = Renames(before, after)
+        self._renamed = renames.layers
         self._old_names = {new: old for old, new in self._renamed.items()}
         causes = [change for change in changes if not change.caused_by and change.level == "change"]
         self._measured = list(filter(_has_whole_tensor, causes))[:_MOST_MEASUREMENTS]
-        self.traced_layers = frozenset(filter(None, map(self._code_of, causes)))
+        self._traced = set(filter(None, map(self._code_of, causes)))
+        refactored = (change for change in changes if change.is_refactor and not change.caused_by)
+        self._spared = refactors.undecided(SnapshotPair(renames.applied(), after), [*causes, *refactored])
         passes = {MAIN_BATCH, MAIN_BATCH + IN_EVAL, *(change.batch for change in causes)}
         if sum(layer.values.count for layer in after.layers if layer.values) < _SMALL:
             passes |= {name for name in self._run.batches if not name.endswith((IN_EVAL, "draws"))}
         self._passes = tuple(name for name in self._run.batches if name in passes)
         self._reference = hashlib.sha256(msgspec.json.encode(before)).hexdigest()
 
+    def goes_beyond(self, other: "InspectionPlan") -> bool:
+        return not (self._traced <= other._traced and set(self._spared) <= set(other._spared))
+
     def jobs(self, base: object) -> tuple[Inspection, Inspection]:
         """Return the inspections for the two sides. `base` identifies the old one."""
         marks = [tuple(mark_of((item.old, item.new)[side].values) for item in self._measured) for side in (0, 1)]
-        measured, layers = tuple(sorted({change.batch for change in self._measured})), sorted(self.traced_layers)
+        measured, layers = tuple(sorted({change.batch for change in self._measured})), sorted(self._traced)
         old_layers = tuple(self._old_names.get(name, name) for name in layers)
-        first = Inspection(None, self._passes, marks[0], measured, old_layers, tuple(self._renamed.items()))
+        first = Inspection(None, self._passes, marks[0], measured, old_layers, (), tuple(self._renamed.items()))
         reference = hashlib.sha256(ascii((base, self._reference, first)).encode()).hexdigest()
-        return first, Inspection(reference, self._passes, marks[1], measured, tuple(layers), (), *self._tolerance)
+        return first, Inspection(
+            reference, self._passes, marks[1], measured, tuple(layers), tuple(self._spared), (), *self._tolerance
+        )
 
     def described(self, cause: Change, findings: tuple[Findings, Findings], finder: FunctionFinder) -> Change:
         """Return a cause with the differences of its elements, and with its function."""

@@ -60,13 +60,19 @@ class Inspector:
                         found.setdefault(name, []).append(array.transpose(back) if array.ndim == len(back) else array)
         return found
 
-    def compare(self, batch: str, name: str, old: Sequence[Any], new: Sequence[Padded], is_replaced: bool) -> bool:
-        """Note how a layer differs, if it has the same shapes. Return whether it does."""
-        if not _has_shapes_of(old, new):
-            return False
-        found = difference(old, new, self.inspection.rtol, self.inspection.atol)
-        self._replayed.append(Replayed(name, batch, found, is_replaced))
-        return found is not None
+    def compare(
+        self,
+        batch: str,
+        name: str,
+        old: Sequence[Any],
+        new: Sequence[Padded],
+        is_replaced: bool,
+        is_whole: bool = False,
+    ) -> None:
+        """Note how a layer differs, if it has the same shapes."""
+        if _has_shapes_of(old, new):
+            found = difference(old, new, self.inspection.rtol, self.inspection.atol)
+            self._replayed.append(Replayed(name, batch, found, is_replaced, is_whole))
 
     def findings(self) -> Findings:
         """End the job."""

@@ -9,12 +9,14 @@ from typing import Any, Mapping, Sequence
 import torch
 
 from ...numerics import fingerprint
+from ...numerics.fingerprint import Padded
 from ...numerics.inspector import Inspector
 from ...numerics.passes import Pass
 from ...protocol.inspection import Findings
 from ...protocol.snapshot import Layer
 from . import layers
 from .functions import FunctionTrace
+from .model import Model
 from .passes import Passes
 from .tensors import storage_of
 
@@ -26,22 +28,29 @@ class Replay:
 
     def run(self, item: Pass, found: Sequence[Layer]) -> None:
         """Run a pass. The first job writes its tensors, and the second compares them."""
-        dims, inspector = fingerprint.dynamic_dims(found), self.inspector
-        keys = {layer.name: fingerprint.axis_keys(layer, dims) for layer in found}
-        old = {} if inspector.is_reference else inspector.load(item.name, keys)
-        variables = {storage_of(variable.raw) for _, _, variable in self._model.variables}
-        substitutes = _Substitutes(old, variables, self._trace)
-        self._trace.batch = item.name
+        inspector, self._trace.batch = self.inspector, item.name
+        if inspector.is_reference:
+            inspector.save(item.name, self._tensors(item, found, _Substitutes({}, self._model, self._trace)))
+            return
+        dims, spared = fingerprint.dynamic_dims(found), set(inspector.inspection.spared_layers)
+        old = inspector.load(item.name, {layer.name: fingerprint.axis_keys(layer, dims) for layer in found})
+        for is_whole in (False, True) if spared else (False,):
+            given = {name: old[name] for name in old if not (is_whole and name in spared)}
+            substitutes = _Substitutes(
+                given, self._model, FunctionTrace(self._model.adapter, ()) if is_whole else self._trace
+            )
+            for name, steps in self._tensors(item, found, substitutes).items():
+                inspector.compare(item.name, name, old.get(name, ()), steps, name not in substitutes.refused, is_whole)
+
+    def _tensors(self, item: Pass, found: Sequence[Layer], substitutes: _Substitutes) -> dict[str, list[Padded]]:
         with self._model.seeded_for(item.batch):
             observed = self._passes.record(item._replace(backward=False), values=True, listener=substitutes)
             self._model.restore()
-        if observed.failed:
-            return
-        tensors = {layer.name: steps for layer, steps in layers.each_padded(found, observed.recorder)}
-        if inspector.is_reference:
-            inspector.save(item.name, tensors)
-        for name in tensors.keys() & old.keys():
-            inspector.compare(item.name, name, old[name], tensors[name], name not in substitutes.refused)
+        return (
+            {}
+            if observed.failed
+            else {layer.name: steps for layer, steps in layers.each_padded(found, observed.recorder)}
+        )
 
     def findings(self) -> Findings:
         functions = {layer: list(each) for layer, each in self._trace.functions.items()}
@@ -51,11 +60,11 @@ class Replay:
 class _Substitutes:
     """A `Listener` that overwrites the tensors that go into a module and come out of it with the old ones."""
 
-    def __init__(self, old: Mapping[str, Sequence[Any]], variables: set[Any], trace: FunctionTrace) -> None:
+    def __init__(self, old: Mapping[str, Sequence[Any]], model: Model, trace: FunctionTrace) -> None:
         self.called, self.returned = trace.called, trace.returned
         self.refused: set[str] = set()
         """The layers whose readers have not got the old tensor in every step."""
-        self._old, self._variables = old, variables
+        self._old, self._variables = old, {storage_of(variable.raw) for _, _, variable in model.variables}
         self._steps: Counter[str] = Counter()
         self._calls: list[tuple[set[Any], list[tuple[Any, Any, Any]]]] = []
         """For each running call, the storages of its inputs, and what `_overwrite` has returned for them."""
