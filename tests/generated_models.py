@@ -112,7 +112,9 @@ def generate(seed):
     new = [dict(style) for style in old]
     for index in source.sample(range(count), source.randint(1, count)):
         new[index].update((key, source.choice(STYLES[key])) for key in source.sample(sorted(STYLES), 3))
-    edits = {index: source.choice(sorted(EDITS)) for index in source.sample(range(count), seed % 3)}
+    # The first edit goes through all kinds in turn, so that a few seeds have each.
+    names = sorted(EDITS)[seed // 3 * 2 % len(EDITS) + seed % 3 // 2], source.choice(sorted(EDITS))
+    edits = dict(zip(source.sample(range(count), seed % 3), names, strict=False))
     head = HEAD.format(blocks=", ".join(f"Block{index}" for index in range(count)))
     before = head + "".join(_block(index, style, None) for index, style in enumerate(old))
     after = head + "".join(_block(index, style, edits.get(index)) for index, style in enumerate(new))

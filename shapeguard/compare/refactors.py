@@ -80,48 +80,73 @@ def harmless(
     tolerance: Tolerance,
 ) -> set[Change]:
     """Return those of the changes in the forward pass that do not leave the call which they arise in."""
-    calls, by_origin = Calls(pair), defaultdict(list)
+    by_origin = defaultdict(list)
     for change in (change for change in forward if change.level == "change"):
         by_origin[change.origin or ""].append(change)
-    differing = {item.layer for group in by_origin.values() for item in group if item.kind != "params"}
-    vacuous = {name for run in pair.measured.runs for name in run.vacuous or ()}
+    differing = {item.tensor for group in by_origin.values() for item in group if item.kind != "params"}
+    judge = _Judge(pair, differing, incomparable, same_inputs, tolerance)
+    groups = ((origin, group) for origin, group in by_origin.items() if not any(map(_is_no_refactor, group)))
+    return {change for origin, group in groups for change in judge.contained(origin, group)}
 
-    def can_vouch(results: list[str]) -> bool:
-        are_read = all(name in pair.fingerprints and name not in incomparable for name in results)
-        return are_read and any(name not in vacuous and pair.new[name].values.count for name in results)  # type: ignore[union-attr]
 
-    def are_undiluted(results: list[str], group: list[Change]) -> bool:
-        """Return whether the results agree even without the allowances that hide a small or a rounder number."""
-        limits = {item.batch: item.distance * _DILUTION for item in group if item.distance and not item.caused_by}
-        is_rounder = any(item.kind in ("dtype", "layer") and _has_half_precision(pair, item) for item in group)
-        return all(
-            within.distance(old, new, tolerance.atol)
-            <= min(limits.get(batch, 1), tolerance.rtol * within.looseness(batch) if is_rounder else 1)
-            for name in results
-            for batch, (old, new) in pair.fingerprints[name].items()
-        )
+class _Judge:
+    def __init__(
+        self,
+        pair: SnapshotPair,
+        differing: set[str],
+        incomparable: Collection[str],
+        same_inputs: SameInputs,
+        tolerance: Tolerance,
+    ) -> None:
+        self._pair, self._calls, self._same_inputs, self._tolerance = pair, Calls(pair), same_inputs, tolerance
+        self._differing, self._incomparable = differing, incomparable
+        self._vacuous = {name for run in pair.measured.runs for name in run.vacuous or ()}
 
-    def agrees_on_same_inputs(call: str, results: list[str]) -> bool:
-        return all(map(same_inputs.agrees_as_a_whole, results)) and not any(
-            map(same_inputs.hides_difference, calls.inside({call}))
-        )
-
-    found: set[Change] = set()
-    for origin, group in by_origin.items():
-        for call in calls.around(origin) if not any(map(_is_no_refactor, group)) else ():
+    def contained(self, origin: str, group: list[Change]) -> list[Change]:
+        """Return the harmless ones among a cause and its effects."""
+        calls, is_outweighed = self._calls, False
+        for call in calls.around(origin):
             results = calls.results(call)
-            inner = [item for item in group if call in calls.around(item.layer or "")]
-            if not can_vouch(results):
+            inner = [item for item in group if call in calls.around(item.tensor)]
+            if not self._can_vouch(results):
                 continue
-            if differing.isdisjoint(results):
-                is_harmless = len(inner) == len(group) and are_undiluted(results, group)
-            else:
-                is_harmless = all(item.kind == "values" for item in group if item not in inner)
-                is_harmless = is_harmless and agrees_on_same_inputs(call, results)
-            if is_harmless:
-                found.update(inner)
-                break
-    return found
+            if self._differing.isdisjoint(results):
+                if len(inner) == len(group) and self._are_undiluted(results, group):
+                    return group
+            elif len(inner) == len(group):
+                is_outweighed = True
+            # The results differ, and that may be the doing of a cause upstream.
+            elif all(item.kind == "values" for item in set(group) - set(inner)) and self._agrees_as_a_whole(call):
+                return inner
+        return group if is_outweighed and self._ends_in_its_readers(group) else []
+
+    def _ends_in_its_readers(self, group: list[Change]) -> bool:
+        """Return whether a difference has ended before it meets the other cause that changes its call's results."""
+        own = {item.tensor for item in group}
+        readers = [name for layer in own for name in self._pair.readers.get(layer, ()) if name not in own]
+        return self._can_vouch(readers) and self._differing.isdisjoint(readers) and self._are_undiluted(readers, group)
+
+    def _can_vouch(self, names: list[str]) -> bool:
+        fingerprints = self._pair.fingerprints
+        if not all(name in fingerprints and name not in self._incomparable for name in names):
+            return False
+        return any(new.count for name in names if name not in self._vacuous for _, new in fingerprints[name].values())
+
+    def _are_undiluted(self, names: list[str], group: list[Change]) -> bool:
+        """Return whether tensors agree even without the allowances that hide a small or a rounder number."""
+        limits = {item.batch: item.distance * _DILUTION for item in group if item.distance and not item.caused_by}
+        is_rounder = any(item.kind in ("dtype", "layer") and _has_half_precision(self._pair, item) for item in group)
+        rtol, atol = self._tolerance
+        return all(
+            within.distance(old, new, atol)
+            <= min(limits.get(batch, 1), rtol * within.looseness(batch) if is_rounder else 1)
+            for name in names
+            for batch, (old, new) in self._pair.fingerprints[name].items()
+        )
+
+    def _agrees_as_a_whole(self, call: str) -> bool:
+        agrees = all(map(self._same_inputs.agrees_as_a_whole, self._calls.results(call)))
+        return agrees and not any(map(self._same_inputs.hides_difference, self._calls.inside({call})))
 
 
 def undecided(pair: SnapshotPair, causes: Iterable[Change]) -> list[str]:

@@ -164,7 +164,7 @@ def test_names_and_axes_do_not_depend_on_the_length_of_the_input(models, tmp_pat
     layers = {layer["name"]: layer for layer in case["snapshot"] if not layer.get("is_input")}
     assert {name: layer["shape"] for name, layer in layers.items()} == {
         **dict.fromkeys(("shared", "drop", "shared#2"), "[B, T, 6]"),
-        **dict.fromkeys(("cell", "(model)[1][0]"), "[B, 3]"),
+        **dict.fromkeys(("cell", "(model)[1][0]", "(model)[...]"), "[B, 3]"),
         **dict.fromkeys(("pool", "(model)"), "[B, 6, T]"),
         "data:data": "[B, T, F=6]",
         "loss:sum": "[]",
@@ -176,7 +176,13 @@ def test_names_and_axes_do_not_depend_on_the_length_of_the_input(models, tmp_pat
 def test_the_conformer_changes_its_values_with_the_behavior_version(sg):
     versions = ["--base-set", "behavior_version=22", "--set", "behavior_version=24"]
     result = sg.json("diff", CONFORMER, "--base", PINNED, "--rev", PINNED, *versions, "--values")
-    assert causes(result.json["changes"]) == {("input_layer.conv_layers.0", "values")}
+    convolutions = ["input_layer.conv_layers.{}", "layers.{}.conv_block.depthwise_conv"]
+    assert causes(result.json["changes"]) == {
+        (name.format(index), "values") for name in convolutions for index in (0, 1)
+    }
+    assert {change["function"] for change in result.json["changes"] if not change["caused_by"]} == {
+        "returnn.frontend.conv.conv"
+    }
 
 
 def test_a_real_change_is_found(sg):

@@ -4,7 +4,7 @@ from generated_models import EDITS, faults, generate, write_library
 
 from shapeguard.api import Guard, Options
 
-SEEDS = range(15)
+SEEDS = range(12)
 
 
 def test_the_verdict_the_impact_and_the_causes_are_those_of_the_edits(library):

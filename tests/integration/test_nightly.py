@@ -58,6 +58,7 @@ def test_a_quiet_night_a_regression_and_its_acceptance(sg, work, clone, night):
     assert (done.returncode, counts(report)) == (1, (2, 0))
     assert all(culprit[:9] in content for content in (*report.values(), done.stdout))
     assert done.stdout.startswith(
+        "Impact: checkpoints do not load, outputs were not compared, training differs.\n"
         "::error title=image (split_dims)%3A the feature axis moved,file=configs/one.config::"
     )
     result = json.loads(report["result.json"])

@@ -55,6 +55,7 @@ def test_the_reference_case_reads_as_designed(sg, history):
     result = sg("bisect", EARLY, LATE, SPLIT.name, "--repo", history.path, cwd=CONFIGS)
     assert result.code == 0
     assert result.out == (
+        "Impact: checkpoints do not load, outputs were not compared, training differs.\n\n"
         "split_feature_axis.config (train)\n"
         "  image (split_dims): the feature axis moved\n"
         "      before  [B, T, 40, F=1]\n"

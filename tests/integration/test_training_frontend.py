@@ -244,7 +244,10 @@ def test_batches_that_both_sides_reject_are_left_out_and_named(compared):
 
 def test_a_model_that_reads_the_step_says_so_and_step_sets_it(compared):
     case = compared["scheduled"]
-    assert case["status"] == "same" and "only step 1000000 was tried" in case["not_exercised"][0]
+    assert (
+        case["status"] == "same"
+        and "(read in scheduled.config:15; only step 1000000 was tried" in case["not_exercised"][1]
+    )
     assert not any("step" in text for text in compared["scale"]["not_exercised"])
     early = case["run"]("--step", "0")
     assert early.code == 1 and "block (Block): the values changed" in early.out and "only step 0 was tried" in early.out
@@ -290,7 +293,11 @@ def forward_step(*, model, extern_data, **_):
 def test_the_forward_step_gets_what_the_engine_gives_it(sg, work):
     (work / "net.config").write_text(FORWARD)
     (case,) = sg.json("show", "net.config", "--rev", PINNED, "--values").json["cases"]
-    assert (case["error"], case["not_run"], case["not_exercised"]) == (None, [], [])
+    assert (case["error"], case["not_run"], case["not_exercised"]) == (
+        None,
+        [],
+        ["the modules that were never called: first, second"],
+    )
     layers = {layer["name"]: layer for layer in case["snapshot"]}
     assert (layers["linear"]["dtype"], layers["linear"]["values"]["lengths"]) == ("float64", [[12, 17, 7]])
     assert [item["name"] for item in layers["(model)"]["variables"]] == ["raw"]

@@ -136,10 +136,13 @@ def test_a_renamed_variable_keeps_its_value(compared):
     assert compared["renamed"]["not_run"] == []
 
 
-def test_other_draws_or_another_order_of_variables_are_neither_an_alarm_nor_a_pass(compared):
+def test_other_draws_are_neither_an_alarm_nor_a_pass(compared):
     assert (compared["other_draw"]["status"], compared["other_draw"]["changes"]) == ("partial", [])
-    assert (compared["reordered"]["status"], compared["reordered"]["changes"]) == ("partial", [])
-    assert compared["reordered"]["run"]().code == 3
+    assert compared["other_draw"]["run"]().code == 3
+
+
+def test_variables_keep_their_values_in_another_order(compared):
+    assert (compared["reordered"]["status"], compared["reordered"]["changes"]) == ("same", [])
 
 
 def test_a_layer_that_cannot_be_read_leaves_its_change_to_the_one_around_it(compared):

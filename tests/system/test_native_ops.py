@@ -13,6 +13,13 @@ from support import BEFORE, write_config
 from shapeguard.probe.loaders.returnn import compiler
 
 
+def without_run(stored):
+    """Leave out what only `--values` adds to layers."""
+    if isinstance(stored, dict):
+        return {key: without_run(item) for key, item in stored.items() if key not in ("values", "seed", "is_output")}
+    return list(map(without_run, stored)) if isinstance(stored, list) else stored
+
+
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs a compiler")
 def test_a_native_op_is_compiled_once_for_all_revisions_and_builds_as_its_stand_in(sg, fork, work):
     lstm = {"class": "rec", "unit": "nativelstm2", "n_out": 4, "direction": -1, "from": "data"}
@@ -24,9 +31,7 @@ def test_a_native_op_is_compiled_once_for_all_revisions_and_builds_as_its_stand_
     assert lacking.code == 3 and "were not run: install g++" in lacking.out
     (real,), (stood_in,) = (sg.json(*flags, flag).json["cases"] for flag in ("--values", "--no-values"))
     assert real["not_run"] == [] and "native ops" in set(stood_in["stand_ins"]) - set(real["stand_ins"])
-    assert [{key: value for key, value in item.items() if key != "values"} for item in real["snapshot"]] == stood_in[
-        "snapshot"
-    ]
+    assert without_run(real["snapshot"]) == stood_in["snapshot"]
     fork.filler()
     # `false` would fail to compile anything.
     assert sg.json(*flags, "--values", env={"CXX": "false"}).json["cases"] == [real]

@@ -25,7 +25,11 @@ class Float64Session:
 
     def run(self, fetches: Any, given: Mapping[Any, Any] | None = None) -> Any:
         named = {self._name(tensor): value for tensor, value in (given or {}).items()}
-        return self._session.run(tf.nest.map_structure(self._name, fetches), named)
+        try:
+            return self._session.run(tf.nest.map_structure(self._name, fetches), named)
+        except tf.errors.OpError as error:
+            error._op = error.op and self._graph.get_operation_by_name(error.op.name)
+            raise
 
     def _name(self, item: Any) -> str:
         return str(self._graph.as_graph_element(item).name)

@@ -8,9 +8,9 @@ from __future__ import annotations
 import inspect
 import sys
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import CodeType, FrameType
-from typing import Any, Callable, Hashable, Iterable, Iterator, Mapping, Protocol, Sequence
+from typing import Any, Callable, Collection, Hashable, Iterable, Iterator, Mapping, Protocol, Sequence
 
 from ...numerics import fingerprint
 from ...numerics.passes import Pass
@@ -144,6 +144,21 @@ class Recorder:
                 self.backward.watch_output(name, self._adapter.raw(tensor), name)
         # The backward pass follows, whose operations are no layer's sources.
         self.flow.follows = False
+
+    def fold_lists(self, calls: Collection[str]) -> dict[str, str]:
+        """Make the later items of the lists that these calls return the steps of one record, `CALL[...]`.
+
+        Return each new record's name, with that of the item which is its first step.
+        """
+        firsts: dict[str, str] = {}
+        for name, item in list(self.records.items()):
+            if item.in_list and not item.is_input and item.part_of in calls:
+                del self.records[name]
+                firsts.setdefault(folded := f"{item.part_of}[...]", name)
+                record = self.records.setdefault(folded, replace(item, in_list=False, bit=0, steps=[]))
+                record.steps += item.steps
+                record.sources |= item.sources
+        return firsts
 
     def read_lengths(self) -> None:
         for record in self.records.values():

@@ -38,10 +38,18 @@ class LayerReader:
         self._labels: dict[Hashable, str] = {}
         self._dynamic: list[str] = []
 
+    def growing(self, resized: Recorder) -> set[str]:
+        """Return the calls that take or return a list of tensors which grows with the input."""
+        return {_call_of(name) for name in self._records.keys() ^ resized.records.keys()}
+
+    def note_folded(self, firsts: dict[str, str]) -> None:
+        """Take note of what `Recorder.fold_lists` has done to the first pass."""
+        self._dims.update({name: self._dims[first] for name, first in firsts.items()})
+
     def layers(self, resized: Recorder, batch_sizes: tuple[int, int]) -> list[Layer]:
         """Return the first pass's layers. `resized` is a pass on a batch of other sizes, which shows dynamic axes."""
-        # Of a list of tensors that grows with the input, only the first is kept.
-        growing = {_call_of(name) for name in self._records.keys() ^ resized.records.keys()}
+        # Of a growing list that has not been folded, only the first tensor is kept.
+        growing = self.growing(resized)
         kept = {name: item for name, item in self._records.items() if not (item.in_list and _call_of(name) in growing)}
         layers, outputs = {}, _outputs(kept)
         for name, sources, shared in _sources(kept):
@@ -140,6 +148,8 @@ def _outputs(records: dict[str, TensorRecord]) -> set[str]:
         elif item.part_of not in records and not item.caller:
             for_losses |= item.sources
     last = {name for name, item in results.items() if item.bit & (for_losses | ~handed_on)}
+    calls = {results[name].part_of or name for name in last}
+    last |= {name for name, item in results.items() if not item.bit and item.part_of in calls}
     return last - losses or last
 
 

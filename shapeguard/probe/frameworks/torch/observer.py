@@ -70,7 +70,12 @@ def observe(
         recorded.append(checked(record(in_eval, values)))
     # The sequences are fewer and longer, so that only the batch axis can have both of the batch sizes.
     longer = replace(main, frames=(2 * max(main.frames) + 7, max(main.frames) + 6))
-    found = reader.layers(checked(record(Pass(longer), False)), (len(main.frames), len(longer.frames)))
+    resized = checked(record(Pass(longer), False))
+    if values and format > 1:
+        passes.growing = reader.growing(resized)
+        firsts, *_ = [recorder.fold_lists(passes.growing) for recorder in (*recorded, resized)]
+        reader.note_folded(firsts)
+    found = reader.layers(resized, (len(main.frames), len(longer.frames)))
     if values:
         found = layers.with_values(found, recorded, model)
     if training and step.trains:

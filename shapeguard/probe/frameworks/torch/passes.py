@@ -65,6 +65,8 @@ class Passes:
     def __init__(self, step: Step, model: Model, float64: bool = False) -> None:
         self._precision = Float64() if float64 else nullcontext()
         self.step, self.model, self._names = step, model, LayerNames()
+        self.growing: set[str] = set()
+        """The calls whose lists of results are folded."""
         self.called: set[str] = set()
         """The paths of the modules that any pass has called."""
 
@@ -108,6 +110,7 @@ class Passes:
         if recorder.flow.own_error and not observed.failed:
             raise recorder.flow.own_error
         recorder.read_lengths()
+        recorder.fold_lists(self.growing)
         self.called.update(record.path for record in recorder.records.values() if record.path is not None)
         return observed
 

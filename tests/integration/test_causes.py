@@ -1,0 +1,294 @@
+"""Impact, causes on the same inputs, functions and what was not exercised, on a model library with two commits."""
+
+import json
+import re
+
+import pytest
+from filelock import FileLock
+from support import PINNED, Library, Shell, by_config, causes
+
+MODULE = """import types, torch
+import returnn.frontend as rf
+from torch import nn
+from torch.nn import functional as F
+
+def helper(x):
+    return {helper}
+
+def unused(x):
+    return {unused}
+
+class First(nn.Module):
+    def forward(self, x):
+        return {first}
+
+class Second(nn.Module):
+    def forward(self, x):
+        return {second}
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second, self.spare = First(), Second(), nn.Tanh()
+        self.norm, self.out = nn.LayerNorm(4), nn.Linear(4, 4)
+        {make}
+    def forward(self, x):
+        {forward}
+
+def train_step(*, model, extern_data, **_):
+    rf.get_run_ctx().mark_as_loss(model(extern_data["data"].raw_tensor).square().sum(), "l2")
+"""
+USUAL = {
+    "helper": "x.tanh()",
+    "unused": "x",
+    "first": "x + 20",
+    "second": "helper(x)",
+    "make": "pass",
+    "forward": "return self.out(self.second(self.norm(self.first(x))))",
+}
+HELD = "self.{} = nn.Sequential(nn.Linear(4, 4), nn.ReLU(), nn.Linear(4, 4))"
+# For each model, the parts of MODULE before and after.
+EDITS = {
+    "grows": {"first": ("x + 20", "(x + 20).half().float()")},
+    "two": {"first": ("x + 20", "x.abs() + 20"), "second": ("x.tanh()", "x.sin()")},
+    "helper": {"helper": ("x.tanh()", "x.sin()"), "first": ("x + 20", "20 + x")},
+    "one_element": {"second": ("x", "x + (torch.arange(x.numel()).view(x.shape) == 6) / 2")},
+    "rounding": {"second": ("(x * 3 + 9000 - 9000).sin()", "((x + 3000) * 3 - 9000).sin()")},
+    "less_precise": {"second": ("x.sin()", "(x + 30000 - 30000).sin()")},
+    "behind_argmax": {
+        "second": ("x * 1.0", "x * 1.001"),
+        "forward": ("return self.out(x) + self.second(x).argmax(-1, True)",) * 2,
+    },
+    "object": {
+        "second": ("types.SimpleNamespace(y=x)", "types.SimpleNamespace(y=-x)"),
+        "forward": ("return self.out(self.second(x).y)",) * 2,
+    },
+    "renamed": {
+        "make": (HELD.format("old"), HELD.format("new")),
+        "forward": ("return self.old(x)", "return self.new(x)"),
+    },
+    "renamed_and_edited": {
+        "make": (HELD.format("old"), HELD.format("new")),
+        "forward": ("return self.second(self.old(x))", "return self.second(self.new(x))"),
+        "second": ("x", "x * 2"),
+    },
+    "shifted": {
+        "make": (HELD.format("held"), HELD.format("held").replace("nn.ReLU()", "nn.ReLU(), nn.Identity()")),
+        "forward": ("return self.held(x)",) * 2,
+    },
+    "swapped": {
+        "make": ("self.other = nn.Linear(4, 4)",) * 2,
+        "forward": ("return self.out(self.other(x))", "return self.other(self.out(x))"),
+    },
+    "new_mask": {
+        "make": (
+            "pass",
+            "self.mask = type('Mask', (nn.Module,), {'forward': lambda _, x: x * (torch.rand_like(x) > 0.1)})()",
+        ),
+        "forward": ("return self.out(x)", "return self.out(self.mask(x))"),
+    },
+    "state_of_a_moved_call": {
+        "make": ("self.held = nn.BatchNorm1d(4)",) * 2,
+        "forward": (
+            "held = self.held; held.num_batches_tracked += self.training; return F.batch_norm("
+            "x.mT, held.running_mean, held.running_var, held.weight, held.bias, self.training, 0.2).mT",
+            "return self.held(x.mT).mT",
+        ),
+    },
+    "not_run": {"unused": ("x", "x * 2"), "helper": ("x.tanh()", "x.tanh()  # A comment is no edit.")},
+}
+CONFIG = """#!returnn.py
+from mlib.{name} import Model, train_step
+backend = "torch"
+extern_data = {{"data": {{"dim": 4}}}}
+def get_model(**_):
+    return Model()
+"""
+
+
+class Edited:
+    """The library, and a shell beside it."""
+
+    def __init__(self, folder, cache):
+        self.shell, self.flags = Shell(folder, cache), ["--repo", "repo", "--package", "mlib", "--returnn", PINNED]
+        if not folder.exists():
+            folder.mkdir()
+            library = Library.create(folder / "repo")
+            for side in (0, 1):
+                for name, parts in EDITS.items():
+                    own = {key: sides[side] for key, sides in parts.items()}
+                    library.write({f"mlib/{name}.py": MODULE.format(**{**USUAL, **own})})
+                    (folder / f"{name}.config").write_text(CONFIG.format(name=name))
+                library.commit(f"Side {side}")
+        self.result = json.loads(self.diff(*EDITS, flags=["--values", "--format", "json"]).out)
+
+    def diff(self, *names, flags=("--values",), base=("--base", "HEAD~")):
+        return self.shell("diff", *(f"{name}.config" for name in names), *self.flags, *base, "--rev", "HEAD", *flags)
+
+    def case(self, name):
+        return by_config(self.result["cases"])[f"{name}.config"]
+
+    def changes(self, name):
+        return [change for change in self.result["changes"] if change["config"] == f"{name}.config"]
+
+    def cause(self, name, layer):
+        return next(item for item in self.changes(name) if item["layer"] == layer and not item["caused_by"])
+
+
+@pytest.fixture(scope="module")
+def edited(shared):
+    with FileLock(shared / "edited.lock"):
+        return Edited(shared / "edited", shared / "cache")
+
+
+@pytest.mark.parametrize(
+    ("name", "expected", "affected"),
+    [
+        ("grows", {("first", "values")}, "inference training"),
+        ("two", {("first", "values"), ("second", "values")}, "inference training"),
+        ("helper", {("second", "values")}, "inference training"),
+        ("object", {("second", "values")}, "inference training"),
+        ("rounding", set(), ""),
+        ("less_precise", {("second", "values")}, "inference training"),
+        ("behind_argmax", {("second", "values")}, ""),
+        ("renamed", {("new", "params")}, "checkpoint"),
+        ("renamed_and_edited", {("new", "params"), ("second", "values")}, "checkpoint inference training"),
+        ("shifted", {("held.3", "params")}, "checkpoint"),
+        ("swapped", {("(model)", "values")}, "inference training"),
+        ("new_mask", {("mask", "random")}, "training"),
+        ("state_of_a_moved_call", {("held", "state")}, "training"),
+        ("not_run", set(), ""),
+    ],
+)
+def test_the_causes_are_the_edited_layers_and_the_impact_is_theirs(edited, name, expected, affected):
+    case = edited.case(name)
+    assert causes(edited.changes(name)) == expected and case["status"] == ("changed" if expected else "same")
+    assert case["impact"] == {part: part in affected for part in ("checkpoint", "inference", "training")}
+    assert case["in_float64"] == (name == "rounding")
+
+
+def test_a_helper_is_named_with_its_line_although_another_function_was_edited_too(edited):
+    cause = edited.cause("helper", "second")
+    assert (cause["function"], cause["file"], cause["line"]) == ("mlib.helper.helper", "mlib/helper.py", 7)
+    assert [edited.cause("two", layer)["function"] for layer in ("first", "second")] == [
+        "mlib.two.First.forward",
+        "mlib.two.Second.forward",
+    ]
+
+
+def test_a_difference_has_its_count_and_its_place(edited):
+    found = edited.cause("one_element", "second")["difference"]
+    largest = found["largest_absolute"]
+    assert (found["differing"], found["elements"], largest["index"]) == (1, 4 * (12 + 17 + 7), [0, 1, 2])
+    assert largest["difference"] == pytest.approx(0.5) == largest["after"] - largest["before"]
+    assert found["largest_relative"]["difference"] == pytest.approx(0.5 / abs(largest["before"]))
+    text = edited.diff("one_element")
+    assert text.out.startswith("Impact: checkpoints load, outputs differ, training differs.\n") and not text.err
+    assert "1 of 144 elements differ" in text.out and "at [0, 1, 2]" in text.out and "fingerprint" not in text.out
+
+
+def test_a_rename_is_one_line(edited):
+    (change,) = edited.changes("renamed")
+    assert change["renamed"] == {f"old.{key}": f"new.{key}" for key in ("0.bias", "0.weight", "2.bias", "2.weight")}
+    (line,) = [line for line in edited.diff("renamed").out.splitlines() if "new." in line]
+    assert "renamed old.0.bias, " in line and "-> new.0.bias, " in line and "checkpoints no longer fit" in line
+
+
+def test_impact_counts_only_the_cases_that_have_one(edited):
+    assert edited.diff("behind_argmax").code == edited.diff("renamed", flags=["--impact"]).code == 1
+    result = edited.diff("behind_argmax", flags=["--impact"])
+    assert result.code == 0 and "Not counted, as they have no impact: the changes in behind_argmax" in result.out
+    refused = edited.diff("renamed", flags=["--impact", "--no-values"])
+    assert refused.code == 2 and "Leave out --no-values" in refused.err
+
+
+def test_unchanged_comes_with_what_was_not_exercised(edited):
+    assert edited.result["lines_not_run"] == [{"file": "mlib/not_run.py", "function": "unused", "lines": [10]}]
+    assert {
+        "the modules that were never called: spare",
+        "changed lines that no case ran: mlib/not_run.py:10 (unused)",
+    } < set(edited.case("not_run")["not_exercised"])
+    (line,) = [line for line in edited.diff("not_run").out.splitlines() if line.startswith("Not exercised: ")]
+    assert "changed lines that no case ran" in line and "never called: spare" in line
+
+
+def test_a_golden_tells_what_it_can(edited, tmp_path):
+    names, golden = ["grows", "renamed_and_edited", "not_run"], ["--golden", tmp_path]
+    edited.shell("record", *(f"{name}.config" for name in names), *edited.flags, *golden, "--rev", "HEAD~", "--values")
+    result = edited.diff(*names, base=golden, flags=["--values", "--format", "json"]).json
+    assert causes(result["changes"]) == {("first", "values"), ("new", "params"), ("second", "values")}
+    assert {"file": "mlib/not_run.py", "function": "unused", "lines": [10]} in result["lines_not_run"]
+    estimate = re.search(r"differ by roughly (\S+) of their size", edited.diff("renamed_and_edited", base=golden).out)
+    assert 0.2 <= float(estimate[1]) <= 0.8
+
+
+def test_a_drift_is_a_range_and_a_rename_does_not_hide_a_culprit(library, sg):
+    def commit(factor, name="old", second="x"):
+        parts = {"first": f"x * {factor}", "second": second, "make": HELD.format(name)}
+        forward = f"return self.second(self.{name}(self.norm(x))) + self.first(x).detach().mean(1, True) * 0 + 1"
+        library.write({"mlib/net.py": MODULE.format(**{**USUAL, **parts, "forward": forward})})
+        return library.commit("Edit")
+
+    (library.path.parent / "net.config").write_text(CONFIG.format(name="net"))
+    start = commit(1)
+    drift = [commit(1 + step * 6e-5) for step in range(1, 5)]
+    edit, rename = commit(1.00024, second="x * 2"), commit(1.00024, "new", "x * 2")
+    flags = [*library.flags()[:-1], "train", "--values"]
+    result = sg.json("bisect", start, "HEAD", "net.config", *flags)
+    found = [
+        (item["commit"], item["candidates"], item["drift"], causes(item["changes"])) for item in result.json["culprits"]
+    ]
+    assert result.code == 3 and found == [
+        (None, drift, True, {("first", "values")}),
+        (edit, [], False, {("second", "values")}),
+        (rename, [], False, {("new", "params")}),
+    ]
+    assert "A drift over 4 revisions" in sg("bisect", start, drift[-1], "net.config", *flags, "--scan").out
+
+
+NET = """#!rnn.py
+use_tensorflow = True
+new = config.int("side", 1)
+extern_data = {{"data": {{"dim": 6}}, "classes": {{"dim": 4, "sparse": True}}}}
+network = {{
+    "first": {{"class": "eval", "from": "data", "eval": ["source(0) + 20", {first!r}][new]}},
+    "norm": {{"class": "layer_norm", "from": "first"}},
+    "same": {{"class": "copy", "from": "norm"}},
+    "second": {{"class": "eval", "from": "same", "eval": {second!r}[new]}},
+    "output": {{"class": "softmax", "from": "second", "target": "classes", "loss": "ce"}},
+}}
+{more}
+"""
+MASK = """
+network["mask"] = {"class": "compare", "from": "norm", "kind": "greater", "value": 0}
+sparse = {"set_sparse": False} if new else {"set_sparse": True, "set_sparse_dim": 2}
+network["flag"] = {"class": "reinterpret_data", "from": "mask", **sparse}
+network["pick"] = {"class": "switch", "condition": "flag", "true_from": "second", "false_from": 0.0}
+network["output"]["from"] = "pick"
+"""
+
+
+def net(first="source(0) + 20", second=("source(0)",) * 2, more=""):
+    return NET.format(first=first, second=second, more=more)
+
+
+def test_a_net_dict_is_judged_layer_by_layer_too(sg, work):
+    texts = {
+        "grows": net('tf.cast(tf.cast(source(0) + 20, "float16"), "float32")'),
+        "two": net("tf.abs(source(0)) + 20", ("source(0)", "source(0) * 2")),
+        "rounding": net(second=("source(0) * 3 + 9000 - 9000", "(source(0) + 3000) * 3 - 9000")),
+        "tags": net(more=MASK),
+    }
+    for name, text in texts.items():
+        (work / f"{name}.config").write_text(text)
+    result = sg.json("diff", ".", "--base", PINNED, "--rev", PINNED, "--base-set", "side=0", "--impact").json
+    found = {
+        name: (case["status"], causes(item for item in result["changes"] if item["config"] == name))
+        for name, case in by_config(result["cases"]).items()
+    }
+    assert found == {
+        "grows.config": ("changed", {("first", "values")}),
+        "two.config": ("changed", {("first", "values"), ("second", "values")}),
+        "rounding.config": ("same", set()),
+        "tags.config": ("same", {("flag", "sparse"), ("flag", "feature_axis")}),
+    }

@@ -1,0 +1,92 @@
+"""Which statements differ between two sources, and which of them have run."""
+
+import textwrap
+
+import pytest
+
+from shapeguard.examine.edits import edits_in
+from shapeguard.probe.tracking import coverage
+
+SOURCE = '''import math
+
+LIMIT = 1
+
+
+def first(x: int, scale=1):
+    """Say what it does."""
+    if x < 0:
+        return -1
+    try:
+        y = math.sqrt(x)
+    except ValueError:
+        y = 0
+    return y * scale
+
+
+class Holder:
+    @staticmethod
+    def second(x):
+        def inner():
+            return x + 1
+
+        return [
+            x,
+            2,
+        ]
+'''
+
+
+def run(source, calls):
+    """Return the coverage of a module in which `calls` is evaluated."""
+    path, names = f"/package/{abs(hash((source, calls)))}/a.py", {}
+    # The markers of one content are shared, so each run gets its own.
+    content = f"{source}# {calls}\n".encode()
+    coverage.note_import(content, path)
+    exec(compile(coverage.with_markers(content, path), path, "exec"), names)
+    eval(calls, names)
+    assert names["first"].__doc__ == "Say what it does."
+    return coverage.within(path.removesuffix("/a.py"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("x: int", "x: float"),
+        ("Say what it does", "Say more"),
+        ("y * scale", "(y*scale)  # A remark."),
+        ("[\n            x,\n            2,\n        ]", "[x, 2]"),
+    ],
+)
+def test_comments_annotations_and_formatting_are_no_edits(old, new):
+    assert old in SOURCE and edits_in("a.py", SOURCE.encode(), SOURCE.replace(old, new).encode()) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "calls", "function", "not_run"),
+    [
+        ("return -1", "return -2", "first(1)", "first", [9]),
+        ("return -1", "return -2", "first(-1)", "first", []),
+        ("y * scale", "y / scale", "first(-1)", "first", [14]),
+        ("y * scale", "y / scale", "first(1)", "first", []),
+        ("y = 0", "y = 1", "first(1)", "first", [13]),
+        ("ValueError", "TypeError", "first(1)", "first", [13]),
+        ("scale=1", "scale=2", "first(1)", "first", []),
+        ("scale=1", "scale=2", "Holder.second(1)", "first", [6]),
+        ("x + 1", "x + 2", "Holder.second(1)", "Holder.second", [21]),
+        ("2,", "3,", "Holder.second(1)", "Holder.second", []),
+        ("2,", "3,", "first(1)", "Holder.second", [23, 24, 25, 26]),
+        ("        y = 0\n", "        y = 0\n        y = 0\n", "first(1)", "first", [14]),
+        ("LIMIT = 1", "LIMIT = 2", "0", "", []),
+    ],
+)
+def test_an_edit_has_its_function_and_the_lines_that_did_not_run(old, new, calls, function, not_run):
+    after = SOURCE.replace(old, new)
+    (edit,) = edits_in("a.py", SOURCE.encode(), after.encode())
+    sides = run(SOURCE, calls), run(after, calls)
+    assert (edit.function, edit.lines_not_run(*sides), bool(edit.lines_run(*sides))) == (function, not_run, not not_run)
+
+
+def test_a_statement_that_moves_into_a_branch_or_goes_is_an_edit():
+    old = "def f(x):\n    if x:\n        a()\n    b()\n"
+    for new in (old.replace("    b()", textwrap.indent("b()", 8 * " ")), old.replace("    b()\n", "")):
+        assert [edit.function for edit in edits_in("a.py", old.encode(), new.encode())] == ["f"]
