@@ -167,11 +167,8 @@ def faults(seed, comparison):
     if tuple(comparison.impact) != tuple(letter in letters for letter in "cit"):
         yield f"the impact is {comparison.impact}"
     causes = [change for change in comparison.changes if not change.caused_by and change.level == "change"]
-    # New numbers in the forward pass change every gradient, and so hide a cause in the backward pass.
-    hides_gradients = not {"helper", "gate", "rate", "eval"}.isdisjoint(model.edits.values())
-    edits = {f"blocks.{index}": name for index, name in model.edits.items()}
     blocks = {".".join(change.layer.split(".")[:2]) for change in causes}
-    if not {block for block in edits if edits[block] != "detach" or not hides_gradients} <= blocks <= set(edits):
+    if blocks != {f"blocks.{index}" for index in model.edits}:
         yield f"the causes are {sorted({(change.layer, change.kind) for change in causes})}"
     for index, name in model.edits.items():
         own, (_, layer, function) = [item for item in causes if item.layer.startswith(f"blocks.{index}")], EDITS[name]

@@ -27,19 +27,29 @@ _LARGE = 200_000
 _KINK = 2e-2
 
 
-def gradient_changes(forward: Forward, origin: str | None) -> list[Change]:
-    """Return the changes. `origin` is the cause of a change in the losses."""
-    pair, tolerance = forward.pair, forward.tolerance
-    variables = _differing(pair, "gradient", tolerance.rtol * _LOOSENESS)
-    variables = [sides for sides in variables if sides.either.subject not in forward.altered]
+def gradient_changes(forward: Forward, origin: str | None, has_other_losses: bool) -> list[Change]:
+    """Return the changes. `origin` is the cause of a change in the losses, which may also be a loss itself."""
+    pair, rtol = forward.pair, forward.tolerance.rtol
+    variables = [
+        item for item in _differing(pair, "gradient", rtol * _LOOSENESS) if item.either.subject not in forward.altered
+    ]
     if not variables:
         return []
-    if origin:
-        step = pair.measured.step
-        change = pair.measured_change(variables[0], None)
-        return [replace(change, layer=step, layer_class=None, place=None, caused_by=None if origin == step else origin)]
-    tensors = _differing(pair, "backward", tolerance.rtol)
-    tensors = [sides for sides in tensors if sides.either.subject not in forward.refactored]
+    tensors = [item for item in _differing(pair, "backward", rtol) if item.either.subject not in forward.refactored]
+    # Other numbers do not explain a gradient that comes or goes, but other layers or losses do.
+    cut = [] if forward.absent or has_other_losses else [item for item in variables if item.not_run]
+    changes = _traced(forward, cut, [item for item in tensors if item.not_run])
+    others = [item for item in variables if item not in cut]
+    if origin and others:
+        step, change = pair.measured.step, pair.measured_change(others[0], None)
+        origin = None if origin == step else origin
+        return [*changes, replace(change, layer=step, layer_class=None, place=None, caused_by=origin)]
+    return list(dict.fromkeys([*changes, *_traced(forward, others, tensors)]))
+
+
+def _traced(forward: Forward, variables: list[Sides], tensors: list[Sides]) -> list[Change]:
+    """Return the changes of the variables' gradients, and those among the tensors' that are their causes."""
+    pair = forward.pair
     nodes, graph = [*variables, *tensors], _Graph(pair, tensors, forward.refactored)
     sources = {index: [len(variables) + item for item in graph.sources(sides)] for index, sides in enumerate(nodes)}
     followers: dict[int, list[int]] = defaultdict(list)

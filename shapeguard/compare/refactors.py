@@ -85,7 +85,7 @@ def harmless(
         by_origin[change.origin or ""].append(change)
     differing = {item.tensor for group in by_origin.values() for item in group if item.kind != "params"}
     judge = _Judge(pair, differing, incomparable, same_inputs, tolerance)
-    groups = ((origin, group) for origin, group in by_origin.items() if not any(map(_is_no_refactor, group)))
+    groups = ((origin, group) for origin, group in by_origin.items() if _may_be_refactor(group))
     return {change for origin, group in groups for change in judge.contained(origin, group)}
 
 
@@ -113,11 +113,11 @@ class _Judge:
             if self._differing.isdisjoint(results):
                 if len(inner) == len(group) and self._are_undiluted(results, group):
                     return group
-            elif len(inner) == len(group):
-                is_outweighed = True
             # The results differ, and that may be the doing of a cause upstream.
-            elif all(item.kind == "values" for item in set(group) - set(inner)) and self._agrees_as_a_whole(call):
+            elif all(item.batch for item in set(group) - set(inner)) and self._agrees_as_a_whole(call):
                 return inner
+            else:
+                is_outweighed |= len(inner) == len(group)
         return group if is_outweighed and self._ends_in_its_readers(group) else []
 
     def _ends_in_its_readers(self, group: list[Change]) -> bool:
@@ -134,6 +134,8 @@ class _Judge:
 
     def _are_undiluted(self, names: list[str], group: list[Change]) -> bool:
         """Return whether tensors agree even without the allowances that hide a small or a rounder number."""
+        if any(map(_is_slight, group)):
+            return False
         limits = {item.batch: item.distance * _DILUTION for item in group if item.distance and not item.caused_by}
         is_rounder = any(item.kind in ("dtype", "layer") and _has_half_precision(self._pair, item) for item in group)
         rtol, atol = self._tolerance
@@ -154,7 +156,7 @@ def undecided(pair: SnapshotPair, causes: Iterable[Change]) -> list[str]:
     calls, found = Calls(pair), set[str]()
     differing = {layer.call for name, layer in pair.new.items() if layer.is_input and _has_other_numbers(pair, name)}
     for cause in causes:
-        if cause.kind not in STEP_KINDS and not _is_no_refactor(cause):
+        if cause.kind not in STEP_KINDS and _may_be_refactor([cause]):
             comparable = (
                 call for call in calls.around(cause.tensor) if set(calls.results(call)) <= pair.fingerprints.keys()
             )
@@ -166,9 +168,15 @@ def _has_other_numbers(pair: SnapshotPair, name: str) -> bool:
     return any(old != new for old, new in pair.fingerprints.get(name, {}).values())
 
 
-def _is_no_refactor(change: Change) -> bool:
-    is_slight = not change.caused_by and change.distance is not None and change.distance < _OTHER_MEANING
-    return is_slight or change.kind == "params" or isinstance(change.old, RunState)
+def _may_be_refactor(group: list[Change]) -> bool:
+    if any(change.kind == "params" or isinstance(change.old, RunState) for change in group):
+        return False
+    # A tensor with a new structure may have taken slightly other numbers over from its sources.
+    return not all(_is_slight(change) for change in group if not change.caused_by)
+
+
+def _is_slight(change: Change) -> bool:
+    return not change.caused_by and change.distance is not None and change.distance < _OTHER_MEANING
 
 
 def _has_half_precision(pair: SnapshotPair, change: Change) -> bool:

@@ -35,7 +35,9 @@ class SameInputs:
 
     def own_difference(self, name: str) -> Replayed | None:
         """Return the first pass in which a layer is outside the tolerance on the same inputs."""
-        return next(filter(self._exceeds, self._replayed[name].values()), None)
+        return (
+            None if self.agrees_as_a_whole(name) else next(filter(self._exceeds, self._replayed[name].values()), None)
+        )
 
     def agrees_as_a_whole(self, name: str) -> bool:
         """Return whether a call's result is the same on the same inputs, with the tensors inside it left alone."""
@@ -90,7 +92,9 @@ class SameInputs:
         if batch in self._batches:
             passes = [batch, batch + IN_EVAL] if batch == MAIN_BATCH else [batch]
             found = (self._replayed[name][each].difference for each in passes if each in self._replayed[name])
-            return max((item.distance / (item.scale + self._tolerance.atol or 1) for item in found if item), default=0)
+            own = max((item.distance / (item.scale or 1) for item in found if item), default=0)
+            # A difference that the usual run lacks stems from replacing a tensor whose meaning has changed.
+            return own if own * _SHARE <= self._distance(name, batch) else 0
         distance = 0 if self._pair.precision(batch) else self._distance(name, batch)
         return distance if distance > max(_ROUNDING, _JUMP * self._of_sources(name, batch)) else 0
 
@@ -99,4 +103,4 @@ class SameInputs:
 
     def _distance(self, name: str, batch: str) -> float:
         sides = self._pair.fingerprints.get(name, {}).get(batch)
-        return within.distance(*sides, self._tolerance.atol) if sides else 0
+        return within.distance(*sides, 0) if sides else 0

@@ -33,9 +33,8 @@ class _Finder:
         with_gradients = (change for change in losses if not _has_other_draws(change.new.measurement))
         origins = [*(change.origin for change in with_gradients), *map(self._upstream.get, sorted(sources))]
         rest = *self._failures(), *self._state(), *draws, *self._initial(), *self._updates(), *self._saved()
-        gradients = (
-            [] if self._forward.incomparable else gradient_changes(self._forward, next(filter(None, origins), None))
-        )
+        origin, has_other_losses = next(filter(None, origins), None), not all(change.caused_by for change in losses)
+        gradients = [] if self._forward.incomparable else gradient_changes(self._forward, origin, has_other_losses)
         return [*losses, *_first_of_each(rest), *gradients]
 
     def _failures(self) -> Iterator[Change]:
