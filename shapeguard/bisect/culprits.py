@@ -71,11 +71,16 @@ def find_culprits(
         return find_culprits(runner, resolver, examiner, span, ends, selection, scans)
     confirmed = [item for item in traced if item.case not in flaky and item.case not in unconfirmed]
     counted = as_diff_sees_them(runner, examiner, evidence, confirmed, selection)
-    # If no step counts by itself, the ends differ through all of them together.
-    for case in set(changed) - {item.case for item in counted} - flaky.keys() - unconfirmed.keys():
-        if nodes := tuple(history.range([span.good], span.bad)):
-            whole = Boundary((span.good,), nodes, is_drift=len(nodes) > 1)
-            counted.append(TracedChanges(whole, case, tuple(by_case[case].changes), by_case[case].impact))
+    settled = {*(item.case for item in counted), *flaky, *unconfirmed}
+    for case in (case for case in changed if case not in settled):
+        end, nodes = by_case[case], tuple(history.range([span.good], span.bad))
+        if len(nodes) > 1 and any(change.distance is not None for change in end.changes):
+            # No step counts by itself, so the numbers differ through all of them together.
+            counted.append(
+                TracedChanges(Boundary((span.good,), nodes, is_drift=True), case, tuple(end.changes), end.impact)
+            )
+        else:
+            unconfirmed[case] = "differs between the ends, and no tested revision differs so from the one before it"
     return SearchResult(_culprits(resolver, span, counted, list(by_case)), flaky, unconfirmed, list(untested), scanned)
 
 

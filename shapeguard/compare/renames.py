@@ -32,7 +32,8 @@ class Renames:
         )
         gone = [held for name, held in self._old.items() if name not in self._new]
         come = [held for name, held in self._new.items() if name not in self._old]
-        self._pairs = _matched_variables(gone, come)
+        # In format 1, a variable in another layer has other values, and cannot be given the old ones.
+        self._pairs = _matched_variables(gone, come, across_layers=before.format > 1 or not after.has_values)
         self.variables = {one.variable.name: other.variable.name for one, other in self._pairs}
         self._calls = _matched_calls(before, after, [(one.layer, other.layer) for one, other in self._pairs])
         self.layers = {
@@ -118,7 +119,7 @@ class Renames:
         return subjects
 
 
-def _matched_variables(gone: list[_Held], come: list[_Held]) -> list[tuple[_Held, _Held]]:
+def _matched_variables(gone: list[_Held], come: list[_Held], across_layers: bool) -> list[tuple[_Held, _Held]]:
     def last_word(held: _Held) -> str:
         return re.split("[./]", held.variable.name)[-1]
 
@@ -126,16 +127,17 @@ def _matched_variables(gone: list[_Held], come: list[_Held]) -> list[tuple[_Held
         """Within one layer, the seed tells a variable's position."""
         return held.variable.seed and held.variable.seed.stream
 
-    return _matched(
-        gone,
-        come,
+    within: list[Callable[[_Held], Hashable]] = [
         lambda held: (held.layer.name, held.variable.sizes, last_word(held)),
         lambda held: (held.layer.name, held.variable.sizes, turn(held)),
         lambda held: (held.layer.name, held.variable.sizes),
+    ]
+    across: list[Callable[[_Held], Hashable]] = [
         lambda held: (held.layer.layer_class, held.variable.shape, last_word(held)),
         lambda held: (held.variable.shape, last_word(held)),
         lambda held: (held.variable.shape, held.variable.seed and held.variable.seed.is_scale),
-    )
+    ]
+    return _matched(gone, come, *within, *(across if across_layers else ()))
 
 
 def _matched(gone: Sequence[T], come: Sequence[T], *keys: Callable[[T], Hashable]) -> list[tuple[T, T]]:
@@ -171,7 +173,10 @@ def _matched_calls(before: Snapshot, after: Snapshot, owners: Iterable[tuple[Lay
             if layer.caller and is_alone(layer, others):
                 found[layer.caller].append(layer)
     # A caller comes after its calls, and has to be matched before them.
-    for caller in sorted(calls[0], key=lambda name: -list(old).index(name) if name in old else -len(old)):
+    for caller in [
+        *(name for name in calls[0] if name not in old),
+        *(name for name in reversed(old) if name in calls[0]),
+    ]:
         taken = set(names.values())
         gone = [layer for layer in calls[0][caller] if layer.name not in names]
         come = [layer for layer in calls[1][names.get(caller, caller)] if layer.name not in taken]

@@ -67,10 +67,8 @@ def _with_run(
     values = value_changes(pair, structural, incomparable, same_inputs, tolerance)
     if harmless := refactors.harmless(pair, [*structural, *values], incomparable, same_inputs, tolerance):
         structural = [refactors.as_notice(change) if change in harmless else change for change in structural]
-        notices, layers = (
-            [refactors.as_notice(item) for item in values if item in harmless],
-            {item.tensor for item in harmless},
-        )
+        notices = [refactors.as_notice(change) for change in values if change in harmless]
+        layers = {change.tensor for change in harmless}
         values = [*notices, *value_changes(pair, structural, incomparable, same_inputs, tolerance, layers)]
     forward = [*structural, *values]
     training = training_changes(Forward(pair, forward, incomparable, tolerance))

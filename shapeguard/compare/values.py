@@ -62,43 +62,17 @@ def value_changes(
     for change in structural:
         if change.level == "change":
             own[change.layer or ""].append(change)
-    skipped = {
-        *incomparable,
-        *refactored,
-        *(name for name in own if any(item.kind in _INCOMPARABLE for item in own[name])),
-    }
-    found = _differences(pair, tolerance)
+    reshaped = {name for name in own if any(item.kind in _INCOMPARABLE for item in own[name])}
+    skipped, found = {*incomparable, *refactored, *reshaped}, _differences(pair, tolerance)
     differing = {name: found[name] for name in pair.aligned if name in found and name not in skipped}
     if not differing:
         return []
     # A new structure explains new numbers in its readers. New variables do so only through the layer's own numbers.
     origins = {name: item.origin for name in own for item in reversed(own[name]) if item.kind != "params"}
-    readers: dict[str, list[str]] = defaultdict(list)
-    changed, effects = {*origins, *differing}, set(origins)
-    for name in [name for name in differing if name not in origins]:
-        dependencies = _dependencies(pair, name, changed.__contains__, refactored)
-        sources = [item for item in dependencies if item[0] in changed]
-        alone = same_inputs.own_difference(name) if differing[name].change.kind == "values" else None
-        for source, earlier in sources:
-            if source in origins or _explains(differing[source], differing[name], earlier, same_inputs, alone):
-                readers[source].append(name)
-                effects.add(name)
-        if alone and sources and name not in effects:
-            batch = MAIN_BATCH if alone.batch.startswith(MAIN_BATCH) else alone.batch
-            differing[name] = _Difference(
-                replace(differing[name].change, batch=batch, note=pair.measured.note(alone.batch))
-            )
-    for name in [name for name in differing if name not in effects and isinstance(differing[name].change.new, Numbers)]:
-        starts = same_inputs.grown_from(name, batch := differing[name].change.batch)
-        for start in (
-            start for start in starts if start != name and start not in skipped and start in pair.fingerprints
-        ):
-            differing.setdefault(start, _Difference(slight_change(pair, start, batch)))
-            readers[start].append(name)
-            effects.update(() if name in starts else [name])
-    causes = [name for name in pair.aligned if name in differing and name not in effects]
-    # In a loop, changes can explain each other in a cycle with no outside cause. Those are taken as roots last.
-    reached = {**reached_from([*origins, *causes, *differing], readers), **{name: name for name in causes}}
+    explanations = _Explanations(pair, differing, origins.keys(), same_inputs)
+    explanations.link_sources(refactored)
+    explanations.link_slight_causes(skipped)
+    reached = explanations.roots()
     changes = []
     for name, difference in differing.items():
         root = reached[name]
@@ -110,17 +84,72 @@ def value_changes(
     return changes
 
 
-def _explains(
-    source: _Difference, reader: _Difference, from_earlier_step: bool, same_inputs: SameInputs, alone: Replayed | None
-) -> bool:
-    """Return whether a source accounts for its reader's difference. `alone` is the reader's on the same inputs."""
-    steps, name = (source.step, reader.step), source.change.layer or ""
-    if alone and alone.difference and source.change.kind == "values":
-        if same_inputs.hands_on_old(name, alone.batch):
-            return False
-        if _ALWAYS not in steps and (own := same_inputs.own_difference(name)) and own.difference:
-            steps = own.difference.first_step, alone.difference.first_step
-    return _ALWAYS in steps or (steps[0] < steps[1] if from_earlier_step else steps[0] <= steps[1])
+class _Explanations:
+    """Links each layer whose numbers differ to the layers that account for that. It updates `differing` as it goes."""
+
+    def __init__(
+        self,
+        pair: SnapshotPair,
+        differing: dict[str, _Difference],
+        restructured: Collection[str],
+        same_inputs: SameInputs,
+    ) -> None:
+        self._pair, self._differing, self._restructured, self._same_inputs = pair, differing, restructured, same_inputs
+        self._readers: dict[str, list[str]] = defaultdict(list)
+        self._effects: set[str] = set()
+
+    def link_sources(self, refactored: Collection[str]) -> None:
+        changed = {*self._restructured, *self._differing}
+        for name in self._causes():
+            change, dependencies = (
+                self._differing[name].change,
+                _dependencies(self._pair, name, changed.__contains__, refactored),
+            )
+            sources = [item for item in dependencies if item[0] in changed]
+            alone = self._same_inputs.own_difference(name) if change.kind == "values" else None
+            for source, from_earlier_step in sources:
+                if source in self._restructured or self._explains(source, name, from_earlier_step, alone):
+                    self._readers[source].append(name)
+                    self._effects.add(name)
+            if alone and sources and name not in self._effects:
+                # A second cause may show on another batch than the difference that it has taken over.
+                batch, note = (
+                    MAIN_BATCH if alone.batch.startswith(MAIN_BATCH) else alone.batch,
+                    self._pair.measured.note(alone.batch),
+                )
+                self._differing[name] = _Difference(replace(change, batch=batch, note=note))
+
+    def link_slight_causes(self, skipped: Collection[str]) -> None:
+        """Add the layers that are inside the tolerance, and whose differences have only grown in the causes so far."""
+        for name in self._causes():
+            change = self._differing[name].change
+            starts = self._same_inputs.grown_from(name, change.batch) if isinstance(change.new, Numbers) else []
+            for start in starts:
+                if start != name and start not in skipped and start in self._pair.fingerprints:
+                    self._differing.setdefault(start, _Difference(slight_change(self._pair, start, change.batch)))
+                    self._readers[start].append(name)
+                    self._effects.update(() if name in starts else [name])
+
+    def roots(self) -> dict[str, str]:
+        """Return the cause of each layer."""
+        causes = self._causes()
+        # In a loop, changes can explain each other in a cycle with no outside cause. Those are taken as roots last.
+        reached = reached_from([*self._restructured, *causes, *self._differing], self._readers)
+        return {**reached, **{name: name for name in causes}}
+
+    def _causes(self) -> list[str]:
+        unexplained = self._differing.keys() - self._effects - set(self._restructured)
+        return sorted(unexplained, key=self._pair.rank)
+
+    def _explains(self, source: str, reader: str, from_earlier_step: bool, alone: Replayed | None) -> bool:
+        """Return whether a source accounts for its reader's difference. `alone` is the reader's on the same inputs."""
+        steps = self._differing[source].step, self._differing[reader].step
+        if alone and alone.difference and self._differing[source].change.kind == "values":
+            if self._same_inputs.hands_on_old(source, alone.batch):
+                return False
+            if _ALWAYS not in steps and (own := self._same_inputs.own_difference(source)) and own.difference:
+                steps = own.difference.first_step, alone.difference.first_step
+        return _ALWAYS in steps or (steps[0] < steps[1] if from_earlier_step else steps[0] <= steps[1])
 
 
 def slight_change(pair: SnapshotPair, name: str, batch: str) -> Change:

@@ -26,7 +26,7 @@ from shapeguard.examine.edits import PackageEdits, merged
 from shapeguard.examine.functions import FunctionFinder
 from shapeguard.examine.inspection import InspectionPlan
 from shapeguard.probe.protocol.inspection import Findings
-from shapeguard.probe.protocol.messages import Build, Outcome, Unfinished
+from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.probe.protocol.snapshot import Snapshot
 from shapeguard.revisions.trees import Trees
 from shapeguard.runner.runner import Runner
@@ -85,8 +85,8 @@ class Examiner:
             before, after = results[index].before, results[index].after
             assert isinstance(before, Build) and isinstance(after, Build)
             changes = self._described(item, FunctionFinder(self._sole_difference(item), before, after))
-            details = {"impact": item.comparison.impact, "in_float64": item.new.case.float64}
-            results[index] = replace(results[index], changes=changes, **details)  # type: ignore[arg-type]
+            impact, in_float64 = item.comparison.impact, item.new.case.float64
+            results[index] = replace(results[index], changes=changes, impact=impact, in_float64=in_float64)
         return [judged(item, selection, needs_package=needs_package) for item in results]
 
     def code_not_run(self, base: Revision, revision: Revision, comparisons: Sequence[Comparison]) -> list[CodeNotRun]:
@@ -95,7 +95,7 @@ class Examiner:
             [side.coverage for side in sides if isinstance(side, Build) and side.coverage]
             for sides in zip(*((item.before, item.after) for item in comparisons), strict=True)
         )
-        edits = self._edits(base.package, revision.package) if base.package != revision.package else None
+        edits = self._edits(base.package, revision.package)
         return list(edits.not_run(merged(old) if old else None, merged(new))) if edits else []
 
     def _on_old_weights(self, befores: Sequence[Build | Unfinished | None], news: list[Side]) -> list[Side]:
@@ -146,7 +146,7 @@ class Examiner:
 
     def _rebuilt(self, sides: list[Side]) -> list[Side | None]:
         """Build each side's case. Return None for one that does not build."""
-        built: list[dict[Case, Outcome]] = self._runner.build([(side.revision, [side.case]) for side in sides])
+        built = self._runner.build([(side.revision, [side.case]) for side in sides])
         outcomes = (each[side.case] for side, each in zip(sides, built, strict=True))
         return [
             side._replace(outcome=new) if is_built(new) else None for side, new in zip(sides, outcomes, strict=True)
@@ -158,10 +158,11 @@ class Examiner:
             (side.revision.environment, side.revision.packages[:-1], side.case.overrides)
             for side in (item.old, item.new)
         )
-        packages = item.old.revision.package, item.new.revision.package
-        return self._edits(*packages) if old == new and len(set(packages)) > 1 else None
+        return self._edits(item.old.revision.package, item.new.revision.package) if old == new else None
 
     def _read_edits(self, before: Package, after: Package) -> PackageEdits | None:
+        if before == after or before.content is None:
+            return None
         try:
             return PackageEdits(self._trees.folder(before), self._trees.folder(after), after.name)
         except UntestableError:

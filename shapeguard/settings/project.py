@@ -99,6 +99,8 @@ def _read(path: Path) -> Settings | None:
         if section is None:
             return None
         settings = _decode(Settings, section)
+        if settings.impact and settings.values is None:
+            settings = replace(settings, values=True)
         return replace(settings, configs={key: _decode(ConfigSettings, item) for key, item in settings.configs.items()})
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8. Save it as UTF-8.") from None

@@ -19,8 +19,8 @@ def read(walk: Walk) -> tuple[Layer, ...]:
 
 
 def with_outputs(layers: tuple[Layer, ...], walk: Walk, config: Any) -> tuple[Layer, ...]:
-    """Mark the outputs: the layers that the config names so, those with a target, and those that nothing reads."""
-    named = {"output", *config.list("forward_output_layer"), *config.list("search_output_layer")}
+    """Mark the outputs: the layers that the config names so, those with a loss, and those that nothing reads."""
+    named = ["output", *config.list("forward_output_layer"), *config.list("search_output_layer")]
     read = {source for layer in layers for source in layer.sources}
 
     def is_output(name: str) -> bool:
