@@ -12,7 +12,7 @@ from shapeguard.compare.snapshots import compare
 from shapeguard.core.case import Case, Config
 from shapeguard.core.change import Selection
 from shapeguard.core.kinds import Tolerance
-from shapeguard.probe.protocol.snapshot import Failure, Snapshot
+from shapeguard.probe.protocol.snapshot import FINGERPRINT_SUMS, Failure, Snapshot, Values
 from shapeguard.revisions.history import History
 from shapeguard.revisions.repository import Repository
 
@@ -21,6 +21,11 @@ CASE = Case(Config("net", Path("net")), "train")
 
 def state(**versions):
     return net(*(layer(name, dtype=f"type{version}") for name, version in sorted(versions.items())))
+
+
+def scaled(factor):
+    """A layer whose numbers are this factor."""
+    return net(layer("a", values=Values(count=1, summary=(1, 1, 1), scale=1, sums=(factor,) * FINGERPRINT_SUMS)))
 
 
 def failed(error, name="a"):

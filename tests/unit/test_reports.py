@@ -72,3 +72,20 @@ def test_record_calls_only_checked_cases_unchanged(sides, expected):
     written = [item for item in items if item.status != "unfinished"]
     output = render("text", "record", Recording(builds, Path("golden"), written, [], [], [], strict=False))
     assert [line for line in output.splitlines() if "No layer" in line] == expected
+
+
+@pytest.mark.parametrize("form", ["text", "markdown", "html", "junit", "github"])
+def test_the_impact_comes_before_the_changes(form):
+    report = render(form, "diff", result([comparison("net.config", *chain(3, 1))]))
+    impact = report.index("Impact: checkpoints do not load, outputs were not compared, training differs.")
+    assert impact < report.index("the dims changed")
+
+
+def test_the_impact_of_several_cases_counts_those_that_it_holds_for():
+    before, after = chain(3, 1)
+    cases = [comparison("a.config", before, after), comparison("b.config", before, before)]
+    first = render("text", "diff", result(cases)).splitlines()[0]
+    assert (
+        first
+        == "Impact: checkpoints do not load in 1 of 2 cases, outputs were not compared, training differs in 1 of 2 cases."
+    )

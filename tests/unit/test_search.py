@@ -1,9 +1,10 @@
 """The search and the scan, on real `git bisect`, through histories that are hard on purpose."""
 
+import itertools
 import math
 
 import pytest
-from histories import World, failed, state
+from histories import World, failed, scaled, state
 
 OK, NEW = state(a=0), state(a=1)
 F, REWORDED, OTHER = failed("ValueError: a"), failed("TypeError: b"), failed("KeyError: c", "elsewhere")
@@ -26,6 +27,21 @@ F, REWORDED, OTHER = failed("ValueError: a"), failed("TypeError: b"), failed("Ke
 )
 def test_difficult_linear_histories(tmp_path, snapshots, expected):
     assert sorted(candidates for _, candidates in World(tmp_path, snapshots).search()) == expected
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        pytest.param([0, 0, 6, 6, 6, 0], [(3, 4, 5)], id="within the tolerance of both ends"),
+        pytest.param([0, *[2] * 30, 0, 0], [tuple(range(2, 32))], id="many steps"),
+        pytest.param([6, 6, 6, 500, 0], [(1, 2, 3), (4,)], id="before a jump"),
+        pytest.param([0, 500, 0, 6, 6, 6], [(2,), (4, 5, 6)], id="after a jump"),
+        pytest.param([6, 500, 6], [(2,)], id="too little to count"),
+    ],
+)
+def test_a_drift_is_the_range_in_which_the_numbers_move(tmp_path, steps, expected):
+    world = World(tmp_path, [scaled(1 + total * 1e-5) for total in itertools.accumulate(steps, initial=0)])
+    assert sorted(candidates for _, candidates in world.search()) == expected
 
 
 def test_changes_of_one_commit_share_one_logarithmic_search(tmp_path):
