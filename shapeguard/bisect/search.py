@@ -88,7 +88,7 @@ class _Search:
         boundary: Boundary | None = last
         while boundary:
             across = (item for before in boundary.befores for item in evidence.changes(case, before, boundary.after))
-            if any(item.kind == change.kind for item in across):
+            if any((item.kind, item.level) == (change.kind, change.level) for item in across):
                 break
             earlier = next((node for node in boundary.befores if evidence.shows(case, change.key, start, node)), None)
             boundary = self._boundary(case, change, start, earlier) if earlier else None

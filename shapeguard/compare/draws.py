@@ -1,5 +1,6 @@
 """Finds the changes in a step's random draws: in their numbers and rates, and in what their rare outcomes do."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -28,12 +29,26 @@ def draw_changes(forward: Forward) -> list[Change]:
         elif None not in chances and not within.numbers_agree(chances[0], chances[1], forward.limit(sides)):
             found[layer] = pair.measured_change(sides, forward.upstream.get(layer), [CHANCES])
     keeping = _calls_that_draw_alike(forward, calls) if found else set()
+    by_call: dict[str, list[Change]] = defaultdict(list)
+    for layer, change in found.items():
+        for call in [call for call in (layer, *calls.around(layer)) if call in keeping][:1]:
+            by_call[call].append(change)
     # Draws that have only moved within a call are a refactor of it. Its inner tensors then tell nothing.
-    moved = {layer: call for layer in found for call in reversed([layer, *calls.around(layer)]) if call in keeping}
-    moved = {layer: call for layer, call in moved.items() if CHANCES not in found[layer].new.shown_numbers}
-    inner = set(calls.inside(set(moved.values())))
-    notices = [as_notice(found.pop(layer)) for layer in moved]
+    moved = {call: changes for call, changes in by_call.items() if _have_only_moved(changes, forward, calls)}
+    inner = set(calls.inside(set(moved)))
+    notices = [as_notice(found.pop(change.tensor)) for changes in moved.values() for change in changes]
     return [*found.values(), *_rare_outcomes(forward, found, inner | forward.refactored), *notices]
+
+
+def _have_only_moved(changes: list[Change], forward: Forward, calls: Calls) -> bool:
+    """Return whether the same code may draw in other calls now. Modules that trade their rates keep the total too."""
+    staying = [change for change in changes if change.tensor not in forward.refactored]
+    for change in staying:
+        old, new = _counts(Sides(change.old.measurement, change.new.measurement))
+        if old.get("drawn") == new.get("drawn"):
+            return False
+    pairs = itertools.combinations((change.tensor for change in staying), 2)
+    return all(one in calls.around(other) or other in calls.around(one) for one, other in pairs)
 
 
 def _counts(sides: Sides) -> list[Counts]:

@@ -38,7 +38,7 @@ def impact(
         any(is_inference(batch) for name in outputs for batch in differing.get(name, ()))
         or any(is_inference(change.batch) for change in others)
         or any(change.kind in ("layer", "dtype") and change.tensor in outputs for change in changes),
-        compared and not failures and unread.isdisjoint(outputs),
+        compared and not failures and unread.isdisjoint(outputs) and not _reaches_only_integers(pair, changes, outputs),
     )
     has_gradients = any(all(sides) and not sides.not_run for sides in pair.measured.of("gradient"))
     losses = {sides.either.layer for sides in pair.measured.of("loss")}
@@ -52,6 +52,15 @@ def impact(
     )
     # Format 1 has no aliases.
     return Impact(_known(any(map(_affects_checkpoint, changes)), before.format > 1), inference, training)
+
+
+def _reaches_only_integers(pair: SnapshotPair, changes: Sequence[Change], outputs: list[str]) -> bool:
+    """Return whether other numbers lead to outputs such as an argmax, which can agree on our batches by chance."""
+    reached = reached_from(
+        (change.tensor for change in changes if change.kind == "values"), pair.readers if changes else {}
+    )
+    layers = [pair.layer(name) for name in outputs if name in reached]
+    return bool(layers) and not any(layer.has_floats for layer in layers)
 
 
 def _known(is_affected: bool, is_compared: bool) -> bool | None:

@@ -11,7 +11,11 @@ from shapeguard.probe.protocol.snapshot import Layer, Snapshot
 
 
 def without_one_sided_inputs(before: Snapshot, after: Snapshot) -> tuple[Snapshot, Snapshot]:
-    """Drop the arguments that only one side has, which is not a change. Layers that read one get its sources."""
+    """Drop the arguments that only one side has, which is not a change. Layers that read one get its sources.
+
+    The same goes for the layers that a side lacks because it has no values.
+    """
+    have_values = before.has_values and after.has_values
     shared = {layer.name for layer in before.layers} & {layer.name for layer in after.layers}
 
     def stripped(snapshot: Snapshot) -> Snapshot:
@@ -23,7 +27,7 @@ def without_one_sided_inputs(before: Snapshot, after: Snapshot) -> tuple[Snapsho
                 shares = dropped.get(layer.shares_sources or "", layer).shares_sources
                 flat = tuple(dict.fromkeys(itertools.chain(*sources)))
                 layer = dataclasses.replace(layer, sources=flat, shares_sources=shares)
-            if layer.is_input and layer.name not in shared:
+            if (layer.is_input or (layer.needs_values and not have_values)) and layer.name not in shared:
                 dropped[layer.name] = layer
             else:
                 kept.append(layer)

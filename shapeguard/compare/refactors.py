@@ -15,6 +15,7 @@ from shapeguard.compare import tolerance as within
 from shapeguard.compare.alignment import SnapshotPair
 from shapeguard.compare.same_inputs import SameInputs
 from shapeguard.core.change import Change, RunState
+from shapeguard.core.graph import reached_from
 from shapeguard.core.kinds import STEP_KINDS, Tolerance
 
 # A refactor gives an inner tensor quite other numbers. Slightly other ones are an edit, which a sum may have diluted
@@ -38,6 +39,9 @@ class Calls:
             callers = [layer.caller for layer in self._pair.sides(call)[-1:]]
             found += (caller for caller in callers if caller and caller not in found)
         return found
+
+    def is_handed_over_by_the_step(self, name: str) -> bool:
+        return self._pair.layer(name).is_input and self._pair.layer(name).part_of == self._step
 
     def inside(self, calls: set[str]) -> list[str]:
         """Return the inner tensors of these calls."""
@@ -104,11 +108,16 @@ class _Judge:
 
     def contained(self, origin: str, group: list[Change]) -> list[Change]:
         """Return the harmless ones among a cause and its effects."""
-        calls, is_outweighed = self._calls, False
+        calls, is_open = self._calls, False
         for call in calls.around(origin):
             results = calls.results(call)
             inner = [item for item in group if call in calls.around(item.tensor)]
-            if not self._can_vouch(results):
+            if calls.is_handed_over_by_the_step(origin):
+                # On other inputs, the model's own results cannot be the same.
+                results = [name for name in results if self._pair.layer(name).is_marked]
+                inner = [item for item in group if item.tensor not in results]
+            if not self._can_vouch(results, origin):
+                is_open |= len(inner) == len(group)
                 continue
             if self._differing.isdisjoint(results):
                 if len(inner) == len(group) and self._are_undiluted(results, group):
@@ -117,20 +126,35 @@ class _Judge:
             elif all(item.batch for item in set(group) - set(inner)) and self._agrees_as_a_whole(call):
                 return inner
             else:
-                is_outweighed |= len(inner) == len(group)
-        return group if is_outweighed and self._ends_in_its_readers(group) else []
+                is_open |= len(inner) == len(group)
+        return group if is_open and self._ends_in_its_readers(origin, group) else []
 
-    def _ends_in_its_readers(self, group: list[Change]) -> bool:
-        """Return whether a difference has ended before it meets the other cause that changes its call's results."""
+    def _ends_in_its_readers(self, origin: str, group: list[Change]) -> bool:
+        """Return whether a difference has ended inside a call whose own results cannot show that."""
         own = {item.tensor for item in group}
         readers = [name for layer in own for name in self._pair.readers.get(layer, ()) if name not in own]
-        return self._can_vouch(readers) and self._differing.isdisjoint(readers) and self._are_undiluted(readers, group)
+        return (
+            self._can_vouch(readers, origin)
+            and self._differing.isdisjoint(readers)
+            and self._are_undiluted(readers, group)
+        )
 
-    def _can_vouch(self, names: list[str]) -> bool:
+    def _can_vouch(self, names: list[str], origin: str) -> bool:
+        """Return whether these tensors would show a difference that comes from `origin`."""
         fingerprints = self._pair.fingerprints
         if not all(name in fingerprints and name not in self._incomparable for name in names):
             return False
-        return any(new.count for name in names if name not in self._vacuous for _, new in fingerprints[name].values())
+        telling = {
+            name
+            for name in names
+            if name not in self._vacuous and any(new.count for _, new in fingerprints[name].values())
+        }
+        floats = {name for name in telling if self._pair.new[name].has_floats}
+        if floats == telling:
+            return bool(floats)
+        # Integers, such as an argmax, can stay the same by chance.
+        reached = reached_from([origin], self._pair.readers).keys()
+        return not reached.isdisjoint(floats) or reached.isdisjoint(telling)
 
     def _are_undiluted(self, names: list[str], group: list[Change]) -> bool:
         """Return whether tensors agree even without the allowances that hide a small or a rounder number."""

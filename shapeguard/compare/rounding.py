@@ -1,45 +1,55 @@
 """Decides when a case's numbers are judged by a run in float64, in which rounding no longer shows."""
 
+import math
+
 from shapeguard.compare import tolerance as within
-from shapeguard.compare.alignment import SnapshotPair
 from shapeguard.compare.renames import Renames
-from shapeguard.core.change import Change, RunState
+from shapeguard.core.change import Change
 from shapeguard.core.kinds import Tolerance
-from shapeguard.probe.protocol.snapshot import Snapshot
+from shapeguard.probe.protocol.snapshot import MAIN_BATCH, Measurement, Snapshot
 
 _MOST_ROUNDING = 0.05
 # One side may lose this many times more digits than the other. Beyond that, the precision itself has changed.
 _ERROR_RATIO = 30
 
+_Key = tuple[str, str, str, str]
 
-def may_be_rounding(change: Change, after: Snapshot) -> bool:
-    """Return whether a cause is worth a run in float64: it is small, or it is in integers, which rounding can flip."""
-    if change.kind not in ("values", "lengths", "loss", "gradient", "state", "random") or isinstance(
-        change.old, RunState
-    ):
-        return False
-    has_integers = any(layer.name == change.tensor and "int" in layer.dtype for layer in after.layers)
-    return has_integers or (change.distance is not None and change.distance < _MOST_ROUNDING)
+
+def may_be_rounding(cause: Change) -> bool:
+    """Return whether a cause is small enough to be worth a run in float64."""
+    return cause.kind not in ("init", "update") and cause.distance is not None and cause.distance < _MOST_ROUNDING
 
 
 def rounds_alike(usual: tuple[Snapshot, Snapshot], precise: tuple[Snapshot, Snapshot], tolerance: Tolerance) -> bool:
-    """Return whether both sides are about equally far from their runs in float64, and those hold all that they hold."""
-    if any(_contents(one) != _contents(other) for one, other in zip(usual, precise, strict=True)):
-        return False
-    old, new = (SnapshotPair(*runs).fingerprints for runs in zip(usual, precise, strict=True))
-    names = Renames(*usual).layers
-    floats = {layer.name for layer in usual[1].layers if "float" in layer.dtype}
-    for name, batches in old.items():
-        others = new.get(names.get(name, name), {}) if names.get(name, name) in floats else {}
-        for batch in batches.keys() & others.keys():
-            low, high = sorted(within.distance(*side[batch], tolerance.atol) for side in (batches, others))
-            if high > _ERROR_RATIO * low + tolerance.rtol * within.looseness(batch):
-                return False
-    return True
+    """Return whether all numbers of both sides are about equally far from those of their runs in float64."""
+    old = _errors(Renames(*usual).applied(), Renames(*precise).applied(), tolerance.atol)
+    new = _errors(usual[1], precise[1], tolerance.atol)
+    for key in old.keys() & new.keys():
+        low, high = sorted((old[key], new[key]))
+        if high > _ERROR_RATIO * low + tolerance.rtol * within.looseness(key[-1]):
+            return False
+    return math.inf not in (*old.values(), *new.values())
 
 
-def _contents(snapshot: Snapshot) -> object:
-    """Return what was measured, and how much of it is not finite."""
-    measured = [(item.layer, item.kind, item.subject, item.batch, item.values) for item in snapshot.run.measurements]  # type: ignore[union-attr]
-    measured += [(layer.name, "values", "", "", layer.values) for layer in snapshot.layers]
-    return [(*key, values and (values.nan, values.inf)) for *key, values in measured]
+def _errors(usual: Snapshot, precise: Snapshot, atol: float) -> dict[_Key, float]:
+    """Return the relative error of all that a side has measured. It is infinite for what only one run has."""
+    one, other = _measurements(usual), _measurements(precise)
+    return {
+        key: _error(one[key], other[key], atol) if key in one and key in other else math.inf for key in {**one, **other}
+    }
+
+
+def _measurements(snapshot: Snapshot) -> dict[_Key, Measurement]:
+    layers = (Measurement(layer.name, "values", batch=MAIN_BATCH, values=layer.values) for layer in snapshot.layers)
+    measured = (*layers, *(snapshot.run.measurements if snapshot.run else ()))
+    return {(item.layer, item.kind, item.subject, item.batch): item for item in measured}
+
+
+def _error(usual: Measurement, precise: Measurement, atol: float) -> float:
+    if usual.values and precise.values:
+        return within.distance(usual.values, precise.values, atol)
+    one, other = usual.numbers or {}, precise.numbers or {}
+    if usual.values or precise.values or one.keys() != other.keys():
+        return math.inf
+    pairs = ((one[key], other[key]) for key in one if one[key] != other[key])
+    return max((math.inf if a is None or b is None else abs(a - b) / max(abs(a), abs(b)) for a, b in pairs), default=0)

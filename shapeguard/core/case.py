@@ -55,7 +55,7 @@ class Case:
     """A case that is compared with a golden is run in the way of that golden's format."""
     attempt: int = 0
     """Each attempt has a cache entry of its own, so a new number forces a new build."""
-    seeds: tuple[tuple[str, Seed], ...] = ()
+    seeds: tuple[tuple[str, Seed | None], ...] = ()
     float64: bool = False
     inspection: Inspection | None = None
     """These three are for the further builds of a comparison. `Job` describes them."""

@@ -108,7 +108,7 @@ class Examiner:
         return [rebuilt.get(index) or new for index, new in enumerate(news)]
 
     def _judge_rounding(self, items: list[_Examination], tolerance: Tolerance) -> None:
-        items = [item for item in items if any(rounding.may_be_rounding(one, item.new.snapshot) for one in item.causes)]
+        items = [item for item in items if any(map(rounding.may_be_rounding, item.causes))]
         sides = [
             side._replace(case=replace(side.case, float64=True)) for item in items for side in (item.old, item.new)
         ]

@@ -6,7 +6,7 @@ same arguments. A function is named only if the evidence leaves no other.
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from shapeguard.compare import tolerance as within
@@ -33,7 +33,7 @@ class FunctionFinder:
             return None
         if any(side.get(name) == "" for side in self._coverage for name in self._edits.files):
             return None
-        found = list(itertools.islice(self._edits_run(), 2))
+        found = list(itertools.islice(self._edits_run(self._edits.files), 2))
         return self._as_function(found[0]) if len(found) == 1 and found[0].function and found[0].span else None
 
     def in_layer(
@@ -48,20 +48,28 @@ class FunctionFinder:
             return self._as_function(edit)
         executed = filter(None, map(self._edit_of, findings[1].functions.get(names[1], ())))
         edited = {(edit.file, edit.function): edit for edit in executed}
-        if len(edited) == 1:
+        # The trace clears a function that has computed tensors without being the first to differ.
+        for edit in filter(None, (self._edit_of(call.function) for call in new if first)):
+            edited.pop((edit.file, edit.function), None)
+        if len(edited) == 1 and not self._has_edited_settings(*next(iter(edited))):
             return self._as_function(*edited.values())
         # That a module's own call gives other results tells nothing new.
         is_helper = first and not first.name.endswith(("forward", "__call__"))
         return self.only_edited or (first if is_helper else None)
 
-    def _edits_run(self) -> Iterator[Edit]:
+    def _edits_run(self, files: Iterable[str]) -> Iterator[Edit]:
         assert self._edits
-        for name in (name for name in self._edits.files if any(name in side for side in self._coverage)):
+        for name in (name for name in files if any(name in side for side in self._coverage)):
             for edit in self._edits.of(name):
                 # A name that is new or gone, such as an import, matters only through the functions that use it.
                 is_redefined = edit.added and edit.removed
                 if (edit.function or is_redefined) and edit.lines_run(*self._coverage):
                     yield edit
+
+    def _has_edited_settings(self, file: str, function: str) -> bool:
+        """Return whether a function's file has edits in what it may read: its constants, or a constructor."""
+        others = (edit for edit in self._edits_run([file]) if edit.function != function)
+        return any(not edit.function or edit.function.endswith("__init__") for edit in others)
 
     def _edit_of(self, function: Function) -> Edit | None:
         edits = self._edits.of(function.file) if self._edits and function.file in self._edits.files else []

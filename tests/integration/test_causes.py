@@ -36,7 +36,8 @@ class Model(nn.Module):
         {forward}
 
 def train_step(*, model, extern_data, **_):
-    rf.get_run_ctx().mark_as_loss(model(extern_data["data"].raw_tensor).square().sum(), "l2")
+    result = model(extern_data["data"].raw_tensor)
+    rf.get_run_ctx().mark_as_loss((result[0] if type(result) is tuple else result).float().square().sum(), "l2")
 """
 USUAL = {
     "helper": "x.tanh()",
@@ -47,6 +48,7 @@ USUAL = {
     "forward": "return self.out(self.second(self.norm(self.first(x))))",
 }
 HELD = "self.{} = nn.Sequential(nn.Linear(4, 4), nn.ReLU(), nn.Linear(4, 4))"
+LONGER = HELD.format("held").replace("))", "), nn.ReLU(), nn.Linear(4, 4))")
 # For each model, the parts of MODULE before and after.
 EDITS = {
     "grows": {"first": ("x + 20", "(x + 20).half().float()")},
@@ -73,7 +75,7 @@ EDITS = {
         "second": ("x", "x * 2"),
     },
     "shifted": {
-        "make": (HELD.format("held"), HELD.format("held").replace("nn.ReLU()", "nn.ReLU(), nn.Identity()")),
+        "make": (LONGER, LONGER.replace("nn.ReLU()", "nn.ReLU(), nn.Identity(), nn.Identity()", 1)),
         "forward": ("return self.held(x)",) * 2,
     },
     "swapped": {
@@ -94,6 +96,38 @@ EDITS = {
             "x.mT, held.running_mean, held.running_var, held.weight, held.bias, self.training, 0.2).mT",
             "return self.held(x.mT).mT",
         ),
+    },
+    "traded_rates": {
+        "first": ("x * (torch.rand(()) > 0.1)", "x * (torch.rand(()) > 0.3)"),
+        "second": ("x * (torch.rand(()) > 0.3)", "x * (torch.rand(()) > 0.1)"),
+        "forward": ("return self.out(x + self.first(x) + self.second(x))",) * 2,
+    },
+    "less_precise_state": {
+        "make": ("self.register_buffer('spread', torch.zeros(4))",) * 2,
+        "forward": tuple(
+            f"y = (x + 300).flatten(0, 1); self.spread += self.training * ({formula}); return self.out(x)"
+            for formula in ("y.var(0, False)", "y.square().mean(0) - y.mean(0).square()")
+        ),
+    },
+    "scalar": {"forward": ("return self.out(x), x.mean()", "return self.out(x), x.mean() * 2")},
+    "only_in_eval": {
+        "forward": tuple(f"return self.out(x), None if self.training else x * {factor}" for factor in (1, 2))
+    },
+    "later_item": {
+        "forward": tuple(f"return self.out(x), [x[:, 0], *(x * {factor}).unbind(1)]" for factor in (1, 2)),
+    },
+    "only_argmax": {
+        "second": ("x", "x * 2"),
+        "forward": ("return self.second(x).argmax(-1) + 1",) * 2,
+    },
+    "now_a_buffer": {
+        "make": ("self.gain = nn.Parameter(torch.ones(4))", "self.register_buffer('gain', torch.ones(4))"),
+        "forward": ("return self.out(x * self.gain)",) * 2,
+    },
+    "constructor": {
+        "make": ("self.factor = 1", "self.factor = 2"),
+        "helper": ("x.tanh()", "torch.tanh(x)"),
+        "forward": ("return self.out(helper(x * self.factor))",) * 2,
     },
     "not_run": {"unused": ("x", "x * 2"), "helper": ("x.tanh()", "x.tanh()  # A comment is no edit.")},
 }
@@ -153,10 +187,16 @@ def edited(shared):
         ("behind_argmax", {("second", "values")}, ""),
         ("renamed", {("new", "params")}, "checkpoint"),
         ("renamed_and_edited", {("new", "params"), ("second", "values")}, "checkpoint inference training"),
-        ("shifted", {("held.3", "params")}, "checkpoint"),
+        ("shifted", {("held", "params")}, "checkpoint"),
         ("swapped", {("(model)", "values")}, "inference training"),
         ("new_mask", {("mask", "random")}, "training"),
         ("state_of_a_moved_call", {("held", "state")}, "training"),
+        ("traded_rates", {("first", "random"), ("second", "random")}, "training"),
+        ("less_precise_state", {("(model)", "state")}, "training"),
+        ("scalar", {("(model)", "values")}, "inference"),
+        ("only_in_eval", {("(model)", "values")}, "inference"),
+        ("later_item", {("(model)", "values")}, "inference"),
+        ("now_a_buffer", {("(model)", "params")}, "training"),
         ("not_run", set(), ""),
     ],
 )
@@ -176,6 +216,15 @@ def test_a_helper_is_named_with_its_line_although_another_function_was_edited_to
     ]
 
 
+def test_a_helper_that_computes_the_same_is_not_blamed(edited):
+    assert edited.cause("constructor", "(model)")["function"] is None
+
+
+def test_an_argmax_that_agrees_neither_excuses_an_edit_nor_clears_the_outputs(edited):
+    case = edited.case("only_argmax")
+    assert (case["status"], case["impact"]["inference"]) == ("changed", None)
+
+
 def test_a_difference_has_its_count_and_its_place(edited):
     found = edited.cause("one_element", "second")["difference"]
     largest = found["largest_absolute"]
@@ -190,6 +239,8 @@ def test_a_difference_has_its_count_and_its_place(edited):
 def test_a_rename_is_one_line(edited):
     (change,) = edited.changes("renamed")
     assert change["renamed"] == {f"old.{key}": f"new.{key}" for key in ("0.bias", "0.weight", "2.bias", "2.weight")}
+    shifted = edited.cause("shifted", "held")["renamed"]
+    assert (shifted["held.2.bias"], shifted["held.4.bias"]) == ("held.4.bias", "held.6.bias")
     (line,) = [line for line in edited.diff("renamed").out.splitlines() if "new." in line]
     assert "renamed old.0.bias, " in line and "-> new.0.bias, " in line and "checkpoints no longer fit" in line
 
@@ -213,10 +264,14 @@ def test_unchanged_comes_with_what_was_not_exercised(edited):
 
 
 def test_a_golden_tells_what_it_can(edited, tmp_path):
-    names, golden = ["grows", "renamed_and_edited", "not_run"], ["--golden", tmp_path]
+    names, golden = ["grows", "renamed_and_edited", "not_run", "only_in_eval"], ["--golden", tmp_path]
     edited.shell("record", *(f"{name}.config" for name in names), *edited.flags, *golden, "--rev", "HEAD~", "--values")
     result = edited.diff(*names, base=golden, flags=["--values", "--format", "json"]).json
-    assert causes(result["changes"]) == {("first", "values"), ("new", "params"), ("second", "values")}
+    assert causes(result["changes"]) == {
+        ("new", "params"),
+        *((name, "values") for name in ("first", "second", "(model)")),
+    }
+    assert edited.diff("only_in_eval", base=golden, flags=[]).code == 0
     assert {"file": "mlib/not_run.py", "function": "unused", "lines": [10]} in result["lines_not_run"]
     estimate = re.search(r"differ by roughly (\S+) of their size", edited.diff("renamed_and_edited", base=golden).out)
     assert 0.2 <= float(estimate[1]) <= 0.8

@@ -85,7 +85,5 @@ def test_the_impact_of_several_cases_counts_those_that_it_holds_for():
     before, after = chain(3, 1)
     cases = [comparison("a.config", before, after), comparison("b.config", before, before)]
     first = render("text", "diff", result(cases)).splitlines()[0]
-    assert (
-        first
-        == "Impact: checkpoints do not load in 1 of 2 cases, outputs were not compared, training differs in 1 of 2 cases."
-    )
+    parts = ["checkpoints do not load in 1 of 2 cases", "outputs were not compared", "training differs in 1 of 2 cases"]
+    assert first == f"Impact: {', '.join(parts)}."

@@ -54,7 +54,7 @@ class VariableSpec:
         return self.layer, self.sizes, self.is_scale
 
 
-def seeds(specs: Sequence[VariableSpec], given: Mapping[str, Seed]) -> list[Seed]:
+def seeds(specs: Sequence[VariableSpec], given: Mapping[str, Seed | None]) -> list[Seed]:
     """Return each variable's seed: the one `given` for its name, or else its own.
 
     Variables with equal keys are told apart by their index among these.
@@ -64,7 +64,7 @@ def seeds(specs: Sequence[VariableSpec], given: Mapping[str, Seed]) -> list[Seed
     for spec in specs:
         own = Seed(_stream((spec.key, counts[spec.key, spec.instance])), spec.is_scale, spec.deviation)
         counts[spec.key, spec.instance] += 1
-        found.append(given.get(spec.name, own))
+        found.append(given.get(spec.name) or own)
     return found
 
 

@@ -59,8 +59,8 @@ class Job:
     """Whether the config's text shows its loader."""
     traced: bool = False
     """Whether to record the build's footprint."""
-    seeds: Sequence[tuple[str, Seed]] = ()
-    """The seeds that variables get in place of their own, by their keys in the checkpoint."""
+    seeds: Sequence[tuple[str, Seed | None]] = ()
+    """The seeds that variables get in place of their own, by their keys. None leaves one as it was made."""
     float64: bool = False
     """Whether to compute in float64 what the model computes in float32."""
     inspection: Inspection | None = None
@@ -69,7 +69,7 @@ class Job:
 
     @classmethod
     def decode(cls, given: dict[str, Any]) -> Job:
-        seeds = tuple((key, Seed(*seed)) for key, seed in given["seeds"])
+        seeds = tuple((key, seed and Seed(*seed)) for key, seed in given["seeds"])
         return cls(**{**given, "seeds": seeds, "inspection": given["inspection"] and Inspection(**given["inspection"])})
 
 

@@ -197,6 +197,8 @@ class Layer:
     """For the call of a module: the layer or the step whose code calls it."""
     is_output: bool = False
     """Whether it is a result of the model, as opposed to an inner tensor or a loss."""
+    needs_values: bool = False
+    """Whether a snapshot without values lacks this layer."""
     shares_sources: str | None = None
     """One of `sources` that stands for all of its own. It keeps the lists of a long residual chain short."""
     values: Values | None = None
@@ -209,6 +211,10 @@ class Layer:
     def call(self) -> str:
         """The layer that this is an input or a further result of, or else its own name."""
         return self.name.rpartition("(")[0] if self.is_input else self.part_of or self.name
+
+    @property
+    def has_floats(self) -> bool:
+        return self.dtype.startswith(("float", "bfloat", "complex"))
 
     @property
     def is_marked(self) -> bool:

@@ -25,7 +25,7 @@ class Run:
     """Runs the default graph. Call `want` for all tensors, sources first, and then `passes`."""
 
     def __init__(
-        self, owners: Mapping[Any, Owner], format: int, step: int, seeds: Mapping[str, Seed], float64: bool
+        self, owners: Mapping[Any, Owner], format: int, step: int, seeds: Mapping[str, Seed | None], float64: bool
     ) -> None:
         self._graph = tf.compat.v1.get_default_graph()
         ops = self._graph.get_operations()

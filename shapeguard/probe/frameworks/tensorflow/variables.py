@@ -24,7 +24,7 @@ class Owner(NamedTuple):
 
 
 class Variables:
-    def __init__(self, owners: Mapping[Any, Owner], format: int, step: int, given: Mapping[str, Seed]) -> None:
+    def __init__(self, owners: Mapping[Any, Owner], format: int, step: int, given: Mapping[str, Seed | None]) -> None:
         """Prepare to seed the floats among `owners`, whose keys are `ref()`s. Other variables use their initializer."""
         variables = tf.compat.v1.global_variables() + tf.compat.v1.local_variables()
         trainable = {item.ref() for item in tf.compat.v1.trainable_variables()}

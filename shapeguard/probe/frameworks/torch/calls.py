@@ -145,20 +145,14 @@ class Recorder:
         # The backward pass follows, whose operations are no layer's sources.
         self.flow.follows = False
 
-    def fold_lists(self, calls: Collection[str]) -> dict[str, str]:
-        """Make the later items of the lists that these calls return the steps of one record, `CALL[...]`.
-
-        Return each new record's name, with that of the item which is its first step.
-        """
-        firsts: dict[str, str] = {}
+    def fold_lists(self, calls: Collection[str]) -> None:
+        """Make the later items of the lists that these calls return the steps of one record, `CALL[...]`."""
         for name, item in list(self.records.items()):
             if item.in_list and not item.is_input and item.part_of in calls:
                 del self.records[name]
-                firsts.setdefault(folded := f"{item.part_of}[...]", name)
-                record = self.records.setdefault(folded, replace(item, in_list=False, bit=0, steps=[]))
+                record = self.records.setdefault(f"{item.part_of}[...]", replace(item, in_list=False, bit=0, steps=[]))
                 record.steps += item.steps
                 record.sources |= item.sources
-        return firsts
 
     def read_lengths(self) -> None:
         for record in self.records.values():

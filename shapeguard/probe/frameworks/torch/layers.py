@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections import deque
 from dataclasses import replace
 from typing import Any, Hashable, Iterator, Sequence
@@ -24,32 +26,43 @@ class LayerReader:
 
     def __init__(self, model: Model, first: Recorder) -> None:
         self._model, self._records = model, first.records
-        numbers: dict[Hashable, int] = {}
-
-        def describe(tag: Any) -> DimInfo | None:
-            dim = None if tag is None else model.adapter.describe_dim(tag)
-            return dim._replace(key=numbers.setdefault(dim.key, len(numbers))) if dim else None
-
-        self._dims = {
-            name: [describe(tag) for tag in (*(tensor.dims or [None] * len(tensor.shape)), tensor.sparse_dim)]
-            for name, record in first.records.items()
-            for tensor in record.steps[:1]
-        }
+        self._dim_numbers: dict[Hashable, int] = {}
+        self._dims = {name: self._describe(record.steps[0]) for name, record in first.records.items() if record.steps}
+        self._with_values: set[str] = set()
+        """The layers that only `--values` adds."""
         self._labels: dict[Hashable, str] = {}
         self._dynamic: list[str] = []
 
-    def growing(self, resized: Recorder) -> set[str]:
-        """Return the calls that take or return a list of tensors which grows with the input."""
-        return {_call_of(name) for name in self._records.keys() ^ resized.records.keys()}
+    def add_further_results(self, passes: Sequence[Recorder], resized: Recorder) -> set[str]:
+        """Add the results that have no layer yet: the later items of growing lists, and those that only eval has.
 
-    def note_folded(self, firsts: dict[str, str]) -> None:
-        """Take note of what `Recorder.fold_lists` has done to the first pass."""
-        self._dims.update({name: self._dims[first] for name, first in firsts.items()})
+        `passes` are the first and the one in eval, if there is one. Return the calls whose lists are folded.
+        """
+        growing = self._growing(resized)
+        for recorder in (*passes, resized):
+            recorder.fold_lists(growing)
+        for records in (recorder.records for recorder in passes[1:]):
+            wanted = [name for name in records if _is_for_the_step(records[name], records)]
+            for name in (*wanted, *filter(None, (records[name].part_of for name in wanted))):
+                self._records.setdefault(name, records[name])
+        self._with_values = {name for name, record in self._records.items() if not record.bit}
+        added = ((name, self._records[name].steps) for name in self._with_values)
+        self._dims.update({name: self._describe(steps[0]) for name, steps in sorted(added) if steps})
+        return growing
+
+    def _growing(self, resized: Recorder) -> set[str]:
+        """Return the calls that take or return a list of tensors which grows with the input."""
+        return {_call_of(name) for name in (self._records.keys() ^ resized.records.keys()) - self._with_values}
+
+    def _describe(self, tensor: CapturedTensor) -> list[DimInfo | None]:
+        tags = *(tensor.dims or [None] * len(tensor.shape)), tensor.sparse_dim
+        dims = (None if tag is None else self._model.adapter.describe_dim(tag) for tag in tags)
+        return [dim and dim._replace(key=self._dim_numbers.setdefault(dim.key, len(self._dim_numbers))) for dim in dims]
 
     def layers(self, resized: Recorder, batch_sizes: tuple[int, int]) -> list[Layer]:
         """Return the first pass's layers. `resized` is a pass on a batch of other sizes, which shows dynamic axes."""
         # Of a growing list that has not been folded, only the first tensor is kept.
-        growing = self.growing(resized)
+        growing = self._growing(resized)
         kept = {name: item for name, item in self._records.items() if not (item.in_list and _call_of(name) in growing)}
         layers, outputs = {}, _outputs(kept)
         for name, sources, shared in _sources(kept):
@@ -58,10 +71,15 @@ class LayerReader:
             layers[name] = replace(layer, part_of=record.part_of, is_input=record.is_input, shares_sources=shared)
             if self._model.format > 1:
                 caller = None if record.part_of else record.caller
-                layers[name] = replace(layers[name], caller=caller, is_output=name in outputs)
+                layers[name] = replace(
+                    layers[name], caller=caller, is_output=name in outputs, needs_values=name in self._with_values
+                )
             if record.steps:
                 layers[name] = self._with_axes(layers[name], record.steps[0], resized.records.get(name), batch_sizes)
-        root_class, first_layers = type(self._model.root), _first_layers(kept)
+        root_class, first_layers = (
+            type(self._model.root),
+            _first_layers({name: item for name, item in kept.items() if item.bit}),
+        )
         root = Layer(ROOT, root_class.__name__, (), (), dtype="none", place=_place(root_class))
         for variable in self._model.checkpoint:
             owner = layers.get(_owner(variable.name.rpartition(".")[0], first_layers), root)
@@ -131,26 +149,37 @@ def _sources(records: dict[str, TensorRecord]) -> Iterator[tuple[str, tuple[str,
 
 
 def _outputs(records: dict[str, TensorRecord]) -> set[str]:
-    """Return the outputs that the step marks, or if it marks none, the last tensors that it gets from the model.
+    """Return the outputs that the step marks, or if it marks none, the tensors that it gets from the model.
 
-    Those are the ones that it computes a loss from, or that it does not hand to a further module.
+    Left out are a loss that the model computes itself, and what the step only hands from one submodule to the next.
     """
     if marked := {name for name, item in records.items() if item.layer_class == "output" and not item.caller}:
         return marked
-    results = {
-        name: item for name, item in records.items() if item.caller and item.caller not in records and item.steps
+    results = {name: item for name, item in records.items() if _is_for_the_step(item, records)}
+    marked_from = functools.reduce(
+        operator.or_, (item.sources for item in records.values() if item.layer_class == "loss"), 0
+    )
+    losses = {
+        name
+        for name, item in results.items()
+        if item.bit & marked_from and (not item.steps[0].shape or item.layer_class.endswith("Loss"))
     }
-    losses = {name for name, item in results.items() if not item.steps[0].shape or "Loss" in item.layer_class}
-    handed_on = for_losses = 0
+    handed_on, for_losses = 0, marked_from
     for name, item in records.items():
-        if item.is_input and item.part_of not in records and name.rpartition("(")[0] not in losses:
-            handed_on |= item.sources
-        elif item.part_of not in records and not item.caller:
-            for_losses |= item.sources
-    last = {name for name, item in results.items() if item.bit & (for_losses | ~handed_on)}
-    calls = {results[name].part_of or name for name in last}
-    last |= {name for name, item in results.items() if not item.bit and item.part_of in calls}
-    return last - losses or last
+        if item.is_input and item.part_of not in records:
+            is_for_a_loss = name.rpartition("(")[0] in losses
+            for_losses |= item.sources if is_for_a_loss else 0
+            handed_on |= 0 if is_for_a_loss else item.sources
+    between = {
+        name
+        for name, item in results.items()
+        if item.bit & handed_on & ~for_losses and records[item.part_of or name].path
+    }
+    return results.keys() - between - losses or results.keys() - between
+
+
+def _is_for_the_step(record: TensorRecord, records: dict[str, TensorRecord]) -> bool:
+    return bool(record.steps and record.caller and record.caller not in records)
 
 
 def _place(module_class: type | None) -> CodePlace | None:

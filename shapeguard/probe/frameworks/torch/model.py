@@ -29,7 +29,12 @@ def modules_of(root: Any, adapter: Adapter) -> list[tuple[str, Any]]:
 
 class Model:
     def __init__(
-        self, root: Any, adapter: Adapter, checkpoint: dict[str, Any] | None, format: int, seeds: Mapping[str, Seed]
+        self,
+        root: Any,
+        adapter: Adapter,
+        checkpoint: dict[str, Any] | None,
+        format: int,
+        seeds: Mapping[str, Seed | None],
     ) -> None:
         self.root, self.adapter, self.format = root, adapter, format
         self.modules = modules_of(root, adapter)
@@ -145,7 +150,8 @@ class Model:
         shape, sizes = list(raw.shape), seeded.squeezed(raw.shape)
         is_constant_vector = len(sizes) < 2 and bool(raw.min() == raw.max())
         is_statistic = is_constant_vector and (self.format == 1 or seeded.is_running_statistic(variable.name))
-        if variable.is_state and not is_statistic and variable.name not in self.random_buffers:
+        is_constant = variable.is_state and not is_statistic and variable.name not in self.random_buffers
+        if self._given[variable.name] is None if variable.name in self._given else is_constant:
             return None
         # A variable with one element looks constant even if it was drawn at random, so only 1 marks it as a scale.
         is_scale = is_constant_vector and bool(

@@ -72,9 +72,7 @@ def observe(
     longer = replace(main, frames=(2 * max(main.frames) + 7, max(main.frames) + 6))
     resized = checked(record(Pass(longer), False))
     if values and format > 1:
-        passes.growing = reader.growing(resized)
-        firsts, *_ = [recorder.fold_lists(passes.growing) for recorder in (*recorded, resized)]
-        reader.note_folded(firsts)
+        passes.growing = reader.add_further_results(recorded, resized)
     found = reader.layers(resized, (len(main.frames), len(longer.frames)))
     if values:
         found = layers.with_values(found, recorded, model)

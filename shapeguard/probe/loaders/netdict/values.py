@@ -151,7 +151,7 @@ def start(
     format: int,
     step: int,
     variants: Sequence[tuple[str, Any]] = (),
-    seeds: Sequence[tuple[str, Seed]] = (),
+    seeds: Sequence[tuple[str, Seed | None]] = (),
     float64: bool = False,
 ) -> Run:
     """Prepare to run the network. Each of the `variants` gets the variables' values that the layer of its name gets."""
