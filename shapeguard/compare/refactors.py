@@ -106,6 +106,14 @@ class _Judge:
         self._differing, self._incomparable = differing, incomparable
         self._vacuous = {name for run in pair.measured.runs for name in run.vacuous or ()}
 
+    @cached_property
+    def _carrying(self) -> dict[str, list[str]]:
+        """The readers of the tensors that pass any difference on: those that differ, and all floats."""
+        floats = {name for side in (self._pair.old, self._pair.new) for name in side if side[name].has_floats}
+        return {
+            name: readers for name, readers in self._pair.readers.items() if name in self._differing or name in floats
+        }
+
     def contained(self, origin: str, group: list[Change]) -> list[Change]:
         """Return the harmless ones among a cause and its effects."""
         calls, is_open = self._calls, False
@@ -149,12 +157,13 @@ class _Judge:
             for name in names
             if name not in self._vacuous and any(new.count for _, new in fingerprints[name].values())
         }
-        floats = {name for name in telling if self._pair.new[name].has_floats}
-        if floats == telling:
-            return bool(floats)
-        # Integers, such as an argmax, can stay the same by chance.
-        reached = reached_from([origin], self._pair.readers).keys()
-        return not reached.isdisjoint(floats) or reached.isdisjoint(telling)
+        if not telling:
+            return False
+        # Integers, such as an argmax, can stay the same by chance, and so can all that is computed from them.
+        reached, through_floats = (reached_from([origin], readers) for readers in (self._pair.readers, self._carrying))
+        return telling.isdisjoint(reached) or any(
+            self._pair.new[name].has_floats for name in telling & through_floats.keys()
+        )
 
     def _are_undiluted(self, names: list[str], group: list[Change]) -> bool:
         """Return whether tensors agree even without the allowances that hide a small or a rounder number."""
