@@ -1,25 +1,16 @@
-"""Finds the variables and layers that have only got other names, so that they are compared with themselves.
+"""Tells renames as renames, and gives the old snapshot the new names, so that all is compared with itself."""
 
-Variables are matched by their keys in the checkpoint, and only those that are left over by shape and position. A layer
-follows its variables. A module without any is matched by its class and its position among its caller's calls.
-"""
-
-import itertools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
+from shapeguard.compare.matching import Held, matched_calls, matched_variables, shifted_indices, with_index
 from shapeguard.core.change import Change, Keys
-from shapeguard.probe.protocol.snapshot import Layer, Measurement, Seed, Snapshot, Variable
+from shapeguard.probe.protocol.snapshot import Layer, Measurement, Seed, Snapshot
 
 T = TypeVar("T")
-
-
-class _Held(NamedTuple):
-    layer: Layer
-    variable: Variable
 
 
 class Renames:
@@ -28,20 +19,20 @@ class Renames:
     def __init__(self, before: Snapshot, after: Snapshot) -> None:
         self._before, self._after = before, after
         self._old, self._new = (
-            {item.name: _Held(layer, item) for layer in side.layers for item in layer.variables}
+            {item.name: Held(layer, item) for layer in side.layers for item in layer.variables}
             for side in (before, after)
         )
         gone = [held for name, held in self._old.items() if name not in self._new]
         come = [held for name, held in self._new.items() if name not in self._old]
         # In format 1, a variable in another layer has other values, and cannot be given the old ones.
-        self._pairs = _matched_variables(gone, come, across_layers=before.format > 1 or not after.has_values)
-        self._indices = _shifted_indices(self._pairs, self._old, self._new)
+        self._pairs = matched_variables(gone, come, across_layers=before.format > 1 or not after.has_values)
+        self._indices = shifted_indices(self._pairs, self._old, self._new)
         if self._indices:
-            shifted = {name: new for name in self._old if (new := _with_index(name, self._indices))}
+            shifted = {name: new for name in self._old if (new := with_index(name, self._indices))}
             kept = [pair for pair in self._pairs if pair[0].variable.name not in shifted]
             self._pairs = [*kept, *((self._old[name], self._new[new]) for name, new in shifted.items() if new != name)]
         self.variables = {one.variable.name: other.variable.name for one, other in self._pairs}
-        self._calls = _matched_calls(
+        self._calls = matched_calls(
             before, after, [(one.layer, other.layer) for one, other in self._pairs], self._indices
         )
         self.layers = {
@@ -135,104 +126,3 @@ class Renames:
             if held and held.variable.name not in new and held.variable.seed and held.variable.seed in by_seed:
                 subjects[name] = by_seed[held.variable.seed]
         return subjects
-
-
-def _matched_variables(gone: list[_Held], come: list[_Held], across_layers: bool) -> list[tuple[_Held, _Held]]:
-    def last_word(held: _Held) -> str:
-        return re.split("[./]", held.variable.name)[-1]
-
-    def turn(held: _Held) -> object:
-        """Within one layer, the seed tells a variable's position."""
-        return held.variable.seed and held.variable.seed.stream
-
-    within: list[Callable[[_Held], Hashable]] = [
-        lambda held: (held.layer.name, held.variable.sizes, last_word(held)),
-        lambda held: (held.layer.name, held.variable.sizes, turn(held)),
-        lambda held: (held.layer.name, held.variable.sizes),
-    ]
-    across: list[Callable[[_Held], Hashable]] = [
-        lambda held: (held.layer.layer_class, held.variable.shape, last_word(held)),
-        lambda held: (held.variable.shape, last_word(held)),
-        lambda held: (held.variable.shape, held.variable.seed and held.variable.seed.is_scale),
-    ]
-    return _matched(gone, come, *within, *(across if across_layers else ()))
-
-
-def _shifted_indices(pairs: list[tuple[_Held, _Held]], old: dict[str, _Held], new: dict[str, _Held]) -> dict[str, str]:
-    """Return the new paths of the numbered modules in each container, such as a `Sequential`, whose indices shift.
-
-    A key that both sides have may then be another module's, so all of the container is matched by position.
-    """
-    containers = set()
-    for one, other in pairs:
-        words = [held.variable.name.split(".") for held in (one, other)]
-        shared = [word for word, _ in itertools.takewhile(lambda both: both[0] == both[1], zip(*words, strict=False))]
-        if all(side[len(shared) :][:1] and side[len(shared)].isdigit() for side in words):
-            containers.add("".join(word + "." for word in shared))
-    indices = {}
-    for container in sorted(containers):
-        modules: list[dict[int, object]] = []
-        for side in (old, new):
-            contents = defaultdict(set)
-            for name, (_, variable) in side.items():
-                if match := re.fullmatch(re.escape(container) + r"(\d+)(\..*)", name):
-                    contents[int(match[1])].add((match[2], variable.shape))
-            modules.append(dict(sorted(contents.items())))
-        if list(modules[0].values()) == list(modules[1].values()):
-            indices.update({f"{container}{a}": f"{container}{b}" for a, b in zip(*modules, strict=True)})
-    return indices
-
-
-def _with_index(name: str, indices: dict[str, str]) -> str | None:
-    """Return the new name of a key or a layer in a numbered module."""
-    paths = (name[: match.start()] for match in re.finditer(r"[.#]|$", name))
-    return next((indices[path] + name.removeprefix(path) for path in paths if path in indices), None)
-
-
-def _matched(gone: Sequence[T], come: Sequence[T], *keys: Callable[[T], Hashable]) -> list[tuple[T, T]]:
-    """Pair in their order the items that have the same key, if both sides have equally many. Try each key in turn."""
-    partners: dict[int, int] = {}
-    for key in keys if gone and come else ():
-        groups: dict[Hashable, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
-        for side, (items, taken) in enumerate(((gone, set(partners)), (come, set(partners.values())))):
-            for index in (index for index in range(len(items)) if index not in taken):
-                groups[key(items[index])][side].append(index)
-        partners.update(
-            pair for old, new in groups.values() if len(old) == len(new) for pair in zip(old, new, strict=True)
-        )
-    return [(gone[old], come[new]) for old, new in sorted(partners.items())]
-
-
-def _matched_calls(
-    before: Snapshot, after: Snapshot, owners: Iterable[tuple[Layer, Layer]], indices: dict[str, str]
-) -> dict[str, str]:
-    """Return the new names of layers other than parts. `owners` are those of each renamed variable."""
-    old, new = ({layer.name: layer for layer in side.layers if not layer.part_of} for side in (before, after))
-
-    def is_alone(layer: Layer, others: dict[str, Layer]) -> bool:
-        # The indices of a `Sequential` shift, so a name can be that of another module now.
-        return layer.name not in others or bool(layer.caller and others[layer.name].layer_class != layer.layer_class)
-
-    names = {name: target for name in old if indices and (target := _with_index(name, indices)) and target in new}
-    for one, other in owners:
-        is_free = one.name not in names and other.name not in names.values()
-        if is_free and one.layer_class == other.layer_class and is_alone(one, new) and is_alone(other, old):
-            names[one.name] = other.name
-    calls: list[dict[str, list[Layer]]] = [defaultdict(list), defaultdict(list)]
-    for found, side, others in zip(calls, (old, new), (new, old), strict=True):
-        for layer in side.values():
-            if layer.caller and is_alone(layer, others):
-                found[layer.caller].append(layer)
-    # A caller comes after its calls, and has to be matched before them.
-    for caller in [
-        *(name for name in calls[0] if name not in old),
-        *(name for name in reversed(old) if name in calls[0]),
-    ]:
-        taken = set(names.values())
-        gone = [layer for layer in calls[0][caller] if layer.name not in names]
-        come = [layer for layer in calls[1][names.get(caller, caller)] if layer.name not in taken]
-        keys = (lambda layer: (layer.layer_class, layer.name.rpartition(".")[2])), (lambda layer: layer.layer_class)
-        names.update((one.name, other.name) for one, other in _matched(gone, come, *keys))
-    # A layer that is gone makes room for the one that has its name now.
-    names.update({name: f"{name} (old)" for name in set(names.values()) & old.keys() - names.keys()})
-    return {name: names[name] for name in old if names.get(name, name) != name}
