@@ -246,7 +246,7 @@ def test_a_model_that_reads_the_step_says_so_and_step_sets_it(compared):
     case = compared["scheduled"]
     assert (
         case["status"] == "same"
-        and "(read in scheduled.config:15; only step 1000000 was tried" in case["not_exercised"][1]
+        and "(read in scheduled.config:16; only step 1000000 was tried" in case["not_exercised"][1]
     )
     assert not any("step" in text for text in compared["scale"]["not_exercised"])
     early = case["run"]("--step", "0")

@@ -16,7 +16,7 @@ from shapeguard.report.plain import listing, printable
 def diff(result: Diff | Bisection, verbose: bool) -> str:
     overview = Overview(result)
     cases = [_case(overview, item) for item in overview.diff.comparisons]
-    return _document([*cases, _error(overview.general_failure)] if overview.general_failure else cases, overview.impact)
+    return _document([*cases, _error(overview.general_failure)] if overview.general_failure else cases)
 
 
 bisect = diff
@@ -54,15 +54,12 @@ def _case(overview: Overview, item: Comparison) -> Element:
     return case
 
 
-def _document(cases: list[Element], impact: str | None = None) -> str:
+def _document(cases: list[Element]) -> str:
     counts = {
         name: str(sum(case.find(tag) is not None for case in cases))
         for name, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped"))
     }
     root = Element("testsuites")
-    suite = SubElement(root, "testsuite", {"name": "shapeguard", "tests": str(len(cases)), **counts})
-    if impact:
-        SubElement(SubElement(suite, "properties"), "property", name="impact", value=impact)
-    suite.extend(cases)
+    SubElement(root, "testsuite", {"name": "shapeguard", "tests": str(len(cases)), **counts}).extend(cases)
     ElementTree.indent(root)
     return str(ElementTree.tostring(root, encoding="us-ascii", xml_declaration=True), "ascii")
