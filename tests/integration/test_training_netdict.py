@@ -2,7 +2,7 @@
 
 import pytest
 from filelock import FileLock
-from support import Shell, causes, compare_sides
+from support import BEFORE, Shell, causes, compare_sides
 
 CONFIG = """#!rnn.py
 import tensorflow as tf
@@ -159,3 +159,11 @@ def test_what_was_not_exercised_is_said(compared):
     case = compared["scheduled"]
     assert case["status"] == "same" and "only step 1000000 was tried" in case["not_exercised"][0]
     assert case["run"]("--step", "3").code == 1
+
+
+def test_the_updater_of_2021_is_run_too(sg, work):
+    (work / "net.config").write_text(net(more='optimizer = {"class": "adam"}; gradient_clip = 0.5 * new'))
+    flags = ["--base", f"pypi:{BEFORE}", "--rev", f"pypi:{BEFORE}", "--base-set", "side=0", "--values"]
+    result = sg.json("diff", "net.config", *flags).json
+    assert causes(result["changes"]) == {("(step)", "update")}
+    assert result["cases"][0]["impact"] == {"checkpoint": False, "inference": False, "training": True}

@@ -27,7 +27,9 @@ class Update:
         self._corners = {name: item for name, item in objective.updated.items() if name in owners}
         slots = {item.ref() for item in updater.optimizer_vars}
         self._initializers = [item.initializer for item in objective.own_variables if item.ref() not in slots]
-        self._effective_rate = tf.convert_to_tensor(updater.learning_rate)
+        # Before 5104523a1 the updater does not keep this tensor.
+        rate = updater.learning_rate if hasattr(updater, "learning_rate") else updater.get_current_step_learning_rate()
+        self._effective_rate = tf.convert_to_tensor(rate)
         self._rate = tf.compat.v1.placeholder(tf.float32, [])
         self._set_rate = tf.compat.v1.assign(updater.learning_rate_var, self._rate)
 
