@@ -16,6 +16,7 @@ from shapeguard.revisions.history import History, Node
 GetSnapshots = Callable[[Revision, Sequence[Case]], dict[Case, Snapshot | None]]
 """Returns the snapshots of cases at a revision, and None for a case that cannot be tested there."""
 
+# The ends of a drift are found with a tolerance that is this many times smaller.
 _FINER = 100
 
 

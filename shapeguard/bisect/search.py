@@ -66,7 +66,8 @@ class _Search:
             boundary = self._boundary(case, change, start, end)
             if boundary and change.distance is not None:
                 boundary = self._jump(case, change, start, boundary)
-                yield from [self._drift(case, change, start, end)] if may_drift and not boundary else ()
+                if may_drift and not boundary:
+                    yield self._drift(case, change, start, end)
             if boundary is None:
                 continue
             sides = [*((start, before) for before in boundary.befores), (boundary.after, end)]

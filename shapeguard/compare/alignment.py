@@ -1,13 +1,14 @@
 """Pairs the layers of two snapshots by name, and works out which axis before is which axis after."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from shapeguard.compare.measurements import MeasurementPairs, Sides
 from shapeguard.compare.tolerance import PRECISION
 from shapeguard.core.change import Change, Measured
+from shapeguard.core.graph import reached_from
 from shapeguard.probe.protocol.snapshot import MAIN_BATCH, Layer, Snapshot, Values
 
 DimPair = tuple[str, str]
@@ -88,6 +89,14 @@ class SnapshotPair:
 
     def sources(self, name: str) -> list[str]:
         return [source for layer in self.sides(name) for source in layer.sources]
+
+    def upstream_of(self, names: Iterable[str]) -> set[str]:
+        """Return these layers, and all that they are computed from."""
+        return set(reached_from(names, self._sources))
+
+    @cached_property
+    def _sources(self) -> dict[str, list[str]]:
+        return {name: self.sources(name) for name in self.position}
 
     def sources_up_to(self, name: str, has_changed: Callable[[str], bool]) -> list[str]:
         """Return a layer's sources with those that it shares. A layer that has changed itself stands for its own."""

@@ -37,9 +37,10 @@ def gradient_changes(forward: Forward, origin: str | None, has_other_losses: boo
         return []
     tensors = [item for item in _differing(pair, "backward", rtol) if item.either.subject not in forward.refactored]
     # Other numbers do not explain a gradient that comes or goes, but other layers or losses do.
-    cut = [] if forward.absent or has_other_losses else [item for item in variables if item.not_run]
+    is_explained = bool(forward.absent) or has_other_losses
+    cut = [item for item in variables if item.not_run and not is_explained]
     changes = _traced(forward, cut, [item for item in tensors if item.not_run])
-    others = [item for item in variables if item not in cut]
+    others = [item for item in variables if is_explained or not item.not_run]
     if origin and others:
         step, change = pair.measured.step, pair.measured_change(others[0], None)
         origin = None if origin == step else origin

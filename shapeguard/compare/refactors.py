@@ -167,7 +167,7 @@ class _Judge:
 
     def _are_undiluted(self, names: list[str], group: list[Change]) -> bool:
         """Return whether tensors agree even without the allowances that hide a small or a rounder number."""
-        if any(map(_is_slight, group)):
+        if any(map(_is_small_edit, group)):
             return False
         limits = {item.batch: item.distance * _DILUTION for item in group if item.distance and not item.caused_by}
         is_rounder = any(item.kind in ("dtype", "layer") and _has_half_precision(self._pair, item) for item in group)
@@ -205,10 +205,10 @@ def _may_be_refactor(group: list[Change]) -> bool:
     if any(change.kind == "params" or isinstance(change.old, RunState) for change in group):
         return False
     # A tensor with a new structure may have taken slightly other numbers over from its sources.
-    return not all(_is_slight(change) for change in group if not change.caused_by)
+    return not all(_is_small_edit(change) for change in group if not change.caused_by)
 
 
-def _is_slight(change: Change) -> bool:
+def _is_small_edit(change: Change) -> bool:
     return not change.caused_by and change.distance is not None and change.distance < _OTHER_MEANING
 
 

@@ -9,7 +9,6 @@ from collections.abc import Iterable
 
 from shapeguard.compare import tolerance as within
 from shapeguard.compare.alignment import SnapshotPair
-from shapeguard.core.graph import reached_from
 from shapeguard.core.kinds import Tolerance
 from shapeguard.probe.protocol.inspection import Replayed
 from shapeguard.probe.protocol.snapshot import IN_EVAL, MAIN_BATCH
@@ -58,14 +57,16 @@ class SameInputs:
         if batch in self._replayed[name]:
             if self.own_difference(name):
                 return []
-            return self._largest(self._upstream(name), batch, 0)
+            return self._largest(self._pair.upstream_of([name]), batch, 0)
         if self._of_sources(name, batch) * _GROWTH < self._distance(name, batch):
             return []
-        return self._largest(self._upstream(name) - {name}, batch, 0)
+        return self._largest(self._pair.upstream_of([name]) - {name}, batch, 0)
 
     def explaining(self, name: str | None, batch: str, distance: float) -> list[str]:
         """Return the layers up to this one, or among all, whose small differences can have grown to this distance."""
-        return self._largest(self._upstream(name) if name else set(self._pair.aligned), batch, distance / _GROWTH)
+        return self._largest(
+            self._pair.upstream_of([name]) if name else set(self._pair.aligned), batch, distance / _GROWTH
+        )
 
     def _largest(self, names: set[str], batch: str, least: float) -> list[str]:
         """Return the layers that add the largest differences, unless none adds more than `least`."""
@@ -83,9 +84,6 @@ class SameInputs:
         halves = dtypes if self._pair.has_half_precision(item.batch) else []
         share = max([rtol * within.looseness(item.batch), *(within.PRECISION.get(dtype, 0) for dtype in halves)])
         return item.difference.distance > atol + share * item.difference.scale
-
-    def _upstream(self, name: str) -> set[str]:
-        return set(reached_from([name], {other: self._pair.sources(other) for other in self._pair.position}))
 
     def _own(self, name: str, batch: str) -> float:
         """Return the relative size of the difference that starts in a layer."""

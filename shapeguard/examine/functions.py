@@ -23,7 +23,7 @@ _SHARE = 0.1
 
 class FunctionFinder:
     def __init__(self, edits: PackageEdits | None, before: Build, after: Build) -> None:
-        """`edits` is None unless they are all in which the two sides differ."""
+        """`edits` is None if the two sides differ in anything else too, such as a setting."""
         self._edits, self._coverage = edits, (before.coverage, after.coverage)
 
     @cached_property

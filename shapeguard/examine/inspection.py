@@ -45,10 +45,18 @@ class InspectionPlan:
         marks = [tuple(mark_of((item.old, item.new)[side].values) for item in self._measured) for side in (0, 1)]
         measured, layers = tuple(sorted({change.batch for change in self._measured})), sorted(self._traced)
         old_layers = tuple(self._old_names.get(name, name) for name in layers)
-        first = Inspection(None, self._passes, marks[0], measured, old_layers, (), tuple(self._renamed.items()))
+        renamed = tuple(self._renamed.items())
+        first = Inspection(None, self._passes, marks[0], measured, traced_layers=old_layers, renamed_layers=renamed)
         reference = hashlib.sha256(ascii((base, self._reference, first)).encode()).hexdigest()
         return first, Inspection(
-            reference, self._passes, marks[1], measured, tuple(layers), tuple(self._spared), (), *self._tolerance
+            reference,
+            self._passes,
+            marks[1],
+            measured,
+            traced_layers=tuple(layers),
+            spared_layers=tuple(self._spared),
+            rtol=self._tolerance.rtol,
+            atol=self._tolerance.atol,
         )
 
     def described(self, cause: Change, findings: tuple[Findings, Findings], finder: FunctionFinder) -> Change:

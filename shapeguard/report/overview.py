@@ -68,7 +68,7 @@ class Overview:
     @property
     def impact(self) -> str:
         """The line that leads a report."""
-        return f"Impact: {impact_line(map(self.impact_of, self.diff.comparisons))}."
+        return f"Impact: {impact_line(map(self.case_impact, self.diff.comparisons))}."
 
     @property
     def has_one_impact(self) -> bool:
@@ -94,7 +94,7 @@ class Overview:
     def culprits_of(self, item: Comparison) -> list[Culprit]:
         return self._culprits.get(item.case, [])
 
-    def impact_of(self, item: Comparison) -> CaseImpact:
+    def case_impact(self, item: Comparison) -> CaseImpact:
         """Return the impact between the ends, or else that of the first change that was undone on the way."""
         undone = (dict(_impacts_of(culprit))[item.case] for culprit in self.culprits_of(item) if item.case)
         own = CaseImpact(item.impact, item.changes)

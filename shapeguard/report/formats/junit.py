@@ -39,7 +39,7 @@ def _case(overview: Overview, item: Comparison) -> Element:
     if item.status == "changed" or culprits:
         changes = [(item.label, overview.changes_of(item))]
         causes = [f"{group[0].subject}: {group[0].headline}" for group in group_causes(changes, overview.strict)]
-        impact = impact_line([overview.impact_of(item)])
+        impact = impact_line([overview.case_impact(item)])
         message = ". ".join([f"Impact: {impact}", listing(causes, 3, "; "), *(lines[0] for lines in culprits)])
         text = plain.join(*cause_blocks(changes, overview.strict, 20), *culprits, warnings)
         SubElement(case, "failure", message=printable(message)).text = text

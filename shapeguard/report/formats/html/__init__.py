@@ -84,7 +84,7 @@ def _case(overview: Overview, item: Comparison, rows: int, nodes: int) -> _Case:
     lines = [next(sentences.culprit_lines(culprit, 1)) for culprit in overview.culprits_of(item)]
     lines += sentences.not_compared(item)
     return _Case(
-        item, changes[:rows], max(len(changes) - rows, 0), drawing, lines, impact_line([overview.impact_of(item)])
+        item, changes[:rows], max(len(changes) - rows, 0), drawing, lines, impact_line([overview.case_impact(item)])
     )
 
 
