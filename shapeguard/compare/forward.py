@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from shapeguard.compare import tolerance as within
 from shapeguard.compare.alignment import SnapshotPair
 from shapeguard.compare.measurements import Sides
+from shapeguard.compare.tolerance import looseness
 from shapeguard.core.change import Change
 from shapeguard.core.graph import reached_from
 from shapeguard.core.kinds import Tolerance
@@ -43,4 +43,4 @@ class Forward:
     def limit(self, sides: Sides) -> float:
         """Return the relative tolerance."""
         batch = sides.either.batch
-        return max(self.tolerance.rtol * within.looseness(batch), self.pair.precision(batch))
+        return max(self.tolerance.rtol * looseness(batch), self.pair.precision(batch))

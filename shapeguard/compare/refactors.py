@@ -11,9 +11,9 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from shapeguard.compare import tolerance as within
 from shapeguard.compare.alignment import SnapshotPair
 from shapeguard.compare.same_inputs import SameInputs
+from shapeguard.compare.tolerance import PRECISION, looseness
 from shapeguard.core.change import Change, RunState
 from shapeguard.core.graph import reached_from
 from shapeguard.core.kinds import STEP_KINDS, Tolerance
@@ -173,8 +173,7 @@ class _Judge:
         is_rounder = any(item.kind in ("dtype", "layer") and _has_half_precision(self._pair, item) for item in group)
         rtol, atol = self._tolerance
         return all(
-            within.distance(old, new, atol)
-            <= min(limits.get(batch, 1), rtol * within.looseness(batch) if is_rounder else 1)
+            old.relative_distance(new, atol) <= min(limits.get(batch, 1), rtol * looseness(batch) if is_rounder else 1)
             for name in names
             for batch, (old, new) in self._pair.fingerprints[name].items()
         )
@@ -214,6 +213,6 @@ def _is_small_edit(change: Change) -> bool:
 
 def _has_half_precision(pair: SnapshotPair, change: Change) -> bool:
     """Return whether a tensor is in half precision on one side, and is not because its whole model is."""
-    dtypes = {layer.dtype for layer in pair.sides(change.layer or "")} & within.PRECISION.keys()
+    dtypes = {layer.dtype for layer in pair.sides(change.layer or "")} & PRECISION.keys()
     everywhere = set.intersection(*({layer.dtype for layer in side.values()} for side in (pair.old, pair.new)))
     return bool(dtypes if change.kind == "dtype" else dtypes - everywhere)

@@ -2,8 +2,8 @@
 
 import math
 
-from shapeguard.compare import tolerance as within
 from shapeguard.compare.renames import Renames
+from shapeguard.compare.tolerance import looseness
 from shapeguard.core.change import Change
 from shapeguard.core.kinds import Tolerance
 from shapeguard.probe.protocol.snapshot import MAIN_BATCH, Measurement, Snapshot
@@ -26,7 +26,7 @@ def rounds_alike(usual: tuple[Snapshot, Snapshot], precise: tuple[Snapshot, Snap
     new = _errors(usual[1], precise[1], tolerance.atol)
     for key in old.keys() & new.keys():
         low, high = sorted((old[key], new[key]))
-        if high > _ERROR_RATIO * low + tolerance.rtol * within.looseness(key[-1]):
+        if high > _ERROR_RATIO * low + tolerance.rtol * looseness(key[-1]):
             return False
     return math.inf not in (*old.values(), *new.values())
 
@@ -47,7 +47,7 @@ def _measurements(snapshot: Snapshot) -> dict[_Key, Measurement]:
 
 def _error(usual: Measurement, precise: Measurement, atol: float) -> float:
     if usual.values and precise.values:
-        return within.distance(usual.values, precise.values, atol)
+        return usual.values.relative_distance(precise.values, atol)
     one, other = usual.numbers or {}, precise.numbers or {}
     if usual.values or precise.values or one.keys() != other.keys():
         return math.inf

@@ -7,8 +7,8 @@ show a layer in which a difference starts.
 from collections import defaultdict
 from collections.abc import Iterable
 
-from shapeguard.compare import tolerance as within
 from shapeguard.compare.alignment import SnapshotPair
+from shapeguard.compare.tolerance import PRECISION, looseness
 from shapeguard.core.kinds import Tolerance
 from shapeguard.probe.protocol.inspection import Replayed
 from shapeguard.probe.protocol.snapshot import IN_EVAL, MAIN_BATCH
@@ -82,7 +82,7 @@ class SameInputs:
         layer, (rtol, atol) = self._pair.new[item.layer], self._tolerance
         dtypes = [side.dtype for name in (layer.name, *layer.sources) for side in self._pair.sides(name)]
         halves = dtypes if self._pair.has_half_precision(item.batch) else []
-        share = max([rtol * within.looseness(item.batch), *(within.PRECISION.get(dtype, 0) for dtype in halves)])
+        share = max([rtol * looseness(item.batch), *(PRECISION.get(dtype, 0) for dtype in halves)])
         return item.difference.distance > atol + share * item.difference.scale
 
     def _own(self, name: str, batch: str) -> float:
@@ -101,4 +101,4 @@ class SameInputs:
 
     def _distance(self, name: str, batch: str) -> float:
         sides = self._pair.fingerprints.get(name, {}).get(batch)
-        return within.distance(*sides, 0) if sides else 0
+        return sides[0].relative_distance(sides[1]) if sides else 0

@@ -24,11 +24,6 @@ def agree(old: Values, new: Values, limit: float) -> bool:
     return old.distance(new) <= limit
 
 
-def distance(old: Values, new: Values, atol: float) -> float:
-    """Return the root mean square of the differences beyond `atol`, as a share of that of the elements."""
-    return max(old.distance(new) - atol, 0) / (max(old.scale, new.scale) or 1)
-
-
 def numbers_agree(old: float | None, new: float | None, rtol: float, atol: float = 0) -> bool:
     return old == new if old is None or new is None else math.isclose(old, new, rel_tol=rtol, abs_tol=atol)
 

@@ -211,7 +211,7 @@ class Change(Struct, frozen=True):
             pairs = zip(*([side.get(key) for key in self.new.shown_numbers] for side in sides), strict=True)
             return max(abs(new - old) / max(abs(old), abs(new)) if old and new else math.inf for old, new in pairs)
         old, new = (side.values if isinstance(side, Numbers | Measured) else None for side in (self.old, self.new))
-        return old.distance(new) / (max(old.scale, new.scale) or 1) if old and new else None
+        return old.relative_distance(new) if old and new else None
 
     @property
     def key(self) -> ChangeKey:

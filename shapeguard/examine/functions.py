@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from shapeguard.compare import tolerance as within
+from shapeguard.compare.tolerance import looseness
 from shapeguard.core.kinds import Tolerance
 from shapeguard.examine.edits import Edit, PackageEdits
 from shapeguard.probe.protocol.inspection import Findings, Function, FunctionCall
@@ -89,13 +89,11 @@ def _first_differing(old: Sequence[FunctionCall], new: Sequence[FunctionCall], t
         limit = tolerance.rtol * _SHARE
         candidates = earlier[call.batch, call.function.name, call.settings]
         alike = [item for item in candidates if _distance(item.arguments, call.arguments) <= limit * _SHARE]
-        if alike and all(
-            _distance(item.results, call.results) > limit * within.looseness(call.batch) for item in alike
-        ):
+        if alike and all(_distance(item.results, call.results) > limit * looseness(call.batch) for item in alike):
             return call.function
     return None
 
 
 def _distance(old: Sequence[Values], new: Sequence[Values]) -> float:
-    distances = (within.distance(one, other, 0) for one, other in zip(old, new, strict=False))
+    distances = (one.relative_distance(other) for one, other in zip(old, new, strict=False))
     return max(distances, default=0) if len(old) == len(new) else float("inf")

@@ -152,6 +152,10 @@ class Values:
             return math.inf
         return math.dist(self.sums, other.sums) / math.sqrt(len(self.sums))
 
+    def relative_distance(self, other: Values, atol: float = 0) -> float:
+        """Return the distance beyond `atol`, as a share of the root mean square of the elements."""
+        return max(self.distance(other) - atol, 0) / (max(self.scale, other.scale) or 1)
+
 
 @dataclass(frozen=True)
 class NotRun:
