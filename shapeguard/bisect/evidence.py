@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from shapeguard.compare.renames import Renames
 from shapeguard.compare.snapshots import compare
-from shapeguard.core.case import Case
+from shapeguard.compare.weights import best_seeds
+from shapeguard.core.case import Case, Seeds
 from shapeguard.core.change import Change, ChangeKey
 from shapeguard.core.comparison import Impact, Verdict
 from shapeguard.core.kinds import Tolerance
@@ -72,8 +74,9 @@ class Evidence:
             if old and new:
                 renames = Renames(old, new)
                 self._note_names(case, renames)
-                if seeds := renames.seeds():
-                    new = self.snapshot(after, replace(case, seeds=seeds)) or new
+                build = partial(self._with_seeds, after, case)
+                if seeds := best_seeds(old, renames, build, self._tolerance):
+                    new = build(seeds) or new
                 tolerance = Tolerance(*(limit / _FINER for limit in self._tolerance)) if finely else self._tolerance
                 self._changes[key] = compare(old, new, tolerance)
         return self._changes[key]
@@ -85,6 +88,9 @@ class Evidence:
         """Return whether a change has this key, under any name of its layer."""
         own = change.key
         return own[1:] == key[1:] and (own.layer == key.layer or own.layer in self._names.get((case, key.layer), ()))
+
+    def _with_seeds(self, node: Node, case: Case, seeds: Seeds) -> Snapshot | None:
+        return self.snapshot(node, replace(case, seeds=seeds))
 
     def _note_names(self, case: Case, renames: Renames) -> None:
         for pair in renames.layers.items():

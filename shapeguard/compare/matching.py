@@ -20,9 +20,13 @@ class Held(NamedTuple):
     variable: Variable
 
 
+def last_words(key: str, count: int) -> tuple[str, ...]:
+    return tuple(re.split("[./]", key)[-count:])
+
+
 def matched_variables(gone: list[Held], come: list[Held], across_layers: bool) -> list[tuple[Held, Held]]:
-    def last_word(held: Held) -> str:
-        return re.split("[./]", held.variable.name)[-1]
+    def last_word(held: Held) -> object:
+        return last_words(held.variable.name, 1)
 
     def turn(held: Held) -> object:
         """Within one layer, the seed tells a variable's position."""
@@ -34,6 +38,9 @@ def matched_variables(gone: list[Held], come: list[Held], across_layers: bool) -
         lambda held: (held.layer.name, held.variable.sizes),
     ]
     across: list[Callable[[Held], Hashable]] = [
+        # Variables of two layers have one seed only if the new one was given the old one's.
+        lambda held: (held.variable.sizes, held.variable.seed or held.variable.name),
+        lambda held: (held.layer.layer_class, held.variable.shape, last_words(held.variable.name, 2)),
         lambda held: (held.layer.layer_class, held.variable.shape, last_word(held)),
         lambda held: (held.variable.shape, last_word(held)),
         lambda held: (held.variable.shape, held.variable.seed and held.variable.seed.is_scale),
@@ -119,3 +126,25 @@ def matched_calls(
     # A layer that is gone makes room for the one that has its name now.
     names.update({name: f"{name} (old)" for name in set(names.values()) & old.keys() - names.keys()})
     return {name: names[name] for name in old if names.get(name, name) != name}
+
+
+def matched_outputs(before: Snapshot, after: Snapshot, names: dict[str, str]) -> dict[str, Layer]:
+    """Return the new layer for each output that its module returns under another key, as in a dict for a tuple.
+
+    `names` are the new names of layers. It takes values to show that the outputs are still the same.
+    """
+    if not (before.has_values and after.has_values):
+        return {}
+    old = {names.get(layer.name, layer.name): layer for layer in before.layers if layer.dtype != "none"}
+    new = {layer.name: layer for layer in after.layers if layer.dtype != "none"}
+    gone = [layer for name, layer in old.items() if layer.is_output and name not in new]
+    come = [layer for name, layer in new.items() if layer.is_output and name not in old]
+    pairs = []
+    for call in dict.fromkeys(layer.call for layer in come):
+        pairs += _matched(
+            [layer for layer in gone if names.get(layer.call, layer.call) == call],
+            [layer for layer in come if layer.call == call],
+            lambda layer: (layer.shape, layer.dtype, layer.values and layer.values.summary),
+            lambda layer: (layer.shape, layer.dtype),
+        )
+    return {one.name: other for one, other in pairs}

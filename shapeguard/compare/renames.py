@@ -2,19 +2,31 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
-from shapeguard.compare.matching import Held, matched_calls, matched_variables, shifted_indices, with_index
+from shapeguard.compare.matching import (
+    Held,
+    matched_calls,
+    matched_outputs,
+    matched_variables,
+    shifted_indices,
+    with_index,
+)
+from shapeguard.core.case import Seeds
 from shapeguard.core.change import Change, Keys
-from shapeguard.probe.protocol.snapshot import Layer, Measurement, Seed, Snapshot
+from shapeguard.probe.protocol.snapshot import Layer, Measurement, Snapshot
 
 T = TypeVar("T")
 
 
 class Renames:
-    """The new name for each old one, of `variables` and of `layers`."""
+    """The new name for each old one, of `variables`, of `layers` and of their `tensors`.
+
+    The last two differ for an output that its module returns under another key.
+    """
 
     def __init__(self, before: Snapshot, after: Snapshot) -> None:
         self._before, self._after = before, after
@@ -40,8 +52,10 @@ class Renames:
             for layer in (before.layers if self._calls else ())
             if (call := layer.call) in self._calls
         }
+        self._outputs = matched_outputs(before, after, self.layers)
+        self.tensors = {**self.layers, **{name: new.name for name, new in self._outputs.items()}}
 
-    def seeds(self) -> tuple[tuple[str, Seed | None], ...]:
+    def seeds(self) -> Seeds:
         """Return the seeds that the new side needs in order to run on the old side's weights, by their new keys."""
         if not (self._before.run and self._after.run):
             return ()
@@ -55,37 +69,48 @@ class Renames:
     def applied(self) -> Snapshot:
         """Return the old snapshot under the new names."""
         before, subjects = self._before, self._subjects()
-        if not (self.layers or subjects):
+        if not (self.tensors or subjects):
             return before
 
-        def name(old: T) -> T:
-            return self.layers.get(old, old)  # type: ignore[call-overload, no-any-return]
+        name, tensor = partial(_renamed, self.layers), partial(_renamed, self.tensors)
 
         def layer(old: Layer) -> Layer:
             return replace(
                 old,
                 name=name(old.name),
-                sources=tuple(map(name, old.sources)),
+                sources=tuple(map(tensor, old.sources)),
                 part_of=name(old.part_of),
                 caller=name(old.caller),
-                shares_sources=name(old.shares_sources),
+                shares_sources=tensor(old.shares_sources),
                 beam=old.beam and old.beam._replace(origin=name(old.beam.origin)),
                 variables=tuple(replace(item, name=self.variables.get(item.name, item.name)) for item in old.variables),
             )
 
         def measurement(old: Measurement) -> Measurement:
-            subject = name(old.subject) if old.kind == "backward" else subjects.get(old.subject, old.subject)
-            return replace(old, layer=name(old.layer), subject=subject)
+            subject = tensor(old.subject) if old.kind == "backward" else subjects.get(old.subject, old.subject)
+            return replace(old, layer=(tensor if old.kind == "values" else name)(old.layer), subject=subject)
 
         run = before.run and replace(
             before.run,
-            vacuous=before.run.vacuous and {name(key): reason for key, reason in before.run.vacuous.items()},
+            vacuous=before.run.vacuous and {tensor(key): reason for key, reason in before.run.vacuous.items()},
             measurements=tuple(map(measurement, before.run.measurements)),
         )
-        return replace(before, layers=tuple(map(layer, before.layers)), run=run)
+        return replace(before, layers=self._with_outputs_moved(map(layer, before.layers)), run=run)
+
+    def _with_outputs_moved(self, layers: Iterable[Layer]) -> tuple[Layer, ...]:
+        """Put each output where the new side has it. A call holds its first result, unless that is in a dict."""
+        found = {layer.name: layer for layer in layers}
+        for name, new in self._outputs.items():
+            old = found.pop(self.layers.get(name, name))
+            if not old.part_of:
+                empty_call = next(layer for layer in self._after.layers if layer.name == old.name)
+                found[old.name] = replace(empty_call, variables=old.variables)
+            variables = () if new.part_of else found[new.name].variables
+            found[new.name] = replace(old, name=new.name, part_of=new.part_of, caller=new.caller, variables=variables)
+        return tuple(found.values())
 
     def changes(self) -> Iterator[Change]:
-        """Yield one change for each rename of keys, and a notice for each other module that has a new name."""
+        """Yield one change for each rename of keys, and a notice for each other module or output with a new name."""
         new = {layer.name: layer for layer in self._after.layers}
         by_layer: dict[str, list[tuple[str, str]]] = defaultdict(list)
         first_layers: dict[tuple[str, str], str] = {}
@@ -104,6 +129,9 @@ class Renames:
             if name in new and (stems := self._stems(old, name)) not in told:
                 told.add(stems)
                 yield Change.in_layer(new[name], "layer", Keys((old,)), Keys((name,)), level="notice", note="renamed")
+        for old, output in self._outputs.items():
+            sides = map(Keys, [(old,), (output.name,)])
+            yield Change.in_layer(new[output.call], "layer", *sides, level="notice", note="renamed")
 
     def _stems(self, old: str, new: str) -> tuple[str, str]:
         """Return two names without the words that they both end with, or the container in which indices shift."""
@@ -126,3 +154,7 @@ class Renames:
             if held and held.variable.name not in new and held.variable.seed and held.variable.seed in by_seed:
                 subjects[name] = by_seed[held.variable.seed]
         return subjects
+
+
+def _renamed(names: dict[str, str], old: T) -> T:
+    return names.get(old, old)  # type: ignore[call-overload, no-any-return]

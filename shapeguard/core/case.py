@@ -11,6 +11,7 @@ from shapeguard.probe.protocol.snapshot import FORMAT, Seed
 Mode = Literal["train", "eval", "search"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 BUILTIN = "builtin:"
+Seeds = tuple[tuple[str, Seed | None], ...]
 
 
 def is_in_builtin_part(name: str, part: str) -> bool:
@@ -55,7 +56,7 @@ class Case:
     """A case that is compared with a golden is run in the way of that golden's format."""
     attempt: int = 0
     """Each attempt has a cache entry of its own, so a new number forces a new build."""
-    seeds: tuple[tuple[str, Seed | None], ...] = ()
+    seeds: Seeds = ()
     float64: bool = False
     inspection: Inspection | None = None
     """These three are for the further builds of a comparison. `Job` describes them."""

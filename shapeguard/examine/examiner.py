@@ -15,7 +15,8 @@ from typing import NamedTuple
 from shapeguard.compare import rounding
 from shapeguard.compare.cases import judged, with_all_changes
 from shapeguard.compare.renames import Renames
-from shapeguard.core.case import Case
+from shapeguard.compare.weights import best_seeds
+from shapeguard.core.case import Case, Seeds
 from shapeguard.core.change import Change, Selection
 from shapeguard.core.comparison import Comparison, is_built
 from shapeguard.core.errors import UntestableError
@@ -44,6 +45,9 @@ class Side(NamedTuple):
         assert isinstance(self.outcome, Build)
         return self.outcome.snapshot
 
+    def with_seeds(self, seeds: Seeds) -> "Side":
+        return self._replace(case=replace(self.case, seeds=seeds))
+
 
 @dataclass
 class _Examination:
@@ -69,7 +73,7 @@ class Examiner:
     ) -> list[Comparison]:
         """Compare each new side with its old one, which may also be a golden, or None for a case without one."""
         befores = [old.outcome if isinstance(old, Side) else Build(old) if old else None for old, _ in pairs]
-        news = self._on_old_weights(befores, [new for _, new in pairs])
+        news = self._on_old_weights(befores, [new for _, new in pairs], selection.tolerance)
         results, changed = [], {}
         for index, ((old, given), before, new) in enumerate(zip(pairs, befores, news, strict=True)):
             results.append(with_all_changes(given.case, before, new.outcome, selection.tolerance))
@@ -98,13 +102,27 @@ class Examiner:
         edits = self._edits(base.package, revision.package)
         return list(edits.not_run(merged(old) if old else None, merged(new))) if edits else []
 
-    def _on_old_weights(self, befores: Sequence[Build | Unfinished | None], news: list[Side]) -> list[Side]:
-        wanted = {
-            index: new._replace(case=replace(new.case, seeds=seeds))
+    def _on_old_weights(
+        self, befores: Sequence[Build | Unfinished | None], news: list[Side], tolerance: Tolerance
+    ) -> list[Side]:
+        def snapshot(side: Side, seeds: Seeds) -> Snapshot | None:
+            (built,) = self._rebuilt([side.with_seeds(seeds)])
+            return built.snapshot if built else None
+
+        reseeded = {
+            index: (before.snapshot, renames)
             for index, (before, new) in enumerate(zip(befores, news, strict=True))
-            if is_built(before) and is_built(new.outcome) and (seeds := Renames(before.snapshot, new.snapshot).seeds())
+            if is_built(before)
+            and is_built(new.outcome)
+            and (renames := Renames(before.snapshot, new.snapshot)).seeds()
         }
-        rebuilt = dict(zip(wanted, self._rebuilt(list(wanted.values())), strict=True))
+        # The runner keeps these builds, and makes them side by side.
+        self._rebuilt([news[index].with_seeds(renames.seeds()) for index, (_, renames) in reseeded.items()])
+        wanted = [
+            news[index].with_seeds(best_seeds(before, renames, functools.partial(snapshot, news[index]), tolerance))
+            for index, (before, renames) in reseeded.items()
+        ]
+        rebuilt = dict(zip(reseeded, self._rebuilt(wanted), strict=True))
         return [rebuilt.get(index) or new for index, new in enumerate(news)]
 
     def _judge_rounding(self, items: list[_Examination], tolerance: Tolerance) -> None:

@@ -24,8 +24,8 @@ class InspectionPlan:
         assert after.run
         self._run, self._layers, self._tolerance = after.run, {layer.name: layer for layer in after.layers}, tolerance
         renames = Renames(before, after)
-        self._renamed = renames.layers
-        self._old_names = {new: old for old, new in self._renamed.items()}
+        self._renamed = renames.tensors
+        self._old_names = {new: old for old, new in renames.layers.items()}
         causes = [change for change in changes if not change.caused_by and change.level == "change"]
         self._measured = list(filter(_has_whole_tensor, causes))[:_MOST_MEASUREMENTS]
         self._traced = set(filter(None, map(self._code_of, causes)))
