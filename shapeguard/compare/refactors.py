@@ -22,6 +22,7 @@ from shapeguard.core.kinds import STEP_KINDS, Tolerance
 # or an argmax hidden.
 _OTHER_MEANING = 0.01
 _DILUTION = 1e-3
+_MOST_RUNS = 8
 
 
 class Calls:
@@ -131,11 +132,33 @@ class _Judge:
                 if len(inner) == len(group) and self._are_undiluted(results, group):
                     return group
             # The results differ, and that may be the doing of a cause upstream.
-            elif all(item.batch for item in set(group) - set(inner)) and self._agrees_as_a_whole(call):
+            elif all(item.batch for item in set(group) - set(inner)) and self._same_inputs.agrees_as_a_whole(
+                results, calls.inside({call})
+            ):
                 return inner
             else:
                 is_open |= len(inner) == len(group)
-        return group if is_open and self._ends_in_its_readers(origin, group) else []
+        if is_open and self._ends_in_its_readers(origin, group):
+            return group
+        return self._ended_beside_another_cause(origin, group)
+
+    def _ended_beside_another_cause(self, origin: str, group: list[Change]) -> list[Change]:
+        """Return the changes that end in their readers, although these differ, as in a sum with an edited branch."""
+        for own, compared in self._same_inputs.endings(origin):
+            readers = [item.layer for item in compared]
+            distances = (
+                (item.batch, max(found.distance - self._tolerance.atol, 0) / (found.scale or 1))
+                for item in compared
+                if (found := item.difference)
+            )
+            if (
+                all(map(self._calls.around, own))
+                and not self._differing.isdisjoint(readers)
+                and self._can_vouch(readers, origin)
+                and self._are_negligible(group, distances)
+            ):
+                return [item for item in group if item.tensor in own]
+        return []
 
     def _ends_in_its_readers(self, origin: str, group: list[Change]) -> bool:
         """Return whether a difference has ended inside a call whose own results cannot show that."""
@@ -167,33 +190,55 @@ class _Judge:
 
     def _are_undiluted(self, names: list[str], group: list[Change]) -> bool:
         """Return whether tensors agree even without the allowances that hide a small or a rounder number."""
+        return self._are_negligible(
+            group,
+            (
+                (batch, old.relative_distance(new, self._tolerance.atol))
+                for name in names
+                for batch, (old, new) in self._pair.fingerprints[name].items()
+            ),
+        )
+
+    def _are_negligible(self, group: list[Change], distances: Iterable[tuple[str, float]]) -> bool:
+        """Return whether relative distances, each with its batch, are too small to be what is left of a cause."""
         if any(map(_is_small_edit, group)):
             return False
         limits = {item.batch: item.distance * _DILUTION for item in group if item.distance and not item.caused_by}
         is_rounder = any(item.kind in ("dtype", "layer") and _has_half_precision(self._pair, item) for item in group)
-        rtol, atol = self._tolerance
         return all(
-            old.relative_distance(new, atol) <= min(limits.get(batch, 1), rtol * looseness(batch) if is_rounder else 1)
-            for name in names
-            for batch, (old, new) in self._pair.fingerprints[name].items()
+            distance <= min(limits.get(batch, 1), self._tolerance.rtol * looseness(batch) if is_rounder else 1)
+            for batch, distance in distances
         )
 
-    def _agrees_as_a_whole(self, call: str) -> bool:
-        agrees = all(map(self._same_inputs.agrees_as_a_whole, self._calls.results(call)))
-        return agrees and not any(map(self._same_inputs.hides_difference, self._calls.inside({call})))
+
+def undecided(pair: SnapshotPair, causes: Iterable[Change]) -> list[tuple[str, ...]]:
+    """Return for each further run of an inspection the tensors that it spares, as they may only be refactored."""
+    calls, forward = Calls(pair), [cause for cause in causes if cause.kind not in STEP_KINDS]
+    candidates = [cause for cause in forward if _may_be_refactor([cause]) and calls.around(cause.tensor)]
+    origins = {cause.tensor for cause in forward if cause.kind != "params"}
+    runs = [_inside_calls_on_other_inputs(pair, calls, candidates)]
+    runs += (_on_the_way_to_a_cause(pair, name, origins) for name in dict.fromkeys(item.tensor for item in candidates))
+    return list(itertools.islice(filter(None, runs), _MOST_RUNS))
 
 
-def undecided(pair: SnapshotPair, causes: Iterable[Change]) -> list[str]:
-    """Return the inner tensors of the calls that may only be refactored, and whose inputs have changed too."""
-    calls, found = Calls(pair), set[str]()
+def _inside_calls_on_other_inputs(pair: SnapshotPair, calls: Calls, causes: Iterable[Change]) -> tuple[str, ...]:
+    """Return the inner tensors of the calls around these causes, where the inputs of the call have changed too."""
     differing = {layer.call for name, layer in pair.new.items() if layer.is_input and _has_other_numbers(pair, name)}
+    found: set[str] = set()
     for cause in causes:
-        if cause.kind not in STEP_KINDS and _may_be_refactor([cause]):
-            comparable = (
-                call for call in calls.around(cause.tensor) if set(calls.results(call)) <= pair.fingerprints.keys()
-            )
-            found.update(itertools.islice(comparable, 1))
-    return calls.inside(found & differing)
+        comparable = (
+            call for call in calls.around(cause.tensor) if set(calls.results(call)) <= pair.fingerprints.keys()
+        )
+        found.update(itertools.islice(comparable, 1))
+    return tuple(calls.inside(found & differing))
+
+
+def _on_the_way_to_a_cause(pair: SnapshotPair, origin: str, causes: set[str]) -> tuple[str, ...]:
+    """Return a cause and the tensors that only it affects, if one of their readers is a cause, which may undo it."""
+    others = causes - pair.upstream_of([origin])
+    own = reached_from([origin], pair.readers).keys() - reached_from(others, pair.readers).keys()
+    is_read = any(reader in others for name in own for reader in pair.readers.get(name, ()))
+    return tuple(sorted(own)) if is_read else ()
 
 
 def _has_other_numbers(pair: SnapshotPair, name: str) -> bool:

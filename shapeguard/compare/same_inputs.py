@@ -5,10 +5,11 @@ show a layer in which a difference starts.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 from shapeguard.compare.alignment import SnapshotPair
 from shapeguard.compare.tolerance import PRECISION, looseness
+from shapeguard.core.graph import reached_from
 from shapeguard.core.kinds import Tolerance
 from shapeguard.probe.protocol.inspection import Replayed
 from shapeguard.probe.protocol.snapshot import IN_EVAL, MAIN_BATCH
@@ -21,31 +22,47 @@ _GROWTH = 200
 # Of the layers whose differences add up, those that make at least this share of the largest are named.
 _SHARE = 0.1
 
+_Run = dict[str, dict[str, Replayed]]
+"""The comparisons of one run, by layer and pass."""
+
 
 class SameInputs:
     def __init__(self, pair: SnapshotPair, replayed: Iterable[Replayed], tolerance: Tolerance) -> None:
         self._pair, self._tolerance = pair, tolerance
-        self._replayed: dict[str, dict[str, Replayed]] = defaultdict(dict)
-        self._whole: dict[str, dict[str, Replayed]] = defaultdict(dict)
+        runs: dict[int, _Run] = defaultdict(lambda: defaultdict(dict))
+        self._replayed = runs[0]
         for item in replayed:
             if item.layer in pair.aligned and not item.batch.endswith("draws"):
-                (self._whole if item.is_whole else self._replayed)[item.layer][item.batch] = item
+                runs[item.run][item.layer][item.batch] = item
+        self._sparing = [run for index, run in runs.items() if index]
+        """The further runs, in which some layers were not replaced."""
         self._batches = {batch for each in self._replayed.values() for batch in each}
 
     def own_difference(self, name: str) -> Replayed | None:
         """Return the first pass in which a layer is outside the tolerance on the same inputs."""
-        return (
-            None if self.agrees_as_a_whole(name) else next(filter(self._exceeds, self._replayed[name].values()), None)
+        if any(self._agrees(run, name) for run in self._sparing):
+            return None
+        return next(filter(self._exceeds, self._replayed[name].values()), None)
+
+    def agrees_as_a_whole(self, results: Sequence[str], inner: Sequence[str]) -> bool:
+        """Return whether a call's results agree on the same inputs, with no inner tensor replaced that differs."""
+        return any(
+            all(self._agrees(run, name) for name in results)
+            and not any(item.is_replaced and self._exceeds(item) for name in inner for item in run[name].values())
+            for run in self._sparing
         )
 
-    def agrees_as_a_whole(self, name: str) -> bool:
-        """Return whether a call's result is the same on the same inputs, with the tensors inside it left alone."""
-        items = self._whole[name]
-        return bool(items) and items.keys() == self._batches and not any(map(self._exceeds, items.values()))
+    def endings(self, origin: str) -> Iterator[tuple[set[str], list[Replayed]]]:
+        """Yield each run in which a layer's difference has ended, although its readers did not get the old tensor.
 
-    def hides_difference(self, name: str) -> bool:
-        """Return whether a layer differed in that same run, and was replaced so that its readers did not notice."""
-        return any(item.is_replaced and self._exceeds(item) for item in self._whole[name].values())
+        A run is given as the tensors that were not replaced from there on, and the comparisons of their readers.
+        """
+        for run in (self._replayed, *self._sparing) if self._batches else ():
+            replaced = {name for name in run if run[name] and all(item.is_replaced for item in run[name].values())}
+            onward = {name: readers for name, readers in self._pair.readers.items() if name not in replaced}
+            reached = reached_from([origin], onward).keys()
+            if origin not in replaced and all(self._agrees(run, name) for name in reached & replaced):
+                yield reached - replaced, [item for name in reached & replaced for item in run[name].values()]
 
     def hands_on_old(self, name: str, batch: str) -> bool:
         """Return whether a layer's readers got in this pass what they got before."""
@@ -75,6 +92,9 @@ class SameInputs:
         return sorted(
             (name for name in names if largest > least and own[name] >= _SHARE * largest), key=self._pair.rank
         )
+
+    def _agrees(self, run: _Run, name: str) -> bool:
+        return bool(run[name]) and run[name].keys() == self._batches and not any(map(self._exceeds, run[name].values()))
 
     def _exceeds(self, item: Replayed) -> bool:
         if not item.difference:

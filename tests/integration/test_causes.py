@@ -37,7 +37,8 @@ class Model(nn.Module):
 
 def train_step(*, model, extern_data, **_):
     result = model(extern_data["data"].raw_tensor)
-    rf.get_run_ctx().mark_as_loss((result[0] if type(result) is tuple else result).float().square().sum(), "l2")
+    result = result["logits"] if type(result) is dict else result[0] if type(result) is tuple else result
+    rf.get_run_ctx().mark_as_loss(result.float().square().sum(), "l2")
 """
 USUAL = {
     "helper": "x.tanh()",
@@ -49,6 +50,9 @@ USUAL = {
 }
 HELD = "self.{} = nn.Sequential(nn.Linear(4, 4), nn.ReLU(), nn.Linear(4, 4))"
 LONGER = HELD.format("held").replace("))", "), nn.ReLU(), nn.Linear(4, 4))")
+PARALLEL = "self.{}, self.{}, self.{} = (nn.Linear(4, 4) for _ in range(3))"
+AS_TUPLE, AS_DICT = "return self.out(x), x.sin(), x.cos()", "return dict(b=x.cos(), a=x.sin(), logits=self.out(x))"
+SUM = "return self.out(self.second(x) + self.spare(self.first(x)){})"
 # For each model, the parts of MODULE before and after.
 EDITS = {
     "grows": {"first": ("x + 20", "(x + 20).half().float()")},
@@ -129,6 +133,32 @@ EDITS = {
         "helper": ("x.tanh()", "torch.tanh(x)"),
         "forward": ("return self.out(helper(x * self.factor))",) * 2,
     },
+    "to_dict": {"forward": (AS_TUPLE, AS_DICT)},
+    "from_dict_and_edited": {"forward": (AS_DICT, AS_TUPLE.replace("sin", "tanh"))},
+    "exchanged_keys": {"forward": (AS_DICT, AS_DICT.replace("b=x.cos(), a=", "a=x.cos(), b="))},
+    "renamed_and_reordered": {
+        "make": (PARALLEL.format("q", "k", "v"), PARALLEL.format("key", "value", "query")),
+        "forward": (
+            "return self.q(x) * self.k(x).tanh() + self.v(x)",
+            "return self.value(x) + self.key(x).tanh() * self.query(x)",
+        ),
+    },
+    "refactor_beside_an_edit": {
+        "make": ("self.spare = nn.ReLU()",) * 2,
+        "first": ("x.tanh()", "x.tanh() * 2"),
+        "second": ("x.sin()", "x.cos()"),
+        "forward": (SUM.format(""), SUM.format(" / 2")),
+    },
+    "transposed_beside_an_edit": {
+        "first": ("x.tanh()", "x.tanh().mT"),
+        "second": ("x.sin()", "x.cos()"),
+        "forward": (SUM.format(""), SUM.format(".mT")),
+    },
+    "diluted_beside_an_edit": {
+        "first": ("x.tanh().mT", "x.sigmoid().mT"),
+        "second": ("x.sin()", "x.cos()"),
+        "forward": (SUM.format(".mT * 1e-5"),) * 2,
+    },
     "not_run": {"unused": ("x", "x * 2"), "helper": ("x.tanh()", "x.tanh()  # A comment is no edit.")},
 }
 CONFIG = """#!returnn.py
@@ -197,6 +227,13 @@ def edited(shared):
         ("only_in_eval", {("(model)", "values")}, "inference"),
         ("later_item", {("(model)", "values")}, "inference"),
         ("now_a_buffer", {("(model)", "params")}, "training"),
+        ("to_dict", set(), ""),
+        ("from_dict_and_edited", {("(model)", "values")}, "inference"),
+        ("exchanged_keys", {("(model)", "values")}, "inference"),
+        ("renamed_and_reordered", {(name, "params") for name in ("query", "key", "value")}, "checkpoint"),
+        ("refactor_beside_an_edit", {("second", "values")}, "inference training"),
+        ("transposed_beside_an_edit", {("second", "values")}, "inference training"),
+        ("diluted_beside_an_edit", {("first", "values"), ("second", "values")}, "inference training"),
         ("not_run", set(), ""),
     ],
 )
@@ -243,6 +280,11 @@ def test_a_rename_is_one_line(edited):
     assert (shifted["held.2.bias"], shifted["held.4.bias"]) == ("held.4.bias", "held.6.bias")
     (line,) = [line for line in edited.diff("renamed").out.splitlines() if "new." in line]
     assert "renamed old.0.bias, " in line and "-> new.0.bias, " in line and "checkpoints no longer fit" in line
+
+
+def test_parallel_layers_are_renamed_by_what_they_compute(edited):
+    found = {new: old for item in edited.changes("renamed_and_reordered") for old, new in item["renamed"].items()}
+    assert [found[f"{name}.weight"] for name in ("query", "key", "value")] == ["q.weight", "k.weight", "v.weight"]
 
 
 def test_impact_counts_only_the_cases_that_have_one(edited):

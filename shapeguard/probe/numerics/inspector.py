@@ -67,12 +67,12 @@ class Inspector:
         old: Sequence[Any],
         new: Sequence[Padded],
         is_replaced: bool,
-        is_whole: bool = False,
+        run: int = 0,
     ) -> None:
         """Note how a layer differs, if it has the same shapes."""
         if _has_shapes_of(old, new):
             found = difference(old, new, self.inspection.rtol, self.inspection.atol)
-            self._replayed.append(Replayed(name, batch, found, is_replaced, is_whole))
+            self._replayed.append(Replayed(name, batch, found, is_replaced, run))
 
     def findings(self) -> Findings:
         """End the job."""

@@ -25,8 +25,8 @@ class Inspection:
     """The passes that compute those."""
     traced_layers: Sequence[str] = ()
     """The layers whose calls of functions are recorded."""
-    spared_layers: Sequence[str] = ()
-    """In the second job, the layers inside the calls that are also judged as a whole, with nothing in them replaced."""
+    spared_layers: Sequence[Sequence[str]] = ()
+    """In the second job, for each further run the layers that keep their own tensors, as they may be refactored."""
     renamed_layers: Sequence[tuple[str, str]] = ()
     """In the first job, the new name for each old one."""
     rtol: float = 0.0
@@ -82,8 +82,8 @@ class Replayed:
     """None if all elements are equal."""
     is_replaced: bool
     """Whether its readers got the old tensor."""
-    is_whole: bool = False
-    """Whether this is from the further run in which the `spared_layers` keep their own tensors."""
+    run: int = 0
+    """The runs with `spared_layers` count from 1."""
 
 
 class Function(NamedTuple):

@@ -32,15 +32,15 @@ class Replay:
         if inspector.is_reference:
             inspector.save(item.name, self._tensors(item, found, _Substitutes({}, self._model, self._trace)))
             return
-        dims, spared = fingerprint.dynamic_dims(found), set(inspector.inspection.spared_layers)
+        dims = fingerprint.dynamic_dims(found)
         old = inspector.load(item.name, {layer.name: fingerprint.axis_keys(layer, dims) for layer in found})
-        for is_whole in (False, True) if spared else (False,):
-            given = {name: old[name] for name in old if not (is_whole and name in spared)}
+        for run, spared in enumerate(((), *inspector.inspection.spared_layers)):
+            given = {name: old[name] for name in old.keys() - spared}
             substitutes = _Substitutes(
-                given, self._model, FunctionTrace(self._model.adapter, ()) if is_whole else self._trace
+                given, self._model, FunctionTrace(self._model.adapter, ()) if run else self._trace
             )
             for name, steps in self._tensors(item, found, substitutes).items():
-                inspector.compare(item.name, name, old.get(name, ()), steps, name not in substitutes.refused, is_whole)
+                inspector.compare(item.name, name, old.get(name, ()), steps, name not in substitutes.refused, run)
 
     def _tensors(self, item: Pass, found: Sequence[Layer], substitutes: _Substitutes) -> dict[str, list[Padded]]:
         with self._model.seeded_for(item.batch):
