@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from shapeguard.compare import tolerance as within
+from shapeguard.compare.calls import Calls
 from shapeguard.compare.forward import Forward
 from shapeguard.compare.measurements import Sides
-from shapeguard.compare.refactors import Calls, as_notice
+from shapeguard.compare.refactors import as_notice
 from shapeguard.core.change import Change
 from shapeguard.probe.protocol.snapshot import CHANCES
 

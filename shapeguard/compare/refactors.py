@@ -4,7 +4,6 @@ The last such call is the step, whose results are the outputs and the losses. Al
 as gradients and the keys of the checkpoint, is compared on its own.
 """
 
-import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
@@ -12,65 +11,17 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from shapeguard.compare.alignment import SnapshotPair
+from shapeguard.compare.calls import Calls
 from shapeguard.compare.same_inputs import SameInputs
 from shapeguard.compare.tolerance import PRECISION, looseness
 from shapeguard.core.change import Change, RunState
 from shapeguard.core.graph import reached_from
-from shapeguard.core.kinds import STEP_KINDS, Tolerance
+from shapeguard.core.kinds import Tolerance
 
 # A refactor gives an inner tensor quite other numbers. Slightly other ones are an edit, which a sum may have diluted
 # or an argmax hidden.
 _OTHER_MEANING = 0.01
 _DILUTION = 1e-3
-_MOST_RUNS = 8
-
-
-class Calls:
-    """The calls of modules, each inside its caller's. There are none for a net dict, or without `--values`."""
-
-    def __init__(self, pair: SnapshotPair) -> None:
-        self._pair, self._step = pair, pair.measured.step
-
-    def around(self, name: str) -> list[str]:
-        """Return the calls that a tensor is an inner one of, innermost first."""
-        found: list[str] = []
-        for layer in self._pair.sides(name)[-1:] if self._pair.measured.runs and name not in self._outputs else ():
-            found += filter(None, [layer.part_of if layer.is_input else self._pair.layer(layer.call).caller])
-        for call in found:
-            callers = [layer.caller for layer in self._pair.sides(call)[-1:]]
-            found += (caller for caller in callers if caller and caller not in found)
-        return found
-
-    def is_handed_over_by_the_step(self, name: str) -> bool:
-        return self._pair.layer(name).is_input and self._pair.layer(name).part_of == self._step
-
-    def inside(self, calls: set[str]) -> list[str]:
-        """Return the inner tensors of these calls."""
-        return [name for name in self._pair.position if not calls.isdisjoint(self.around(name))] if calls else []
-
-    def results(self, call: str) -> list[str]:
-        return self._outputs if call == self._step else self._results[call]
-
-    @cached_property
-    def _results(self) -> dict[str, list[str]]:
-        found = defaultdict(list)
-        for layer in map(self._pair.layer, self._pair.position):
-            if not layer.is_input and any(side.dtype != "none" for side in self._pair.sides(layer.name)):
-                found[layer.call].append(layer.name)
-        return found
-
-    @cached_property
-    def _outputs(self) -> list[str]:
-        """The step's results. If it marks any, it may get them from other calls than before."""
-        layers = list(map(self._pair.layer, self._pair.position))
-        marks_any = any(layer.is_marked for layer in layers)
-
-        def is_output(name: str, call: str) -> bool:
-            return all(side.is_output for side in self._pair.sides(name)) and (
-                call in self._pair.aligned or not marks_any
-            )
-
-        return [layer.name for layer in layers if layer.is_marked or is_output(layer.name, layer.call)]
 
 
 def as_notice(change: Change) -> Change:
@@ -90,7 +41,7 @@ def harmless(
         by_origin[change.origin or ""].append(change)
     differing = {item.tensor for group in by_origin.values() for item in group if item.kind != "params"}
     judge = _Judge(pair, differing, incomparable, same_inputs, tolerance)
-    groups = ((origin, group) for origin, group in by_origin.items() if _may_be_refactor(group))
+    groups = ((origin, group) for origin, group in by_origin.items() if may_be_refactor(group))
     return {change for origin, group in groups for change in judge.contained(origin, group)}
 
 
@@ -211,41 +162,7 @@ class _Judge:
         )
 
 
-def undecided(pair: SnapshotPair, causes: Iterable[Change]) -> list[tuple[str, ...]]:
-    """Return for each further run of an inspection the tensors that it spares, as they may only be refactored."""
-    calls, forward = Calls(pair), [cause for cause in causes if cause.kind not in STEP_KINDS]
-    candidates = [cause for cause in forward if _may_be_refactor([cause]) and calls.around(cause.tensor)]
-    origins = {cause.tensor for cause in forward if cause.kind != "params"}
-    runs = [_inside_calls_on_other_inputs(pair, calls, candidates)]
-    runs += (_on_the_way_to_a_cause(pair, name, origins) for name in dict.fromkeys(item.tensor for item in candidates))
-    return list(itertools.islice(filter(None, runs), _MOST_RUNS))
-
-
-def _inside_calls_on_other_inputs(pair: SnapshotPair, calls: Calls, causes: Iterable[Change]) -> tuple[str, ...]:
-    """Return the inner tensors of the calls around these causes, where the inputs of the call have changed too."""
-    differing = {layer.call for name, layer in pair.new.items() if layer.is_input and _has_other_numbers(pair, name)}
-    found: set[str] = set()
-    for cause in causes:
-        comparable = (
-            call for call in calls.around(cause.tensor) if set(calls.results(call)) <= pair.fingerprints.keys()
-        )
-        found.update(itertools.islice(comparable, 1))
-    return tuple(calls.inside(found & differing))
-
-
-def _on_the_way_to_a_cause(pair: SnapshotPair, origin: str, causes: set[str]) -> tuple[str, ...]:
-    """Return a cause and the tensors that only it affects, if one of their readers is a cause, which may undo it."""
-    others = causes - pair.upstream_of([origin])
-    own = reached_from([origin], pair.readers).keys() - reached_from(others, pair.readers).keys()
-    is_read = any(reader in others for name in own for reader in pair.readers.get(name, ()))
-    return tuple(sorted(own)) if is_read else ()
-
-
-def _has_other_numbers(pair: SnapshotPair, name: str) -> bool:
-    return any(old != new for old, new in pair.fingerprints.get(name, {}).values())
-
-
-def _may_be_refactor(group: list[Change]) -> bool:
+def may_be_refactor(group: list[Change]) -> bool:
     if any(change.kind == "params" or isinstance(change.old, RunState) for change in group):
         return False
     # A tensor with a new structure may have taken slightly other numbers over from its sources.

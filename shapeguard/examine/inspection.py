@@ -5,12 +5,12 @@ import hashlib
 import msgspec
 from msgspec.structs import replace
 
-from shapeguard.compare import refactors
 from shapeguard.compare.alignment import SnapshotPair
 from shapeguard.compare.renames import Renames
 from shapeguard.core.change import Change, Measured, Numbers
 from shapeguard.core.kinds import Tolerance
 from shapeguard.examine.functions import FunctionFinder
+from shapeguard.examine.sparing import spared_layers
 from shapeguard.probe.protocol.inspection import Difference, Findings, Inspection, mark_of
 from shapeguard.probe.protocol.snapshot import IN_EVAL, MAIN_BATCH, Snapshot
 
@@ -30,7 +30,7 @@ class InspectionPlan:
         self._measured = list(filter(_has_whole_tensor, causes))[:_MOST_MEASUREMENTS]
         self._traced = set(filter(None, map(self._code_of, causes)))
         refactored = (change for change in changes if change.is_refactor and not change.caused_by)
-        self._spared = refactors.undecided(SnapshotPair(renames.applied(), after), [*causes, *refactored])
+        self._spared = spared_layers(SnapshotPair(renames.applied(), after), [*causes, *refactored])
         passes = {MAIN_BATCH, MAIN_BATCH + IN_EVAL, *(change.batch for change in causes)}
         if sum(layer.values.count for layer in after.layers if layer.values) < _SMALL:
             passes |= {name for name in self._run.batches if not name.endswith((IN_EVAL, "draws"))}
