@@ -145,6 +145,23 @@ def real_models(runs: int, clone: Path, configs: Sequence[Path], commands: Seque
         print(f"{config.name} {flag}: {'; the other release '.join(sides)}", flush=True)
 
 
+def changed_models(runs: int, clone: Path, published: Path | None) -> None:
+    """A diff with values that finds a change, and so inspects it. A first run is not counted, as in `real_models`."""
+    sides = {
+        CONFORMER.absolute(): f"--base {NEWEST} --rev {NEWEST} --set behavior_version=24 --base-set behavior_version=21"
+    }
+    sides |= {published: f"--base {CULPRIT}~ --rev {CULPRIT}"} if published else {}
+    for config, revisions in sides.items():
+        flags = shlex.join([str(config), "--repo", str(clone), "--mode", "train", "--values"])
+        with tempfile.TemporaryDirectory() as folder:
+            turns = [
+                measure(f"{SHAPEGUARD} diff {flags} {revisions} --set turn={turn}; test $? = 1", Path(folder))
+                for turn in range(runs + 1)
+            ]
+        seconds, megabytes = median(turns[1:])
+        print(f"{config.name}, changed: {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clone", type=lambda text: Path(text).absolute())
@@ -163,6 +180,7 @@ def main() -> None:
             [CONFORMER.absolute(), *filter(None, [args.published])],
             [SHAPEGUARD, *filter(None, [args.other])],
         ),
+        "changed": lambda: changed_models(args.runs, args.clone, args.published),
         "scale": lambda: scaling(args.runs, args.clone),
     }
     parser.add_argument("--only", nargs="+", choices=works, default=list(works))
