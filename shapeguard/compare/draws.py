@@ -15,8 +15,6 @@ from shapeguard.probe.protocol.snapshot import CHANCES
 # Where all is dropped, a norm may be left with nothing but rounding.
 _DRAWN_ROUNDING = 1e-4
 
-Counts = dict[str, float | None]
-
 
 def draw_changes(forward: Forward) -> list[Change]:
     pair, calls = forward.pair, Calls(forward.pair)
@@ -25,7 +23,7 @@ def draw_changes(forward: Forward) -> list[Change]:
         layer, (old, new) = sides.either.layer, _counts(sides)
         chances = [side.get(CHANCES) for side in sides.numbers]
         if not _are_alike(old, new):
-            is_resized = old.get("drawn") != new.get("drawn")
+            is_resized = old["drawn"] != new["drawn"]
             found[layer] = pair.measured_change(sides, forward.origins.get(layer) if is_resized else None)
         elif None not in chances and not within.numbers_agree(chances[0], chances[1], forward.limit(sides)):
             found[layer] = pair.measured_change(sides, forward.upstream.get(layer), [CHANCES])
@@ -46,19 +44,20 @@ def _have_only_moved(changes: list[Change], forward: Forward, calls: Calls) -> b
     staying = [change for change in changes if change.tensor not in forward.refactored]
     for change in staying:
         old, new = _counts(Sides(change.old.measurement, change.new.measurement))
-        if old.get("drawn") == new.get("drawn"):
+        if old["drawn"] == new["drawn"]:
             return False
     pairs = itertools.combinations((change.tensor for change in staying), 2)
     return all(one in calls.around(other) or other in calls.around(one) for one, other in pairs)
 
 
-def _counts(sides: Sides) -> list[Counts]:
-    return [{key: side[key] for key in side if key != CHANCES} for side in sides.numbers]
+def _counts(sides: Sides) -> list[Counter[str]]:
+    return [Counter({key: int(side[key] or 0) for key in side if key != CHANCES}) for side in sides.numbers]
 
 
-def _are_alike(old: Counts, new: Counts) -> bool:
-    # Not every way to make a choice is recognised. One that only one side has is judged by its outcomes.
-    return old.get("drawn") == new.get("drawn") and (old.items() <= new.items() or new.items() <= old.items())
+def _are_alike(old: Counter[str], new: Counter[str]) -> bool:
+    # Not every way to make a choice is recognised. One that only one side has is judged by its outcomes, also if it has
+    # the rate of another.
+    return old["drawn"] == new["drawn"] and (old <= new or new <= old)
 
 
 def _calls_that_draw_alike(forward: Forward, calls: Calls) -> set[str]:
@@ -82,7 +81,7 @@ def _calls_that_draw_alike(forward: Forward, calls: Calls) -> set[str]:
     return {
         call
         for call, (old, new) in totals.items()
-        if _are_alike(dict(old), dict(new)) and calls.results(call) and all(map(has_same_outcomes, calls.results(call)))
+        if _are_alike(old, new) and calls.results(call) and all(map(has_same_outcomes, calls.results(call)))
     }
 
 
