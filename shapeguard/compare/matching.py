@@ -20,13 +20,9 @@ class Held(NamedTuple):
     variable: Variable
 
 
-def last_words(key: str, count: int) -> tuple[str, ...]:
-    return tuple(re.split("[./]", key)[-count:])
-
-
 def matched_variables(gone: list[Held], come: list[Held], across_layers: bool) -> list[tuple[Held, Held]]:
-    def last_word(held: Held) -> object:
-        return last_words(held.variable.name, 1)
+    def last_word(held: Held) -> str:
+        return re.split("[./]", held.variable.name)[-1]
 
     def turn(held: Held) -> object:
         """Within one layer, the seed tells a variable's position."""
@@ -40,7 +36,6 @@ def matched_variables(gone: list[Held], come: list[Held], across_layers: bool) -
     across: list[Callable[[Held], Hashable]] = [
         # Variables of two layers have one seed only if the new one was given the old one's.
         lambda held: (held.variable.sizes, held.variable.seed or held.variable.name),
-        lambda held: (held.layer.layer_class, held.variable.shape, last_words(held.variable.name, 2)),
         lambda held: (held.layer.layer_class, held.variable.shape, last_word(held)),
         lambda held: (held.variable.shape, last_word(held)),
         lambda held: (held.variable.shape, held.variable.seed and held.variable.seed.is_scale),

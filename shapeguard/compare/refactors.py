@@ -83,15 +83,16 @@ class _Judge:
                 if len(inner) == len(group) and self._are_undiluted(results, group):
                     return group
             # The results differ, and that may be the doing of a cause upstream.
-            elif all(item.batch for item in set(group) - set(inner)) and self._same_inputs.agrees_as_a_whole(
-                results, calls.inside({call})
-            ):
+            elif all(item.batch for item in set(group) - set(inner)) and self._agrees_as_a_whole(call):
                 return inner
             else:
                 is_open |= len(inner) == len(group)
         if is_open and self._ends_in_its_readers(origin, group):
             return group
         return self._ended_beside_another_cause(origin, group)
+
+    def _agrees_as_a_whole(self, call: str) -> bool:
+        return self._same_inputs.agrees_as_a_whole(self._calls.results(call), self._calls.inside({call}))
 
     def _ended_beside_another_cause(self, origin: str, group: list[Change]) -> list[Change]:
         """Return the changes that end in their readers, although these differ, as in a sum with an edited branch."""

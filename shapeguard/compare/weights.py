@@ -4,7 +4,6 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 
-from shapeguard.compare.matching import last_words
 from shapeguard.compare.renames import Renames
 from shapeguard.compare.snapshots import compare
 from shapeguard.core.case import Seeds
@@ -25,7 +24,7 @@ def best_seeds(
     """
     seeds = renames.seeds()
     rebuilt = build(seeds) if seeds else None
-    groups = _parallel_layers(rebuilt, renames.variables) if rebuilt else []
+    groups = _parallel_layers(rebuilt, set(renames.variables.values())) if rebuilt else []
     if not groups:
         return seeds
     counts = {}
@@ -37,13 +36,12 @@ def best_seeds(
     return min(counts, key=counts.__getitem__, default=seeds)
 
 
-def _parallel_layers(snapshot: Snapshot, renamed: dict[str, str]) -> list[list[Layer]]:
+def _parallel_layers(snapshot: Snapshot, renamed: set[str]) -> list[list[Layer]]:
     """Return the groups of renamed layers that have the same class, the same shapes and the same input."""
-    unknown = {new for old, new in renamed.items() if last_words(old, 2) != last_words(new, 2)}
     inputs = {layer.name: layer.sources for layer in snapshot.layers if layer.is_input}
     groups: dict[Hashable, list[Layer]] = defaultdict(list)
     for layer in snapshot.layers:
-        if layer.variables and all(item.seed and item.name in unknown for item in layer.variables):
+        if layer.variables and all(item.seed and item.name in renamed for item in layer.variables):
             sources = tuple(inputs.get(source, source) for source in layer.sources)
             groups[layer.layer_class, sources, tuple(item.shape for item in layer.variables)].append(layer)
     return [group for group in groups.values() if 1 < len(group) <= _MOST_PARALLEL]

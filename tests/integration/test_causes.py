@@ -82,6 +82,13 @@ EDITS = {
         "make": (LONGER, LONGER.replace("nn.ReLU()", "nn.ReLU(), nn.Identity(), nn.Identity()", 1)),
         "forward": ("return self.held(x)",) * 2,
     },
+    "renamed_and_shifted": {
+        "make": (
+            LONGER,
+            LONGER.replace("held", "new").replace("nn.ReLU()", "nn.ReLU(), nn.Identity(), nn.Identity()", 1),
+        ),
+        "forward": ("return self.held(x)", "return self.new(x)"),
+    },
     "swapped": {
         "make": ("self.other = nn.Linear(4, 4)",) * 2,
         "forward": ("return self.out(self.other(x))", "return self.other(self.out(x))"),
@@ -280,6 +287,10 @@ def test_a_rename_is_one_line(edited):
     assert (shifted["held.2.bias"], shifted["held.4.bias"]) == ("held.4.bias", "held.6.bias")
     (line,) = [line for line in edited.diff("renamed").out.splitlines() if "new." in line]
     assert "renamed old.0.bias, " in line and "-> new.0.bias, " in line and "checkpoints no longer fit" in line
+
+
+def test_a_renamed_container_whose_indices_shift_is_matched_by_position(edited):
+    assert edited.case("renamed_and_shifted")["impact"] == {"checkpoint": True, "inference": False, "training": False}
 
 
 def test_parallel_layers_are_renamed_by_what_they_compute(edited):
