@@ -176,7 +176,7 @@ REFACTORS = {
     "dropout_by_hand": model("return x * (torch.rand_like(x) > 0.2) / 0.8 if new else F.dropout(x, 0.2)"),
     "dropout_transposed": model("return F.dropout(x.mT, 0.2).mT if new else F.dropout(x, 0.2)"),
     "one_of_two_choices_vectorized": model(
-        "n = torch.randint(0, 4, ()); return x * (torch.rand(()) < 0.5) + (torch.ones(8) < n if new else n > 1)"
+        "n = torch.randint(0, 4, ()); return x * (torch.rand(()) > 0.5) + (torch.ones(8) < n if new else n > 1)"
     ),
     "no_draw_at_rate_0": model("return x if new else x * torch.floor(1 + torch.rand_like(x))"),
     "other_initial_draws": model(make="torch.rand(7 * new); nn.init.orthogonal_(self.inner.weight)"),
