@@ -4,11 +4,11 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from shapeguard.compare import tolerance as within
 from shapeguard.compare.calls import Calls
 from shapeguard.compare.forward import Forward
 from shapeguard.compare.measurements import Sides
 from shapeguard.compare.refactors import as_notice
+from shapeguard.compare.tolerance import numbers_agree
 from shapeguard.core.change import Change
 from shapeguard.probe.protocol.snapshot import CHANCES
 
@@ -25,7 +25,7 @@ def draw_changes(forward: Forward) -> list[Change]:
         if not _are_alike(old, new):
             is_resized = old["drawn"] != new["drawn"]
             found[layer] = pair.measured_change(sides, forward.origins.get(layer) if is_resized else None)
-        elif None not in chances and not within.numbers_agree(chances[0], chances[1], forward.limit(sides)):
+        elif None not in chances and not numbers_agree(chances[0], chances[1], forward.limit(sides)):
             found[layer] = pair.measured_change(sides, forward.upstream.get(layer), [CHANCES])
     keeping = _calls_that_draw_alike(forward, calls) if found else set()
     by_call: dict[str, list[Change]] = defaultdict(list)

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from shapeguard.compare import tolerance as within
 from shapeguard.compare.alignment import SnapshotPair
 from shapeguard.compare.forward import Forward
 from shapeguard.compare.measurements import Sides
+from shapeguard.compare.tolerance import agree, looseness
 from shapeguard.core.change import Change
 from shapeguard.core.graph import reached_from
 from shapeguard.probe.protocol.snapshot import NO_GRADIENT, MeasurementKind
@@ -87,8 +87,8 @@ def _differing(pair: SnapshotPair, kind: MeasurementKind, rtol: float) -> list[S
     for sides in pairs:
         item, (old, new) = sides.either, (side and side.values for side in sides)
         if old and new:
-            share = max(rtol * within.looseness(item.batch), least, 2 * pair.precision(item.batch))
-            differs = not within.agree(old, new, share * max(old.scale, new.scale, floors.get(item.batch, 0)))
+            share = max(rtol * looseness(item.batch), least, 2 * pair.precision(item.batch))
+            differs = not agree(old, new, share * max(old.scale, new.scale, floors.get(item.batch, 0)))
         else:
             differs = sides.not_run == [NO_GRADIENT]
         if differs:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from shapeguard.compare import tolerance as within
 from shapeguard.compare.alignment import SnapshotPair
+from shapeguard.compare.tolerance import PRECISION, agree, looseness
 from shapeguard.core.case import Mode
 from shapeguard.core.change import Change, Keys, Measured, RunState
 from shapeguard.core.comparison import Gap, Impact
@@ -75,11 +75,9 @@ def _differing_passes(
         passes = []
         for batch, (old, new) in pair.fingerprints[name].items():
             is_rounded = batch.startswith(MAIN_BATCH) and pair.measured.autocast
-            precision = pair.precision(batch) if is_rounded or pair.new[name].dtype in within.PRECISION else 0
-            limit = tolerance.atol + max(tolerance.rtol * within.looseness(batch), precision) * max(
-                old.scale, new.scale
-            )
-            if (old.lengths, old.padding) != (new.lengths, new.padding) or not within.agree(old, new, limit):
+            precision = pair.precision(batch) if is_rounded or pair.new[name].dtype in PRECISION else 0
+            limit = tolerance.atol + max(tolerance.rtol * looseness(batch), precision) * max(old.scale, new.scale)
+            if (old.lengths, old.padding) != (new.lengths, new.padding) or not agree(old, new, limit):
                 passes.append(batch)
         yield name, passes
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from shapeguard.compare import tolerance as within
 from shapeguard.compare.draws import draw_changes
 from shapeguard.compare.forward import Forward
 from shapeguard.compare.gradients import gradient_changes
+from shapeguard.compare.tolerance import distributions_agree, numbers_agree
 from shapeguard.core.change import Change, RunState
 from shapeguard.probe.protocol.snapshot import ENGINE, MAIN_BATCH, Measurement
 
@@ -61,7 +61,7 @@ class _Finder:
             differing = [
                 key
                 for key in {**old, **new}
-                if not (key in old and key in new and within.numbers_agree(old[key], new[key], rtol, atol))
+                if not (key in old and key in new and numbers_agree(old[key], new[key], rtol, atol))
             ]
             if settings := [key for key in differing if key in _SETTINGS and all(sides)]:
                 change = self._pair.measured_change(sides, None, settings)
@@ -91,7 +91,7 @@ class _Finder:
                 is_fixed_alike = bool(old.values) == bool(new.values) and not sides.values_differ(
                     self._tolerance.rtol, 0
                 )
-                differs = not (is_fixed_alike and within.distributions_agree(old.distribution, new.distribution))
+                differs = not (is_fixed_alike and distributions_agree(old.distribution, new.distribution))
             else:
                 differs = not (old.values and new.values) or sides.values_differ(self._tolerance.rtol, 0)
             if differs:
@@ -104,7 +104,7 @@ class _Finder:
         found = []
         for sides in filter(all, updates):
             old, new = sides.numbers
-            options = [key for key in new if key in old and not within.numbers_agree(old[key], new[key], 1e-6)]
+            options = [key for key in new if key in old and not numbers_agree(old[key], new[key], 1e-6)]
             if options or (same_variables and sides.values_differ(self._tolerance.rtol, 0)):
                 found.append(self._pair.measured_change(sides, None, options))
         layers, step = {change.layer for change in found}, self._measured.step

@@ -1,4 +1,4 @@
-"""Runs the new side on the old side's weights, where it has seeded its variables differently, as after a rename."""
+"""Finds the seeds that give the new side the old weights, where its own seeds differ, as after a rename."""
 
 import itertools
 from collections import defaultdict
