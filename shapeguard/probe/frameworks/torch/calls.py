@@ -9,7 +9,7 @@ import inspect
 import sys
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from types import CodeType, FrameType
+from types import FrameType, FunctionType
 from typing import Any, Callable, Collection, Hashable, Iterable, Iterator, Mapping, Protocol, Sequence
 
 from ...numerics import fingerprint
@@ -114,7 +114,9 @@ class Recorder:
         self._layers = {layer.name: layer for layer in layers}
         self._model, self._adapter, self._names, self._values = model, model.adapter, names, values
         classes = {type(module) for _, module in model.modules}
-        self._methods = {id(code): name for item in classes for code, name in self._entry_points(item)}
+        methods = [method for item in classes for method in self._entry_points(item)]
+        self._methods = {id(function.__code__): name for function, name in methods}
+        self._namespaces = {function.__globals__.get("__name__") for function, _ in methods}
         self._stack = [Call(step, None, None)]
         self._dim_origins: dict[int, str] = {}
         self._listener, self._busy = listener, False
@@ -192,8 +194,10 @@ class Recorder:
         self.flow.set_origins(self._adapter.raw(tensor), origins)
 
     def _event(self, frame: FrameType, event: str, result: Any) -> None:
-        if event == "call" and id(frame.f_code) in self._methods:
-            self._handle(self._enter, frame)
+        if event == "call":
+            # The name rules out most calls, and is far cheaper: `id` and `f_code` each call the audit hooks.
+            if frame.f_globals.get("__name__") in self._namespaces and id(frame.f_code) in self._methods:
+                self._handle(self._enter, frame)
         elif event == "return" and frame is self._stack[-1].frame:
             self._handle(self._leave, frame, result)
 
@@ -210,8 +214,11 @@ class Recorder:
             return
         self._busy = True
         try:
-            # Reading a tensor can run the revision's code, which the footprint has to hold.
-            sys.call_tracing(handler, args)
+            if sys.gettrace():
+                # Reading a tensor can run the revision's code, which the footprint has to hold.
+                sys.call_tracing(handler, args)
+            else:
+                handler(*args)
         except Exception as error:
             self.flow.own_error = error
         self._busy = False
@@ -275,16 +282,16 @@ class Recorder:
         for tensor, origins in call.inputs.values():
             self._set_origins(tensor, origins | self._origins(tensor))
 
-    def _entry_points(self, module_class: type) -> Iterator[tuple[CodeType, str]]:
-        """Yield the code of a module's public methods with their names. `__call__` and `forward` get an empty name."""
+    def _entry_points(self, module_class: type) -> Iterator[tuple[FunctionType, str]]:
+        """Yield a module's public methods with their names. `__call__` and `forward` get an empty name."""
         for base in module_class.__mro__:
             is_library = base.__module__.startswith("torch.") or base in self._adapter.module_classes
             for name, member in vars(base).items():
                 is_call = name in ("__call__", "forward")
                 if inspect.isfunction(member) and (is_call or not (is_library or name.startswith("_"))):
-                    code = getattr(inspect.unwrap(member), "__code__", None)
-                    if code and not code.co_flags & inspect.CO_GENERATOR:
-                        yield code, "" if is_call else name
+                    function = inspect.unwrap(member)
+                    if hasattr(function, "__globals__") and not inspect.isgeneratorfunction(function):
+                        yield function, "" if is_call else name
 
 
 def arguments_of(frame: FrameType) -> tuple[list[Any], dict[str, Any]]:
