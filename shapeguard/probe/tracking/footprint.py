@@ -12,11 +12,12 @@ from types import CodeType, FrameType
 from typing import Any, Iterator
 
 from ..protocol.messages import WHOLE_FILE
+from . import audit
 from .inputs import absolute
 
 _executed: dict[int, CodeType] = {}
 _opened: set[str] = set()
-_is_incomplete = _listening = False
+_is_incomplete = False
 _running: tuple[Any, Any] | None = None
 
 
@@ -25,28 +26,27 @@ def _note(frame: FrameType, event: str, argument: Any) -> None:
     _executed[id(code)] = code
 
 
-def _audit(event: str, args: tuple[Any, ...]) -> None:
-    if event == "open" and (path := absolute(args[0])):
-        frame = sys._getframe(1)
+def _on_open(event: str, args: tuple[Any, ...]) -> None:
+    if path := absolute(args[0]):
+        frame = audit.raising_frame()
         if not (frame.f_code.co_name == "get_data" and frame.f_back and frame.f_back.f_code.co_name == "get_code"):
             _opened.add(os.path.normpath(path))
-    elif _starts_python(event, args) and (_running or sys.gettrace() is _note):
+
+
+def _on_new_process(event: str, args: tuple[Any, ...]) -> None:
+    if (event == "os.fork" or _is_python(*args[:2])) and (_running or sys.gettrace() is _note):
         mark_incomplete()
 
 
-def _starts_python(event: str, args: tuple[Any, ...]) -> bool:
-    if event != "subprocess.Popen":
-        return event == "os.fork"
-    program, words = args[:2]
+def _is_python(program: Any, words: Any) -> bool:
     return "python" in repr((program, words) if "-c" in words else program)
 
 
 def start() -> None:
     """Start recording, with Python's own profiler, which is several times faster than a trace function."""
-    global _listening, _running
-    if not _listening:
-        _listening = True
-        sys.addaudithook(_audit)
+    global _running
+    audit.listen(["open"], _on_open)
+    audit.listen(["os.fork", "subprocess.Popen"], _on_new_process)
     threading.settrace(_note)
     profiler = cProfile.Profile(subcalls=False, builtins=False)
     profiler.enable()

@@ -12,7 +12,7 @@ from typing import Any, Iterator, Sequence
 
 from ..protocol import inputs
 from ..protocol.messages import PackageCopy
-from . import owners
+from . import audit, owners
 
 _STARTS_PROGRAM = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
 _OF_THE_SYSTEM = owners.prefixes("/lib", "/lib64", "/run", "/usr/lib", "/usr/lib64", "/usr/share", "/var")
@@ -81,7 +81,10 @@ class Watcher:
         self._package, self._roots = packages[-1], owners.prefixes(*(item.root for item in packages))
         ours = (os.path.join(self._cache, part) for part in ("bytecode", "ops"))
         self._ignored = owners.prefixes(*ours, scratch, "/proc", "/sys", "/dev/fd", "/dev/pts")
-        sys.addaudithook(self._audit)
+        audit.listen(["open"], self._on_open)
+        audit.listen(["os.listdir", "os.scandir"], self._on_listing)
+        audit.listen(["sqlite3.connect", "ctypes.dlopen"], self._on_native_open)
+        audit.listen(_STARTS_PROGRAM, self._on_program)
         sys.meta_path.insert(0, self)
         for name in ("stat", "lstat", "access"):
             self._watch_function(name)
@@ -184,20 +187,24 @@ class Watcher:
 
         file_class.__init__ = initialize
 
-    def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if event == "open":
-            is_replaced, is_read = args[2] & os.O_TRUNC, args[2] & os.O_ACCMODE != os.O_WRONLY
-            if is_read and not is_replaced:
-                self._note_path("file", args[0])
-            elif path := absolute(args[0]):
-                # What the build writes itself is no input.
-                self._seen.update((kind, path) for kind in (("exists", "file") if is_replaced else ("exists",)))
-        elif event in ("os.listdir", "os.scandir"):
-            if "importlib" not in sys._getframe(1).f_code.co_filename:
-                self._note_path("list", args[0] or ".")
-        elif event == "sqlite3.connect" or (event == "ctypes.dlopen" and os.sep in str(args[0])):
+    def _on_open(self, event: str, args: tuple[Any, ...]) -> None:
+        is_replaced, is_read = args[2] & os.O_TRUNC, args[2] & os.O_ACCMODE != os.O_WRONLY
+        if is_read and not is_replaced:
             self._note_path("file", args[0])
-        elif event in _STARTS_PROGRAM and owners.is_for_the_user():
+        elif path := absolute(args[0]):
+            # What the build writes itself is no input.
+            self._seen.update((kind, path) for kind in (("exists", "file") if is_replaced else ("exists",)))
+
+    def _on_listing(self, event: str, args: tuple[Any, ...]) -> None:
+        if "importlib" not in audit.raising_frame().f_code.co_filename:
+            self._note_path("list", args[0] or ".")
+
+    def _on_native_open(self, event: str, args: tuple[Any, ...]) -> None:
+        if event == "sqlite3.connect" or os.sep in str(args[0]):
+            self._note_path("file", args[0])
+
+    def _on_program(self, event: str, args: tuple[Any, ...]) -> None:
+        if owners.is_for_the_user():
             self.note("command")
 
     def _note_path(self, kind: str, path: Any) -> None:

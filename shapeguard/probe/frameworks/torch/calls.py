@@ -195,7 +195,7 @@ class Recorder:
 
     def _event(self, frame: FrameType, event: str, result: Any) -> None:
         if event == "call":
-            # The name rules out most calls, and is far cheaper: `id` and `f_code` each call the audit hooks.
+            # The name rules out most calls, and is far cheaper: `id` and `f_code` each raise an audit event.
             if frame.f_globals.get("__name__") in self._namespaces and id(frame.f_code) in self._methods:
                 self._handle(self._enter, frame)
         elif event == "return" and frame is self._stack[-1].frame:
