@@ -129,37 +129,36 @@ def scaling(runs: int, clone: Path) -> None:
             compare(f"{configs} x {layers} layers", runs, None, f"{SHAPEGUARD} diff {flags}; test $? = 1")
 
 
+def rebuilds(runs: int, commands: Sequence[str], check: str = "") -> str:
+    """Time the commands in turn, and describe their medians. A first run compiles native ops, and is not counted."""
+    with tempfile.TemporaryDirectory() as folder:
+        # A setting that no config reads keeps the cache from answering.
+        turns = [
+            [measure(f"{command} --set turn={turn}{check}", Path(folder)) for command in commands]
+            for turn in range(runs + 1)
+        ]
+    medians = map(median, zip(*turns[1:], strict=True))
+    return "; the other release ".join(f"{seconds:.1f} s, {megabytes:.0f} MB" for seconds, megabytes in medians)
+
+
 def real_models(runs: int, clone: Path, configs: Sequence[Path], commands: Sequence[str]) -> None:
-    """One build of each config with each command. A first run compiles the native ops, and is not counted."""
+    """One build of each config with each command."""
     for config, flag in itertools.product(configs, ("--no-values", "--values")):
         flags = shlex.join([str(config), "--repo", str(clone), "--rev", NEWEST, "--mode", "train", flag])
-        with tempfile.TemporaryDirectory() as folder:
-            # A setting that no config reads keeps the cache from answering.
-            turns = [
-                [measure(f"{command} show {flags} --set turn={turn}", Path(folder)) for command in commands]
-                for turn in range(runs + 1)
-            ]
-        sides = (
-            f"{seconds:.1f} s, {megabytes:.0f} MB" for seconds, megabytes in map(median, zip(*turns[1:], strict=True))
-        )
-        print(f"{config.name} {flag}: {'; the other release '.join(sides)}", flush=True)
+        times = rebuilds(runs, [f"{command} show {flags}" for command in commands])
+        print(f"{config.name} {flag}: {times}", flush=True)
 
 
 def changed_models(runs: int, clone: Path, published: Path | None) -> None:
-    """A diff with values that finds a change, and so inspects it. A first run is not counted, as in `real_models`."""
+    """A diff with values that finds a change, and so inspects it."""
     sides = {
         CONFORMER.absolute(): f"--base {NEWEST} --rev {NEWEST} --set behavior_version=24 --base-set behavior_version=21"
     }
     sides |= {published: f"--base {CULPRIT}~ --rev {CULPRIT}"} if published else {}
     for config, revisions in sides.items():
         flags = shlex.join([str(config), "--repo", str(clone), "--mode", "train", "--values"])
-        with tempfile.TemporaryDirectory() as folder:
-            turns = [
-                measure(f"{SHAPEGUARD} diff {flags} {revisions} --set turn={turn}; test $? = 1", Path(folder))
-                for turn in range(runs + 1)
-            ]
-        seconds, megabytes = median(turns[1:])
-        print(f"{config.name}, changed: {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
+        times = rebuilds(runs, [f"{SHAPEGUARD} diff {flags} {revisions}"], check="; test $? = 1")
+        print(f"{config.name}, changed: {times}", flush=True)
 
 
 def main() -> None:
