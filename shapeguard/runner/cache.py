@@ -1,6 +1,5 @@
 """Keeps builds on disk, under a key made of all that they depend on."""
 
-import contextlib
 import functools
 import hashlib
 from collections.abc import Hashable, Iterator, Mapping
@@ -12,7 +11,7 @@ from shapeguard.core.revision import Revision
 from shapeguard.probe.protocol import inputs
 from shapeguard.probe.protocol.messages import Build, Job
 from shapeguard.revisions.environment import PROBE
-from shapeguard.system.files import publish, touch
+from shapeguard.system.store import Store
 
 # Frameworks and the dynamic linker read these before the probe can watch.
 _READ_AT_START = ("CXX", "KERAS_", "LD_", "NPY_", "PYTORCH_", "TF_", "TORCH_")
@@ -43,7 +42,7 @@ class Inputs:
 
 class Cache:
     def __init__(self, folder: Path, current: Inputs) -> None:
-        self._folder, self._inputs = folder, current
+        self._store, self._inputs = Store(folder), current
         chosen = sorted(item for item in current.variables.items() if item[0].startswith(_READ_AT_START))
         self._shared = probe_digest() + ascii(chosen).encode()
 
@@ -53,24 +52,14 @@ class Cache:
         return hashlib.sha256(self._shared + ascii(parts).encode()).hexdigest()
 
     def get(self, key: str) -> Build | None:
-        try:
-            checksum, _, body = self._path(key).read_bytes().partition(b"\n")
-        except OSError:
-            return None
-        if checksum != _checksum(key, body):
+        body = self._store.get(key)
+        if body is None:
             return None
         build = msgspec.json.decode(body, type=Build)
-        touch(self._path(key))
         return None if any(self._inputs.changed(build.inputs)) else build
 
     def put(self, key: str, build: Build) -> None:
-        body = msgspec.json.encode(build)
-        # An entry that is lost, to a full disk say, costs only time.
-        with contextlib.suppress(OSError):
-            publish(self._path(key), _checksum(key, body) + b"\n" + body, durable=False)
-
-    def _path(self, key: str) -> Path:
-        return self._folder / key[:2] / key[2:]
+        self._store.put(key, msgspec.json.encode(build))
 
 
 def probe_digest() -> bytes:
@@ -80,7 +69,3 @@ def probe_digest() -> bytes:
 @functools.cache
 def _digest(value: Hashable) -> bytes:
     return hashlib.sha256(ascii(value).encode()).digest()
-
-
-def _checksum(key: str, body: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + body).hexdigest().encode()
