@@ -7,10 +7,11 @@ import time
 from pathlib import Path
 
 from shapeguard.core.errors import UsageError
+from shapeguard.system.files import CACHE_PARTS
 
 DEFAULT_LIMIT = 10.0
-# The entries that are removed as a whole. Using one updates its time, except for bytecode, which is cheap to remake.
-_ENTRIES = ("builds/*/*", "bytecode/*", "corpus/*/*", "drafts/*/*", "libraries/*", "ops/*", "tensors/*", "trees/*")
+# Using an entry updates its time, except for bytecode, which is cheap to remake.
+_ENTRIES = [f"{part}/{entries}" for part, entries in CACHE_PARTS.items() if entries]
 _HOUR = 3600.0
 
 

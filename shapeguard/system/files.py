@@ -9,8 +9,22 @@ import platformdirs
 
 from shapeguard.core.errors import UsageError
 
-CACHE_PARTS = ("builds", "bytecode", "clones", "corpus", "drafts", "libraries", "locks", "ops", "trees")
-"""All that we write in the cache folder, which the user may have pointed at a folder with other things in it."""
+CACHE_PARTS = {
+    "builds": "*/*",
+    "bytecode": "*",
+    "clones": None,
+    "corpus": "*/*",
+    "drafts": "*/*",
+    "libraries": "*",
+    "locks": None,
+    "ops": "*",
+    "tensors": "*",
+    "trees": "*",
+}
+"""All that we write in the cache folder, which the user may have pointed at a folder with other things in it.
+
+Each part has the glob of its entries, which are evicted as a whole, or None if it stays.
+"""
 
 
 def cache_folder() -> Path:

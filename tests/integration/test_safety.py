@@ -158,6 +158,7 @@ def test_a_shared_damaged_or_full_cache_gives_no_wrong_result(cold, history):
     assert answer(cold(*arguments)) == [history.sha(AFTER)]
 
     (cold.cache / "not ours").write_text("")
+    (cold.cache / "tensors" / "of a run that was killed").mkdir(parents=True)
     assert "builds" in cold("cache", "info").out
     assert cold("cache", "clear").code == 0
     assert [path.name for path in cold.cache.iterdir()] == ["not ours"]
