@@ -1,19 +1,15 @@
-"""Finds the statements in which two copies of a package differ, and tells which of them a build has run.
+"""Finds the statements in which two versions of a file differ, and tells which of them a build has run.
 
 Comments, docstrings, type annotations and formatting are no edits.
 """
 
 import ast
 import difflib
-import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from shapeguard.core.results import CodeNotRun
 from shapeguard.runner import outline
 
 Coverage = Mapping[str, str]
@@ -21,9 +17,6 @@ Coverage = Mapping[str, str]
 
 _BLOCKS = "body", "handlers", "orelse", "finalbody", "cases"
 _NO_CODE = "annotation", "returns", "type_comment", "ctx", "kind", *_BLOCKS
-_PROSE = ".md", ".rst", ".txt", ".pyi"
-# Packaging writes these anew for each release.
-_GENERATED = re.compile(r"(^|/)_*(version|setup_info_generated)_*\.py$")
 
 
 class Statement(NamedTuple):
@@ -66,38 +59,6 @@ class Edit(NamedTuple):
         if not self.function:
             return self.file in coverage
         return bool(int(coverage.get(self.file) or "0", 16) >> lines.start & (1 << len(lines)) - 1)
-
-
-class PackageEdits:
-    def __init__(self, before: Path, after: Path, package: str) -> None:
-        """`before` and `after` are the folders that the package is imported from."""
-        self._folders, self._package = (before, after), package
-        self._edits: dict[str, list[Edit]] = {}
-
-    @cached_property
-    def files(self) -> list[str]:
-        """The files that differ, without documents."""
-        paths = ((folder, path) for folder in self._folders for path in (folder / self._package).rglob("*"))
-        names = {path.relative_to(folder).as_posix() for folder, path in paths if path.is_file()}
-        relevant = (name for name in names if not name.endswith(_PROSE) and not _GENERATED.search(name))
-        return sorted(name for name in relevant if len(set(self._sources(name))) > 1)
-
-    def of(self, file: str) -> list[Edit]:
-        if file not in self._edits:
-            self._edits[file] = edits_in(file, *self._sources(file)) if file.endswith(".py") else []
-        return self._edits[file]
-
-    def not_run(self, old: Coverage | None, new: Coverage) -> Iterator[CodeNotRun]:
-        """Yield the edits that the builds with this coverage have not run."""
-        for file in self.files:
-            if not file.endswith(".py"):
-                yield CodeNotRun(file, "", ())
-            for edit in self.of(file):
-                if lines := edit.lines_not_run(old, new):
-                    yield CodeNotRun(file, edit.function, tuple(lines))
-
-    def _sources(self, file: str) -> list[bytes]:
-        return [(folder / file).read_bytes() if (folder / file).is_file() else b"" for folder in self._folders]
 
 
 def merged(coverages: Iterable[Coverage]) -> Coverage:

@@ -23,9 +23,10 @@ from shapeguard.core.errors import UntestableError
 from shapeguard.core.kinds import Tolerance
 from shapeguard.core.results import CodeNotRun
 from shapeguard.core.revision import Package, Revision
-from shapeguard.examine.edits import PackageEdits, merged
+from shapeguard.examine.edits import merged
 from shapeguard.examine.functions import FunctionFinder
 from shapeguard.examine.inspection import InspectionPlan
+from shapeguard.examine.package_edits import PackageEdits
 from shapeguard.probe.protocol.inspection import Findings
 from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.probe.protocol.snapshot import Snapshot

@@ -11,7 +11,8 @@ from functools import cached_property
 
 from shapeguard.compare.tolerance import looseness
 from shapeguard.core.kinds import Tolerance
-from shapeguard.examine.edits import Edit, PackageEdits
+from shapeguard.examine.edits import Edit
+from shapeguard.examine.package_edits import PackageEdits
 from shapeguard.probe.protocol.inspection import Findings, Function, FunctionCall
 from shapeguard.probe.protocol.messages import Build
 from shapeguard.probe.protocol.snapshot import Values
