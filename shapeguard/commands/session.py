@@ -62,7 +62,7 @@ class Session:
             self._resources = resources.pop_all()
         self.workspace, self._variables = self.resolver.workspace, _variables()
         self.runner = Runner(self.workspace, self.cache, self._start_builder, self.limits.jobs, self._progress)
-        self.examiner = Examiner(self.runner, trees)
+        self.examiner = Examiner(self.runner, trees, self.cache)
 
     def close(self) -> None:
         self._resources.close()

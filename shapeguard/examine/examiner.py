@@ -10,6 +10,7 @@ The last two need both revisions, so they do not apply to a golden. If a further
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 from shapeguard.compare import rounding
@@ -32,6 +33,7 @@ from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.probe.protocol.snapshot import Snapshot
 from shapeguard.revisions.trees import Trees
 from shapeguard.runner.runner import Runner
+from shapeguard.system.store import Store
 
 
 class Side(NamedTuple):
@@ -65,8 +67,8 @@ class _Examination:
 
 
 class Examiner:
-    def __init__(self, runner: Runner, trees: Trees) -> None:
-        self._runner, self._trees = runner, trees
+    def __init__(self, runner: Runner, trees: Trees, cache: Path) -> None:
+        self._runner, self._trees, self._stored_edits = runner, trees, Store(cache / "edits")
         self._edits = functools.cache(self._read_edits)
 
     def compare(
@@ -183,6 +185,6 @@ class Examiner:
         if before == after or before.content is None:
             return None
         try:
-            return PackageEdits(self._trees.folder(before), self._trees.folder(after), after.name)
+            return PackageEdits(self._trees.folder(before), self._trees.folder(after), after.name, self._stored_edits)
         except UntestableError:
             return None

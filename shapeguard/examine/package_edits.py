@@ -1,25 +1,34 @@
-"""Finds the edits between two copies of a package, file by file."""
+"""Finds the edits between two copies of a package, file by file. They are cached, as parsing takes seconds."""
 
+import functools
+import hashlib
 import re
+import sys
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 
+import msgspec
+
 from shapeguard.core.results import CodeNotRun
-from shapeguard.examine.edits import Coverage, Edit, edits_in
+from shapeguard.examine import edits
+from shapeguard.examine.edits import Coverage, Edit
+from shapeguard.runner import outline
+from shapeguard.system.store import Store
 
 _PROSE = ".md", ".rst", ".txt", ".pyi"
 # Packaging writes these anew for each release.
 _GENERATED = re.compile(r"(^|/)_*(version|setup_info_generated)_*\.py$")
+_ENCODER = msgspec.json.Encoder(enc_hook=lambda lines: (lines.start, lines.stop))
+_DECODER = msgspec.json.Decoder(list[Edit], dec_hook=lambda _, ends: range(*ends))
 
 
 class PackageEdits:
-    def __init__(self, before: Path, after: Path, package: str) -> None:
+    def __init__(self, before: Path, after: Path, package: str, store: Store) -> None:
         """`before` and `after` are the folders that the package is imported from."""
-        self._folders, self._package = (before, after), package
+        self._folders, self._package, self._store = (before, after), package, store
         self._edits: dict[str, list[Edit]] = {}
 
-    @cached_property
+    @functools.cached_property
     def files(self) -> list[str]:
         """The files that differ, without documents."""
         paths = ((folder, path) for folder in self._folders for path in (folder / self._package).rglob("*"))
@@ -29,7 +38,8 @@ class PackageEdits:
 
     def of(self, file: str) -> list[Edit]:
         if file not in self._edits:
-            self._edits[file] = edits_in(file, *self._sources(file)) if file.endswith(".py") else []
+            found = self._between(*self._sources(file)) if file.endswith(".py") else []
+            self._edits[file] = [edit._replace(file=file) for edit in found]
         return self._edits[file]
 
     def not_run(self, old: Coverage | None, new: Coverage) -> Iterator[CodeNotRun]:
@@ -41,5 +51,25 @@ class PackageEdits:
                 if lines := edit.lines_not_run(old, new):
                     yield CodeNotRun(file, edit.function, tuple(lines))
 
+    def _between(self, old: bytes, new: bytes) -> list[Edit]:
+        """Return the edits between two sources, without the name of their file."""
+        key = _digest(_method().encode(), old, new)
+        if (stored := self._store.get(key)) is not None:
+            return _DECODER.decode(stored)
+        found = edits.edits_in("", old, new)
+        self._store.put(key, _ENCODER.encode(found))
+        return found
+
     def _sources(self, file: str) -> list[bytes]:
         return [(folder / file).read_bytes() if (folder / file).is_file() else b"" for folder in self._folders]
+
+
+@functools.cache
+def _method() -> str:
+    """Return a digest of the code that finds edits and stores them."""
+    files = __file__, edits.__file__, outline.__file__
+    return _digest(sys.version.encode(), *(Path(file).read_bytes() for file in files))
+
+
+def _digest(*parts: bytes) -> str:
+    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()

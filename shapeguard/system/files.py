@@ -15,6 +15,7 @@ CACHE_PARTS = {
     "clones": None,
     "corpus": "*/*",
     "drafts": "*/*",
+    "edits": "*/*",
     "libraries": "*",
     "locks": None,
     "ops": "*",

@@ -141,7 +141,7 @@ def test_a_shared_damaged_or_full_cache_gives_no_wrong_result(cold, history):
         assert process.returncode == 0 and history.sha(AFTER) in out
 
     # Damage that leaves every file well-formed: each entry gets another's content, and one tree is the other.
-    for part in ("builds", "bytecode", "libraries"):
+    for part in ("builds", "bytecode", "edits", "libraries"):
         entries = sorted(path for path in (cold.cache / part).rglob("*") if path.is_file())
         contents = [path.read_bytes() for path in entries]
         random.Random(0).shuffle(contents)

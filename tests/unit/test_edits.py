@@ -1,11 +1,14 @@
 """Which statements differ between two sources, and which of them have run."""
 
+import os
 import textwrap
 
 import pytest
 
 from shapeguard.examine.edits import edits_in
+from shapeguard.examine.package_edits import PackageEdits
 from shapeguard.probe.tracking import coverage
+from shapeguard.system.store import Store
 
 SOURCE = '''import math
 
@@ -90,3 +93,19 @@ def test_a_statement_that_moves_into_a_branch_or_goes_is_an_edit():
     old = "def f(x):\n    if x:\n        a()\n    b()\n"
     for new in (old.replace("    b()", textwrap.indent("b()", 8 * " ")), old.replace("    b()\n", "")):
         assert [edit.function for edit in edits_in("a.py", old.encode(), new.encode())] == ["f"]
+
+
+@pytest.mark.parametrize("name", ["a.py", "größe.py", os.fsdecode(b"gr\xf6\xdfe.py")])
+def test_the_edits_of_a_file_are_parsed_once_for_each_pair_of_contents(tmp_path, monkeypatch, name):
+    def found(old, new):
+        for side, source in (("old", old), ("new", new)):
+            (tmp_path / side / "package").mkdir(parents=True, exist_ok=True)
+            (tmp_path / side / "package" / name).write_text(source)
+        return PackageEdits(tmp_path / "old", tmp_path / "new", "package", Store(tmp_path / "cache")).of(file)
+
+    file, edited = f"package/{name}", SOURCE.replace("return -1", "x = -x\n        x += 1")
+    pairs = [(SOURCE, edited), (edited, SOURCE), (SOURCE, SOURCE + "# A remark.\n"), (SOURCE, "def (")]
+    expected = [edits_in(file, old.encode(), new.encode()) for old, new in pairs]
+    assert [found(*pair) for pair in pairs] == expected
+    monkeypatch.delattr("ast.parse")
+    assert [found(*pair) for pair in pairs] == expected
