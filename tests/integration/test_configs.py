@@ -145,6 +145,18 @@ def test_a_size_is_never_guessed(sg, work):
     assert [layers(case)["data:data"]["sparse"][0] for case in cases.values()] == [7, 9]
 
 
+def test_an_error_that_quotes_the_stack_of_an_op_keeps_its_reason_and_names_no_file(sg, work):
+    twice = """
+def twice(source, **options):
+    import tensorflow.compat.v1 as tf
+    with tf.variable_scope(tf.VariableScope(False, "own")):
+        return source(0) * tf.get_variable("v", (), use_resource=False) * tf.get_variable("v", ())
+"""
+    write_config(work / "twice.config", "{'output': {'class': 'eval', 'from': 'data', 'eval': twice}}", twice)
+    error = show(sg, ".")["twice.config"]["error"]
+    assert error.startswith("ValueError: Variable own/v already exists") and "File" not in error
+
+
 def test_settings_apply_by_glob_and_flags_win(sg, work):
     (work / "pyproject.toml").write_text(
         '[tool.shapeguard]\ncorpus = ["nets"]\ngolden = "kept"\nset = { width = 2 }\n'

@@ -6,7 +6,6 @@ import contextlib
 import importlib.util
 import inspect
 import os
-import sys
 from typing import Any
 
 from ...standins import library_names
@@ -26,25 +25,23 @@ def import_framework() -> None:
     from tensorflow.python.framework import kernels
 
     kernels.get_registered_kernels_for_op("Mul")
-    _skip_deep_stacks()
+    _skip_stacks()
     library_names.install()
     tf1_names.install()
 
 
-def _skip_deep_stacks() -> None:
-    """Keep TensorFlow from saving deep Python stacks with its ops, which costs a recursive build quadratic time."""
+def _skip_stacks() -> None:
+    """Keep TensorFlow from saving the Python stack with each op, which costs a recursive build quadratic time."""
     from tensorflow.python.framework import error_interpolation, ops
 
     usual = ops._create_c_op
 
     def create(*args: Any, **options: Any) -> Any:
-        try:
-            sys._getframe(1000)
-        except ValueError:
-            return usual(*args, **options)
         return usual(*args, **{**options, "extract_traceback": False})
 
     if "extract_traceback" in inspect.signature(usual).parameters:
         ops._create_c_op = create
+        # Some of TensorFlow's own errors quote it, and cannot do with None.
+        ops.Operation.traceback = ()
     # This would quote the stack of an op that fails.
     error_interpolation.interpolate_graph = lambda message, graph: message
