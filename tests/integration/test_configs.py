@@ -154,7 +154,7 @@ def twice(source, **options):
 """
     write_config(work / "twice.config", "{'output': {'class': 'eval', 'from': 'data', 'eval': twice}}", twice)
     error = show(sg, ".")["twice.config"]["error"]
-    assert error.startswith("ValueError: Variable own/v already exists") and "File" not in error
+    assert error.startswith("layer output: ValueError: Variable own/v already exists") and "File" not in error
 
 
 def test_settings_apply_by_glob_and_flags_win(sg, work):
