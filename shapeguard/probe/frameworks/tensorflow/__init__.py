@@ -30,6 +30,12 @@ def import_framework() -> None:
     tf1_names.install()
 
 
+class _EmptyStack(list):  # type: ignore[type-arg]
+    """Stands in for the stack of an op, which some of TensorFlow's errors quote."""
+
+    _stacklevel = 0  # TensorFlow 2.10 adds to this for each op.
+
+
 def _skip_stacks() -> None:
     """Keep TensorFlow from saving the Python stack with each op, which costs a recursive build quadratic time."""
     from tensorflow.python.framework import error_interpolation, ops
@@ -41,7 +47,6 @@ def _skip_stacks() -> None:
 
     if "extract_traceback" in inspect.signature(usual).parameters:
         ops._create_c_op = create
-        # Some of TensorFlow's own errors quote it, and cannot do with None.
-        ops.Operation.traceback = ()
-    # This would quote the stack of an op that fails.
-    error_interpolation.interpolate_graph = lambda message, graph: message
+        ops.Operation.traceback = _EmptyStack()
+    # This would quote the stack of an op that fails. Older releases have it under the first name.
+    error_interpolation.interpolate = error_interpolation.interpolate_graph = lambda message, graph: message
