@@ -6,7 +6,7 @@ import contextlib
 import importlib.util
 import inspect
 import os
-from typing import Any
+from typing import Any, List
 
 from ...standins import library_names
 from . import tf1_names
@@ -30,7 +30,7 @@ def import_framework() -> None:
     tf1_names.install()
 
 
-class _EmptyStack(list):  # type: ignore[type-arg]
+class _EmptyStack(List[Any]):
     """Stands in for the stack of an op, which some of TensorFlow's errors quote."""
 
     _stacklevel = 0  # TensorFlow 2.10 adds to this for each op.
@@ -48,5 +48,5 @@ def _skip_stacks() -> None:
     if "extract_traceback" in inspect.signature(usual).parameters:
         ops._create_c_op = create
         ops.Operation.traceback = _EmptyStack()
-    # This would quote the stack of an op that fails. Older releases have it under the first name.
+    # This would quote the stack of an op that fails. It is `interpolate` in TensorFlow 2.13 and before.
     error_interpolation.interpolate = error_interpolation.interpolate_graph = lambda message, graph: message
