@@ -34,6 +34,8 @@ class Config:
     """The default mode that it most likely has."""
     workdir: Path | None = None
     import_paths: tuple[Path, ...] = ()
+    paths: tuple[tuple[str, str], ...] = ()
+    """Folders that the config names, each with the one to use in its place."""
     epoch: int | None = None
     golden: str | None = None
     """The name of its golden, for a config that shapeguard has generated."""

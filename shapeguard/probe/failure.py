@@ -70,6 +70,13 @@ def unwrapped(error: BaseException) -> BaseException:
     return next((link for link in _chain(error) if type(link) is not Exception or "\n" not in str(link)), error)
 
 
+def missing_module(error: BaseException) -> str | None:
+    """Return the name of the module for whose lack the error was raised, if that is its reason."""
+    while not isinstance(error, ModuleNotFoundError) and (error.__cause__ or unwrapped(error) is not error):
+        error = error.__cause__ or unwrapped(error)
+    return error.name if isinstance(error, ModuleNotFoundError) else None
+
+
 def summary(error: BaseException) -> str:
     """Describe an error in one line, without memory addresses or the `hidden_folders`."""
     error = unwrapped(error)

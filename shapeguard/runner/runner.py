@@ -248,6 +248,7 @@ def _job(revision: Revision, case: Case, task: Task) -> Job:
         task=task,
         overrides=case.overrides,
         import_paths=[str(path) for path in config.import_paths],
+        paths=config.paths,
         epoch=config.epoch,
         step=case.step,
         values=bool(case.values),

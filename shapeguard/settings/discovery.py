@@ -102,14 +102,26 @@ def _configured(config: Config, settings: ConfigSettings, project: Project) -> C
             raise UsageError(f"the settings in {project.folder} name {setting}, which is not a folder. Correct them.")
         return path
 
-    workdir = folder(settings.workdir) if settings.workdir else None
+    work = config.path.parent.parent / "work"
+    in_job = work if config.path == _job_config(work.parent) and work.is_dir() else None
     return replace(
-        config, workdir=workdir, import_paths=tuple(map(folder, settings.import_paths)), epoch=settings.epoch
+        config,
+        workdir=folder(settings.workdir) if settings.workdir else in_job,
+        import_paths=tuple(map(folder, settings.import_paths)),
+        paths=tuple((theirs, str(folder(ours))) for theirs, ours in settings.paths.items()),
+        epoch=settings.epoch,
     )
+
+
+def _job_config(folder: Path) -> Path | None:
+    """Return the config of a Sisyphus job's folder. Other jobs and copies of code that lie in it are not its own."""
+    config = folder / "output" / "returnn.config"
+    return config if config.is_file() and any((folder / name).exists() for name in ("work", "info")) else None
 
 
 def _files(name: str, corpus: Corpus) -> Iterator[tuple[Config, str]]:
     """Yield the config that a name stands for, or those in its folder, each with its text."""
+    name = str(_job_config(Path(name)) or name)
     path = absolute(name)
     if path.is_file():
         if path.stat().st_size > SIZE_LIMIT:
@@ -132,6 +144,9 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
     if folder.resolve() in seen or (folder / "pyvenv.cfg").exists():
         return
     seen.add(folder.resolve())
+    if config := _job_config(folder):
+        yield config
+        return
     for entry in sorted(folder.iterdir()):
         if entry.name.startswith(".") or entry.name == MANIFEST:
             continue

@@ -32,6 +32,7 @@ class ConfigSettings(ConfigOptions):
     """What can be set for all configs, and for each config or glob."""
 
     import_paths: tuple[str, ...] = ()
+    paths: dict[Annotated[str, msgspec.Meta(pattern="^/.")], str] = field(default_factory=dict)
     workdir: str | None = None
     exclude: bool | None = None
 
@@ -86,7 +87,8 @@ class Project(NamedTuple):
             pattern = os.path.relpath(self.path(pattern), self.folder)
             globs = {pattern, pattern.replace("**/", "")}
             if name == pattern or any(fnmatch.fnmatchcase(name, glob + end) for glob in globs for end in ("", "/*")):
-                merged = replace(merged.updated(settings), import_paths=settings.import_paths + merged.import_paths)
+                import_paths, paths = settings.import_paths + merged.import_paths, merged.paths | settings.paths
+                merged = replace(merged.updated(settings), import_paths=import_paths, paths=paths)
         return merged
 
 

@@ -7,10 +7,8 @@ from __future__ import annotations
 
 import abc
 
-from .. import failure
+from .. import failure, missing_modules
 from ..protocol.messages import Build, Job
-
-_DISTRIBUTIONS = {"tree": "dm-tree", **{name: name for name in ("h5py", "librosa", "scipy", "torch", "torchaudio")}}
 
 
 class BaseLoader(abc.ABC):
@@ -46,11 +44,4 @@ class BaseLoader(abc.ABC):
 
     def hint(self, error: BaseException) -> str | None:
         """Return the user's next step after a failure, if one is known."""
-        if isinstance(error, SyntaxError):
-            return "correct the syntax"
-        if not isinstance(error, ModuleNotFoundError):
-            return None
-        # A module's name need not be that of its distribution, and a guess could install a stranger's.
-        if error.name in _DISTRIBUTIONS:
-            return f"run: pip install {_DISTRIBUTIONS[error.name]}"
-        return "install the module, or name its folder under import_paths in the settings"
+        return "correct the syntax" if isinstance(error, SyntaxError) else missing_modules.hint(error)

@@ -6,7 +6,7 @@ holds. An input has a kind and a name:
 - `file`, `exists` and `list`: a path that was read, asked about or listed. The content of a file that was only asked
   about counts too, as compiled code may go on to read it.
 - `libraries`: a file in the cache that lists loaded modules. Many builds share it.
-- `env`: a variable. `environ`: all of them. The host knows their state, as it sets them.
+- `env`: a variable. `environ`: all whose names start so. The host knows their state, as it sets them.
 - `command`: a program that was run. What it read is unknown, so its state never holds.
 """
 
@@ -39,7 +39,9 @@ def state(key: str, environ: Mapping[str, str]) -> str:
     if kind == "env":
         return _digest(environ.get(name))
     if kind == "environ":
-        return _digest(sorted(item for item in environ.items() if item[0] not in _SET_BY_SHELLS))
+        return _digest(
+            sorted((key, environ[key]) for key in environ if key.startswith(name) and key not in _SET_BY_SHELLS)
+        )
     if kind == "command":
         return os.urandom(8).hex()
     if kind == "libraries":

@@ -44,6 +44,8 @@ class Job:
     """Besides the snapshot, `export` asks for the config's network as source, and `laws` for their trials."""
     overrides: Sequence[tuple[str, str]] = ()
     import_paths: Sequence[str] = ()
+    paths: Sequence[tuple[str, str]] = ()
+    """Folders that the user's code names, each with the one to use in its place."""
     epoch: int | None = None
     step: int | None = None
     values: bool = False

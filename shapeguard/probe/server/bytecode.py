@@ -18,6 +18,7 @@ import os
 from types import CodeType
 from typing import Any, Sequence, cast
 
+from ..standins import paths
 from ..tracking import coverage, owners
 
 with open(coverage.__file__, "rb") as _file:
@@ -37,7 +38,8 @@ def install(cache: str, trees: str) -> None:
         source = self.get_data(path)
         if is_of_revision := path.startswith(trees + os.sep):
             coverage.note_import(source, path)
-        return _compiled(source, path, cache, is_of_revision and coverage.can_mark(source))
+        code = _compiled(source, path, cache, is_of_revision and coverage.can_mark(source))
+        return code if owners.is_library(path) else paths.mapped(code)
 
     loader.get_code = get_code
 

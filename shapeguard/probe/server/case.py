@@ -12,6 +12,7 @@ from .. import failure, standins
 from ..loaders import BaseLoader
 from ..protocol.messages import Build, Job
 from ..protocol.snapshot import Failure, Snapshot
+from ..standins import paths
 from ..tracking import coverage, footprint
 from . import workdir
 from .revision import ImportedRevision
@@ -32,6 +33,7 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
         os.path.dirname(job.config),
         job.workdir,
         *job.import_paths,
+        *(folder for _, folder in job.paths),
     ]
     loader = loader_class(job, compiled)
     try:
@@ -74,5 +76,6 @@ def _isolate(job: Job, revision: ImportedRevision, mirror: str, scratch: str) ->
     # The fork has reseeded Python's generator. Reseed numpy's too, so that a config that draws numbers shows as flaky.
     numpy.random.seed()
     tempfile.tempdir = scratch
+    paths.set_mapping(job.paths)
     workdir.enter(job.workdir, mirror)
     revision.add_to_path([os.path.dirname(job.config), *job.import_paths])

@@ -14,7 +14,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any, Sequence
 
-from .. import failure
+from .. import failure, missing_modules
 from ..loaders import BaseLoader
 from ..protocol.messages import ImportRequest, PackageCopy, Reply, Unfinished, Untestable
 from ..tracking import footprint
@@ -42,7 +42,7 @@ class ImportedRevision:
 
     def hint(self, error: BaseException) -> str | None:
         """Return a remark on a failure to import one of the packages' modules, which installing would not mend."""
-        package = str(error.name).partition(".")[0] if isinstance(error, ModuleNotFoundError) else None
+        package = (failure.missing_module(error) or "").partition(".")[0]
         return f"this revision of {package} has no such module" if package in self._packages else None
 
     def borrowed(self) -> tuple[str, ...]:
@@ -87,7 +87,9 @@ class ImportedRevision:
             traceback.print_exc()
             if failure.is_environmental(error):
                 return Reply(unfinished=Unfinished(failure.summary(error)))
-            return Reply(untestable=Untestable(failure.summary(error), tuple(sorted(self.watcher.looked_for))))
+            hint = self.hint(error) or missing_modules.hint(error)
+            reason = failure.summary(error) + (f" ({hint})" if hint else "")
+            return Reply(untestable=Untestable(reason, tuple(sorted(self.watcher.looked_for))))
         finally:
             footprint.stop()
             signal.setitimer(signal.ITIMER_REAL, 0)

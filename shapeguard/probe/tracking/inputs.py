@@ -16,6 +16,8 @@ from . import audit, owners
 
 _STARTS_PROGRAM = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
 _OF_THE_SYSTEM = owners.prefixes("/lib", "/lib64", "/run", "/usr/lib", "/usr/lib64", "/usr/share", "/var")
+_PREFIXES_READ = {"sisyphus.global_settings": "SIS_"}
+"""The modules that go through the whole environment, and use only the variables with this prefix."""
 _MAPPED_PATH = re.compile(b" (/.*)")
 
 _is_paused = True
@@ -172,7 +174,7 @@ class Watcher:
             else:
                 is_used = not frame.f_code.co_filename.startswith(tuple(owners.library_folders))
             if is_used:
-                self.note("environ")
+                self.note("environ", _PREFIXES_READ.get(str(frame.f_globals.get("__name__")), ""))
             return usual_iter(mapping)
 
         environ.__getitem__, environ.__iter__ = watched_getitem, watched_iter

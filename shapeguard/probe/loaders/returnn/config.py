@@ -9,6 +9,7 @@ from typing import Any, Callable, Sequence
 from ... import standins
 from ...failure import ProbeError
 from ...numerics import batches
+from ...standins import paths
 from . import cluster, eras, source
 
 # An epoch past every stage of a `get_network` whose config does not say how long it trains.
@@ -18,7 +19,10 @@ _LATE_EPOCH = 100_000
 class LoadedConfig:
     def __init__(self, path: str, task: str, overrides: Sequence[tuple[str, str]]) -> None:
         import returnn.config
+        from returnn.util import basic
 
+        # This is where RETURNN compiles a config.
+        basic.compile = lambda *args, **options: paths.mapped(compile(*args, **options))
         # RETURNN reads with the locale's encoding, and takes a file that starts with a BOM for the line format.
         returnn.config.open = functools.partial(open, encoding="utf-8-sig")
         self.config = returnn.config.Config()

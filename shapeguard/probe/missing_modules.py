@@ -1,0 +1,53 @@
+"""Says how to get a module that could not be imported."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+
+from . import failure
+from .tracking import owners
+from .tracking.inputs import module_attribute
+
+_DISTRIBUTIONS = {
+    "PIL": "pillow",
+    "Levenshtein": "levenshtein",
+    "cv2": "opencv-python",
+    "dateutil": "python-dateutil",
+    "google": "protobuf",
+    "sklearn": "scikit-learn",
+    "tree": "dm-tree",
+    "yaml": "PyYAML",
+    **{name: f"git+https://github.com/rwth-i6/{name}" for name in ("i6_models", "i6_native_ops", "sisyphus")},
+}
+"""What pip has to be given for a module, where that is not the module's own name."""
+_OF_THE_SAME_NAME = (
+    *("better_exchook", "black", "einops", "flask", "h5py", "librosa", "lovely_tensors", "matplotlib", "numba"),
+    *("psutil", "scipy", "sentencepiece", "soundfile", "torch", "torchaudio", "transformers", "typeguard"),
+)
+_RECIPES = "i6_core", "i6_experiments", "returnn_common"
+
+
+def hint(error: BaseException) -> str | None:
+    """Return the user's next step, if the error comes from a module that is missing."""
+    name = failure.missing_module(error)
+    if name is None:
+        return None
+    package, parent = name.partition(".")[0], sys.modules.get(name.rpartition(".")[0])
+    if folder := next(iter(module_attribute(parent, "__path__") or ()), None):
+        return f"{folder} has no such module, so the config needs another version of {package}"
+    install = shlex.join([sys.executable, "-m", "pip", "install", _DISTRIBUTIONS.get(package, package)])
+    if package in _OF_THE_SAME_NAME:
+        return f"run: {install}"
+    absent = [item for item in sys.path if os.path.isabs(item) and not owners.is_installed(item) and _is_absent(item)]
+    mapping = f"; the config imports from {absent[0]}, which is absent: map it under paths in the settings"
+    mapping = mapping if absent else "; or name its folder under import_paths in the settings"
+    if package in _RECIPES:
+        return f"run: git clone https://github.com/rwth-i6/{package}{mapping}"
+    # Any other name may be that of a stranger's distribution.
+    return f"{'' if package in _DISTRIBUTIONS else 'if that is its name on PyPI, '}run: {install}{mapping}"
+
+
+def _is_absent(folder: str) -> bool:
+    return not folder.endswith(".zip") and not os.path.exists(folder)
