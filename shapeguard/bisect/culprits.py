@@ -18,12 +18,13 @@ from shapeguard.examine.examiner import Examiner
 from shapeguard.probe.protocol.messages import Build, Outcome
 from shapeguard.probe.protocol.snapshot import Snapshot
 from shapeguard.revisions.resolver import Resolver, Span
+from shapeguard.revisions.sources import AnyResolver
 from shapeguard.runner.runner import Runner
 
 
 def find_culprits(
     runner: Runner,
-    resolver: Resolver,
+    resolver: AnyResolver,
     examiner: Examiner,
     span: Span,
     ends: Sequence[Comparison],
@@ -63,7 +64,8 @@ def find_culprits(
         targets = {case: _unseen(evidence, case, changes, traced) for case, changes in targets.items()}
         traced += (item for item in search(evidence, span.good, span.bad, targets) if item.boundary.is_drift)
     else:
-        traced = search(evidence, span.good, span.bad, targets, Guide(runner, resolver.workspace.repository, history))
+        repository = resolver.workspace.repository if isinstance(resolver, Resolver) else None
+        traced = search(evidence, span.good, span.bad, targets, Guide(runner, repository, history))
     try:
         flaky, unconfirmed = confirm(runner, history, traced, selection)
     except MisledError:
@@ -107,7 +109,7 @@ def _not_running(*outcomes: Outcome | None) -> set[str]:
     return {layer.name for layer in layers if layer.not_run and not layer.not_run.is_harmless}
 
 
-def _culprits(resolver: Resolver, span: Span, traced: list[TracedChanges], order: list[Case]) -> list[Culprit]:
+def _culprits(resolver: AnyResolver, span: Span, traced: list[TracedChanges], order: list[Case]) -> list[Culprit]:
     history = span.history
     groups: dict[tuple[str, ...], list[TracedChanges]] = defaultdict(list)
     for item in traced:

@@ -87,7 +87,7 @@ def _editing(repository: Repository, versions: Mapping[str, str], name: str, exe
     stretches = [(0, len(commits) - 1)] if len(commits) > 1 else []
     while stretches:
         fresh = sorted({end for stretch in stretches for end in stretch} - texts.keys())
-        for index, source in zip(fresh, repository.blobs([blobs[index] for index in fresh]), strict=True):
+        for index, source in zip(fresh, repository.objects.blobs([blobs[index] for index in fresh]), strict=True):
             texts[index] = _class_source(source, name)
         differing = [(a, b) for a, b in stretches if outline.may_matter(texts[a], texts[b], executed)]
         found |= {commits[b] for a, b in differing if b - a == 1}

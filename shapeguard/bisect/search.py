@@ -166,7 +166,7 @@ def _bisect(
     # git assumes that the ancestors of a good commit are good. Here one is bad, because a merge has brought back what
     # another branch undid. That cannot happen on a single path, so bisect one.
     path = history.path(goods[0], bad)
-    line = dict(zip(history.line([history.revision(node) for node in path]), path, strict=True))
+    line = dict(zip(history.line_through(path), path, strict=True))
     first, *_, last = line
     del verdicts[1 + len(goods) :]
     after = line[history.bisect([first], last, lambda node: logged(line[node]))]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from shapeguard.commands.session import Session
 from shapeguard.core.comparison import Culprit
 from shapeguard.core.results import Bisection, BugReport, Reduction
-from shapeguard.core.revision import RETURNN
+from shapeguard.core.revision import RETURNN, Revision
 from shapeguard.returnn import hunks
 from shapeguard.returnn.reducer.reduce import Reducer
 from shapeguard.settings.options import DiffArguments, command_line
@@ -27,17 +27,23 @@ def reduce_first_cause(session: Session, result: Bisection) -> Reduction | None:
 
 
 def for_culprit(session: Session, result: Bisection, culprit: Culprit) -> BugReport:
-    before, after = map(session.resolver.folder, (culprit.before, culprit.after))
+    before, after = map(session.resolver.folder, _parts(culprit))
     causes = (change for changes in culprit.changes.values() for change in changes if not change.caused_by)
     patch = hunks.hunks(before, after, {change.layer_class for change in causes if change.layer_class})
     files = hunks.changed_files(before, after)
     return BugReport(patch, files, _link(session, culprit), _command(session, result, culprit))
 
 
+def _parts(culprit: Culprit) -> tuple[Revision, Revision]:
+    """Return the revisions of the culprit's package before and after it."""
+    return culprit.before.part_of(culprit.after.package.name), culprit.after.moved_part
+
+
 def _link(session: Session, culprit: Culprit) -> str | None:
-    repository, after = session.workspace.repository, culprit.after
+    before, after = _parts(culprit)
+    repository = session.resolver.workspaces[after.package.name].repository
     home = repository.web_address() if repository and not after.release else None
-    old, new = culprit.commits[culprit.before], culprit.commits[after]
+    old, new = map(session.resolver.commit_of, (before, after))
     if after.kind == "worktree" or not (old and new and (home or after.package.name == RETURNN)):
         return None
     page = f"commit/{new}" if culprit.is_exact and not after.release else f"compare/{old}...{new}"
@@ -63,5 +69,6 @@ def replay_log(culprits: list[Culprit], first_parent: bool) -> str | None:
     if culprit is None:
         return None
     verdicts = culprit.verdicts or [("bad", culprit.after), ("good", culprit.before)]
-    lines = [f"git bisect {verdict} {revision.commit}" for verdict, revision in verdicts if revision.kind == "commit"]
+    parts = ((verdict, revision.part_of(culprit.after.package.name)) for verdict, revision in verdicts)
+    lines = [f"git bisect {verdict} {part.commit}" for verdict, part in parts if part.kind == "commit"]
     return "\n".join(["git bisect start '--first-parent'" if first_parent else "git bisect start", *lines]) + "\n"

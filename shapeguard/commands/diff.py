@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from shapeguard.commands import golden_cases
 from shapeguard.commands.diff_bisect import bisect_changes
@@ -111,10 +110,8 @@ def _against_goldens(session: Session, arguments: DiffArguments, revision: Revis
 def _recorded_at(session: Session, diff: Diff) -> Iterator[Revision]:
     """Yield the commits at which the unchanged cases were recorded, as far as the repository has them."""
     origins = {diff.origins[item.case].commit for item in diff.having("same") if item.case in diff.origins}
-    repository = session.workspace.repository
-    for commit in sorted(filter(None, origins)):
-        if repository and diff.revision.commit and (sha := repository.find(commit)):
-            yield session.resolver.resolve(sha)
+    if all(part.commit for part in diff.revision.each_part):
+        yield from filter(None, map(session.resolver.find, sorted(filter(None, origins))))
 
 
 def _with_code_not_run(session: Session, diff: Diff, bases: Iterable[Revision]) -> Diff:
@@ -141,7 +138,7 @@ def _accept_command(session: Session, arguments: DiffArguments, diff: Diff) -> s
     names = dict.fromkeys(item.config.name if isinstance(item, Case) else item for item in arguments.configs)
     rev, options = diff.revision.label if diff.revision.kind == "commit" else diff.revision.spec, session.given
     options = replace(options, values=True) if diff.selection.impact else options
-    if options.repo and Path(options.repo).absolute().is_relative_to(session.cache):
+    if any(folder.absolute().is_relative_to(session.cache) for folder in options.repos):
         # The nightly job's own clone is not on the machine of whoever reads its report.
         options = replace(options, repo="../returnn")
     prune, breaks = bool(diff.having("missing")), any(item.stops_being_guarded for item in diff.comparisons)

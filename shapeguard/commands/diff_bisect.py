@@ -1,5 +1,6 @@
 """`diff --bisect`: bisects each change from the revision at which its old side was built."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 
@@ -41,7 +42,8 @@ def _start(diff: Diff, case: Case) -> str | None:
     if origin is None:
         return None
     # What a working tree or an installed package held is gone. The commit below it is the nearest thing.
-    return origin.commit if origin.revision in ("worktree", "installed") else origin.revision
+    is_gone = re.search(r"(^|@)(worktree|installed)(,|$)", origin.revision)
+    return origin.commit if is_gone else origin.revision
 
 
 def _bisect(session: Session, start: str | None, diff: Diff, comparisons: dict[Case, Comparison]) -> SearchResult:

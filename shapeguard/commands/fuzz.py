@@ -33,8 +33,8 @@ def run(session: Session, arguments: FuzzArguments) -> Fuzzing:
         raise UsageError("fuzz chooses each network's mode, and they have no epochs. Leave out --mode and --epoch.")
     if unknown := sorted(set(arguments.layer_class) - set(CLASSES)):
         raise UsageError(f"cannot generate the layer class {unknown[0]!r}. Choose from: {', '.join(CLASSES)}.")
-    if session.workspace.package != RETURNN:
-        raise UsageError("fuzz generates net dicts, and so tests RETURNN alone. Leave out --package.")
+    if list(session.sources.clones) != [RETURNN]:
+        raise UsageError("fuzz generates net dicts, and so tests RETURNN alone. Leave out other packages.")
     check_writable("--out", Path(arguments.out, "file"))
     good, bad = map(session.resolver.resolve, (arguments.good, arguments.bad))
     fuzzer = _Fuzzer(session, good, bad, session.selection(arguments.strict), Path(arguments.out))
@@ -43,7 +43,7 @@ def run(session: Session, arguments: FuzzArguments) -> Fuzzing:
     touched = hunks.touched_classes(session.resolver.folder(good), session.resolver.folder(bad), CLASSES)
     limit = arguments.examples or (None if arguments.time else DEFAULT_EXAMPLES)
     comparisons: list[Comparison] = []
-    for networks in rounds(arguments.seed, limit, arguments.layer_class, touched, session.workspace.processes.scratch):
+    for networks in rounds(arguments.seed, limit, arguments.layer_class, touched, session.processes.scratch):
         comparisons += fuzzer.compare(networks)
         if time.monotonic() > deadline:
             break

@@ -20,9 +20,7 @@ from shapeguard.golden.folder import Goldens
 from shapeguard.probe.protocol.messages import Build, Limits, Outcome, Task, Unfinished
 from shapeguard.returnn import corpus
 from shapeguard.revisions.environment import describe_environment
-from shapeguard.revisions.kinds import Workspace
-from shapeguard.revisions.repository import Repository
-from shapeguard.revisions.resolver import Resolver
+from shapeguard.revisions.sources import Sources
 from shapeguard.revisions.trees import Trees
 from shapeguard.runner import eviction
 from shapeguard.runner.cache import Inputs
@@ -48,20 +46,20 @@ class Session:
         """The `given` options, completed from the settings and the defaults."""
         self.limits = Limits(int(options.jobs or _cores()), float(options.timeout or 0), float(options.memory or 0))
         self._cache_limit, self._progress = eviction.limit(), progress or Progress()
-        package = options.package or RETURNN
-        self._open(options.python, package, Repository(Path(options.repo), package) if options.repo else None)
+        self.sources = Sources(options.repos, options.package, options.returnn)
+        self._open(options.python)
 
-    def _open(self, python: Path | str | None, package: str, repository: Repository | None) -> None:
+    def _open(self, python: Path | str | None) -> None:
         """Set up all that depends on the environment variables."""
+        trees, self._variables = Trees(self.cache / "trees"), _variables()
         with contextlib.ExitStack() as resources:
-            processes = resources.enter_context(contextlib.closing(ProcessGroup()))
-            environment = describe_environment(python, processes, [RETURNN, package])
-            trees = Trees(self.cache / "trees")
-            workspace = Workspace(package, environment, trees, processes, repository, note=self._progress.note)
-            self.resolver = Resolver(workspace, self.options.returnn)
+            self.processes = resources.enter_context(contextlib.closing(ProcessGroup()))
+            self.environment = describe_environment(python, self.processes, [RETURNN, *self.sources.clones])
+            self.resolver = self.sources.resolver(self.environment, trees, self.processes, self._progress.note)
             self._resources = resources.pop_all()
-        self.workspace, self._variables = self.resolver.workspace, _variables()
-        self.runner = Runner(self.workspace, self.cache, self._start_builder, self.limits.jobs, self._progress)
+        self.runner = Runner(
+            self.resolver.workspaces, self.cache, self._start_builder, self.limits.jobs, self._progress
+        )
         self.examiner = Examiner(self.runner, trees, self.cache)
 
     def close(self) -> None:
@@ -71,7 +69,8 @@ class Session:
         """Run a command, and start it again whenever the package turns out to need more of its repository."""
         if _variables() != self._variables:
             self.close()
-            self._open(self.workspace.environment.executable, self.workspace.package, self.workspace.repository)
+            self.sources.clones = {name: item.repository for name, item in self.resolver.workspaces.items()}
+            self._open(self.environment.executable)
         while True:
             self.runner.forget()
             with contextlib.suppress(RevisionsGrew):
@@ -82,8 +81,7 @@ class Session:
         if self.options.scheduler:
             builder = ClusterBuilder(self.options.scheduler, self.cache, self.limits, inputs)
         else:
-            processes = self.workspace.processes
-            builder = LocalBuilder(processes, self.cache, self.limits, inputs, verbose=self.options.verbose)
+            builder = LocalBuilder(self.processes, self.cache, self.limits, inputs, verbose=self.options.verbose)
         self._resources.callback(eviction.evict, self.cache, self._cache_limit)
         self._resources.callback(builder.close)
         return builder
@@ -92,7 +90,7 @@ class Session:
         """Return the cases to build at these revisions. `configs` are names, or cases that were found before."""
         if cases := [item for item in configs if isinstance(item, Case)]:
             return Corpus(cases, is_preselected=True, reports_orphans=False)
-        environments = [revision.environment for revision in revisions] or [self.workspace.environment]
+        environments = [revision.environment for revision in revisions] or [self.environment]
         builtin = functools.partial(corpus.select, cache=self.cache)
         found = discover(list(map(str, configs)), self.project, self.given, builtin, environments)
         return found.shard(*self.options.shard) if self.options.shard and sharded else found

@@ -42,6 +42,8 @@ class Package(NamedTuple):
     absent: tuple[AbsentSubmodule, ...] = ()
     problem: str = ""
     """Why the revision lacks the package, if there is more to say."""
+    is_partial: bool = False
+    """Whether it is the top of its checkout, of which a copy holds only what builds need. See `revisions.partial`."""
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,35 @@ class Revision:
     release: str | None = None
     date: str = ""
     subject: str = ""
+    parts: tuple["Revision", ...] = field(default=(), repr=False)
+    """With several clones, the revision of each."""
+    moved: int = -1
+    """In their merged history, the part that differs from the step before. It gives the commit, date and subject."""
+
+    @property
+    def each_part(self) -> tuple["Revision", ...]:
+        """A revision for each package under test. The other packages are held fixed."""
+        return self.parts or (self,)
+
+    @property
+    def moved_part(self) -> "Revision":
+        return self.each_part[self.moved]
+
+    def part_of(self, package: str) -> "Revision":
+        return next(part for part in self.each_part if part.package.name == package)
 
     @property
     def package(self) -> Package:
-        """The package under test. Any others are held fixed."""
-        return self.packages[-1]
+        """The package under test, or of several the one that has moved."""
+        return self.moved_part.packages[-1]
+
+    @property
+    def tested(self) -> tuple[Package, ...]:
+        return tuple(part.package for part in self.each_part)
+
+    @property
+    def fixed(self) -> tuple[Package, ...]:
+        return self.packages[: -len(self.each_part)]
 
     @property
     def identity(self) -> Hashable:

@@ -102,7 +102,7 @@ class Examiner:
             [side.coverage for side in sides if isinstance(side, Build) and side.coverage]
             for sides in zip(*((item.before, item.after) for item in comparisons), strict=True)
         )
-        edits = self._edits(base.package, revision.package)
+        edits = self._edits(base.tested, revision.tested)
         return list(edits.not_run(merged(old) if old else None, merged(new))) if edits else []
 
     def _on_old_weights(
@@ -174,17 +174,19 @@ class Examiner:
         ]
 
     def _sole_difference(self, item: _Examination) -> PackageEdits | None:
-        """Return the edits to the package under test, unless the two sides differ in more than that."""
+        """Return the edits to the packages under test, unless the two sides differ in more than that."""
         old, new = (
-            (side.revision.environment, side.revision.packages[:-1], side.case.overrides)
+            (side.revision.environment, side.revision.fixed, side.case.config, side.case.overrides)
             for side in (item.old, item.new)
         )
-        return self._edits(item.old.revision.package, item.new.revision.package) if old == new else None
+        return self._edits(item.old.revision.tested, item.new.revision.tested) if old == new else None
 
-    def _read_edits(self, before: Package, after: Package) -> PackageEdits | None:
-        if before == after or before.content is None:
+    def _read_edits(self, befores: tuple[Package, ...], afters: tuple[Package, ...]) -> PackageEdits | None:
+        pairs = [(old, new) for old, new in zip(befores, afters, strict=True) if old != new]
+        if not pairs or any(old.content is None for old, _ in pairs):
             return None
         try:
-            return PackageEdits(self._trees.folder(before), self._trees.folder(after), after.name, self._stored_edits)
+            folders = {new: (self._trees.folder(old), self._trees.folder(new)) for old, new in pairs}
         except UntestableError:
             return None
+        return PackageEdits(folders, self._stored_edits)

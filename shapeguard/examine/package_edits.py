@@ -1,15 +1,16 @@
-"""Finds the edits between two copies of a package, file by file. They are cached, as parsing takes seconds."""
+"""Finds the edits between two copies of each tested package, file by file. They are cached, as parsing is slow."""
 
 import functools
 import hashlib
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import msgspec
 
 from shapeguard.core.results import CodeNotRun
+from shapeguard.core.revision import Package
 from shapeguard.examine import edits
 from shapeguard.examine.edits import Coverage, Edit
 from shapeguard.runner import outline
@@ -23,15 +24,17 @@ _DECODER = msgspec.json.Decoder(list[Edit], dec_hook=lambda _, ends: range(*ends
 
 
 class PackageEdits:
-    def __init__(self, before: Path, after: Path, package: str, store: Store) -> None:
-        """`before` and `after` are the folders that the package is imported from."""
-        self._folders, self._package, self._store = (before, after), package, store
+    def __init__(self, folders: Mapping[Package, tuple[Path, Path]], store: Store) -> None:
+        """Each package has the folders that it is imported from before and after."""
+        self._folders, self._store = {package.name: pair for package, pair in folders.items()}, store
+        self._partial = tuple(package.name + "/" for package in folders if package.is_partial)
         self._edits: dict[str, list[Edit]] = {}
 
     @functools.cached_property
     def files(self) -> list[str]:
         """The files that differ, without documents."""
-        paths = ((folder, path) for folder in self._folders for path in (folder / self._package).rglob("*"))
+        copies = ((folder, package) for package, pair in self._folders.items() for folder in pair)
+        paths = ((folder, path) for folder, package in copies for path in (folder / package).rglob("*"))
         names = {path.relative_to(folder).as_posix() for folder, path in paths if path.is_file()}
         relevant = (name for name in names if not name.endswith(_PROSE) and not _GENERATED.search(name))
         return sorted(name for name in relevant if len(set(self._sources(name))) > 1)
@@ -45,6 +48,9 @@ class PackageEdits:
     def not_run(self, old: Coverage | None, new: Coverage) -> Iterator[CodeNotRun]:
         """Yield the edits that the builds with this coverage have not run."""
         for file in self.files:
+            # A file that only one partial copy has may be the same in both checkouts.
+            if file.startswith(self._partial) and not all(self._sources(file)):
+                continue
             if not file.endswith(".py"):
                 yield CodeNotRun(file, "", ())
             for edit in self.of(file):
@@ -61,7 +67,8 @@ class PackageEdits:
         return found
 
     def _sources(self, file: str) -> list[bytes]:
-        return [(folder / file).read_bytes() if (folder / file).is_file() else b"" for folder in self._folders]
+        paths = (folder / file for folder in self._folders[file.partition("/")[0]])
+        return [path.read_bytes() if path.is_file() else b"" for path in paths]
 
 
 @functools.cache

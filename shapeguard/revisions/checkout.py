@@ -3,7 +3,7 @@
 import hashlib
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,6 +54,14 @@ class CommitFiles:
     def links_below(self, folder: str) -> Iterator[str]:
         return (path for path, entry in self._links_and_submodules(folder) if entry.mode == LINK)
 
+    def names(self, folder: str) -> list[str]:
+        mount, tree = self._tree(folder) or (None, "")
+        return list(mount.objects.entries(tree)) if mount else []
+
+    def read(self, paths: Sequence[str]) -> list[bytes]:
+        # A file of a submodule comes out empty.
+        return self._root.objects.blobs([str(self.blob(path)) for path in paths])
+
     def has_python(self, folder: str) -> bool:
         return any(path.endswith(".py") for _, path, _ in self._all_below(folder))
 
@@ -66,9 +74,10 @@ class CommitFiles:
         mount, entry = self._entry(folder) or (None, None)
         return entry.oid if entry and mount == self._root and entry.mode == FOLDER else None
 
-    def digest(self, layout: Layout, without: str | None = None) -> str:
-        """Return a digest of all that decides what `write` writes, other than the content of the folder `without`."""
-        entries = [(path, found[1]) for path in self._paths(layout) if path != without and (found := self._entry(path))]
+    def digest(self, layout: Layout, without: Collection[str] = ()) -> str:
+        """Return a digest of all that decides what `write` writes, other than the content of the paths `without`."""
+        paths = (path for path in self._paths(layout) if path not in without)
+        entries = [(path, found[1]) for path in paths if (found := self._entry(path))]
         mounts = (self._root, *(item for item in self._submodules.values() if isinstance(item, _Mount)))
         settings = sorted({ascii(mount.objects.checkout_settings) for mount in mounts})
         return hashlib.sha256(ascii((layout, entries, self.absent_submodules(), settings)).encode()).hexdigest()[:40]

@@ -4,7 +4,7 @@ import hashlib
 import os
 import posixpath
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from shapeguard.core.errors import UnfinishedError
@@ -48,6 +48,15 @@ class DiskFiles:
     def links_below(self, folder: str) -> Iterator[str]:
         return (path for path, kind in self._walk([folder]) if kind == "link")
 
+    def names(self, folder: str) -> list[str]:
+        return sorted(name for name in os.listdir(self.top / folder) if name not in _NO_SOURCE)
+
+    def read(self, paths: Sequence[str]) -> list[bytes]:
+        return [(self.top / path).read_bytes() for path in paths]
+
+    def blob(self, path: str) -> None:
+        return None
+
     def has_python(self, folder: str) -> bool:
         return any(path.endswith(".py") for path, _ in self._walk([folder]))
 
@@ -75,5 +84,4 @@ class DiskFiles:
             if kind := self.kind(path):
                 yield path, kind
             if kind == "folder":
-                names = sorted(name for name in os.listdir(self.top / path) if name not in _NO_SOURCE)
-                yield from self._walk(posixpath.join(path, name) for name in names)
+                yield from self._walk(posixpath.join(path, name) for name in self.names(path))

@@ -1,5 +1,7 @@
 """A graph of revisions in a private clone, where `git bisect` can run without touching the user's repository."""
 
+import functools
+import math
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -22,7 +24,7 @@ class History:
         """Borrow the repository's objects, if there is one. `commit` returns the revision of one of its shas."""
         self._folder = Path(tempfile.mkdtemp(dir=scratch))
         self._commit = commit
-        self._stand_ins: dict[Node, Revision] = {}
+        self._stand_ins: dict[Node, Callable[[], Revision]] = {}
         self._count = 0
         objects = repository.objects if repository else None
         object_format = objects.settings.get("extensions.objectformat", "sha1") if objects else "sha1"
@@ -43,9 +45,18 @@ class History:
 
     def line(self, revisions: Sequence[Revision], parent: Node | None = None) -> list[Node]:
         """Add a line of empty commits that stand in for the revisions."""
-        parents = [[index - 1] if index else [] for index in range(len(revisions))]
-        nodes = self._empty_commits(parents, parent)
-        self._stand_ins.update(zip(nodes, revisions, strict=True))
+        return self.graph(_in_line(len(revisions)), revisions.__getitem__, parent)
+
+    def line_through(self, nodes: Sequence[Node]) -> list[Node]:
+        """Add a line of empty commits that stand in for the nodes."""
+        return self.graph(_in_line(len(nodes)), lambda index: self.revision(nodes[index]))
+
+    def graph(
+        self, parents: Sequence[Sequence[int]], revision: Callable[[int], Revision], start: Node | None = None
+    ) -> list[Node]:
+        """Add empty commits as `_empty_commits` does. `revision` gives the one for an index, once it is needed."""
+        nodes = self._empty_commits(parents, start)
+        self._stand_ins.update((node, functools.partial(revision, index)) for index, node in enumerate(nodes))
         return nodes
 
     def _empty_commits(self, parents: Sequence[Sequence[int]], start: Node | None = None) -> list[Node]:
@@ -60,7 +71,13 @@ class History:
         return self._git("fast-import", "--quiet", stdin="\n".join([*script, ""]).encode()).split()
 
     def revision(self, node: Node) -> Revision:
-        return self._stand_ins.get(node) or self._commit(node)
+        return self._stand_ins[node]() if node in self._stand_ins else self._commit(node)
+
+    def times(self, nodes: Sequence[Node]) -> list[float]:
+        """Return when each was committed. A release or a working tree comes after all commits."""
+        lines = self._git("log", "--no-walk", "--stdin", "--format=%H %ct", stdin="\n".join([*nodes, ""]).encode())
+        times = dict(map(str.split, lines.splitlines()))
+        return [math.inf if node in self._stand_ins else int(times[node]) for node in nodes]
 
     def merge_bases(self, one: Node, other: Node) -> list[Node]:
         return (self._git.maybe("merge-base", "--all", one, other) or "").split()
@@ -104,3 +121,7 @@ class History:
         first_bad = git("rev-parse", "refs/bisect/bad")
         git("bisect", "reset")
         return originals[first_bad]
+
+
+def _in_line(count: int) -> list[list[int]]:
+    return [[index - 1] if index else [] for index in range(count)]

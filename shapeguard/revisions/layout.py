@@ -5,7 +5,7 @@ Paths are relative to the top of the checkout, which is itself the empty path.
 
 import os
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
@@ -27,6 +27,15 @@ class Files(Protocol):
 
     def links_below(self, folder: str) -> Iterable[str]: ...
 
+    def names(self, folder: str) -> Iterable[str]:
+        """Return the names of what lies directly in a folder."""
+
+    def read(self, paths: Sequence[str]) -> list[bytes]:
+        """Return the content of each file, without checking it out."""
+
+    def blob(self, path: str) -> str | None:
+        """Return git's name for a file's content, if that is known without reading it."""
+
     def has_python(self, folder: str) -> bool:
         """Return whether there is a Python file at any depth."""
 
@@ -43,11 +52,11 @@ class NoPackageError(Exception):
 @dataclass(frozen=True)
 class Layout:
     place: str
-    """The path under which the package is imported."""
+    """The path under which the package is imported. It is empty for a package that is the top."""
     paths: tuple[str, ...]
     """The files, links and whole folders to take. None lies in another."""
     passed: tuple[str, ...] = ()
-    """Folders that have to exist because a link leads through them."""
+    """Folders that have to exist without their content, as when a link leads through them."""
     relinked: tuple[tuple[str, str], ...] = ()
     """The links that are absolute or leave the checkout, each with a target that holds in a copy."""
 
@@ -71,7 +80,7 @@ def find_package(files: Files, name: str) -> str:
     """Return the place of a package. A folder that a move has left behind is not it."""
     places: dict[str, str] = {}
     for place in places_of(name):
-        folder = _Links(files).resolve(place)
+        folder = real_path(files, place)
         if folder is not None and files.kind(folder) == "folder":
             places[folder] = place
     candidates = [folder for folder in places if files.kind(posixpath.join(folder, "__init__.py"))]
@@ -87,7 +96,7 @@ def find_package(files: Files, name: str) -> str:
 
 def layout_of(files: Files, place: str, beside: Iterable[str] = ()) -> Layout:
     """Return what to take for the package at `place`, and for those of the paths `beside` it that exist."""
-    links, taken = _Links(files), set[str]()
+    links, taken = Links(files), set[str]()
     pending = [place]
     for wanted in beside:
         if exists(files, wanted):
@@ -98,16 +107,17 @@ def layout_of(files: Files, place: str, beside: Iterable[str] = ()) -> Layout:
             taken.add(path)
             if files.kind(path) == "folder":
                 pending += files.links_below(path)
-    taken |= links.targets.keys()
-    paths = sorted(path for path in taken if not path or not _lies_in(posixpath.dirname(path), taken))
-    passed = sorted(folder for folder in links.passed if not _lies_in(folder, taken))
-    relinked = sorted(item for item in links.targets.items() if item[1] != files.link_target(item[0]))
-    return Layout(place, tuple(paths), tuple(passed), tuple(relinked))
+    return links.layout(place, taken)
+
+
+def real_path(files: Files, path: str) -> str | None:
+    """Return a path without links, or None if it leads nowhere or out of the checkout."""
+    return Links(files).resolve(path)
 
 
 def exists(files: Files, path: str) -> bool:
     """Return whether a path leads to a file or folder that git does not ignore."""
-    real = _Links(files).resolve(path)
+    real = real_path(files, path)
     return real is not None and bool(files.parts(real))
 
 
@@ -121,13 +131,15 @@ def _lies_in(path: str, paths: set[str]) -> bool:
     return not paths.isdisjoint([path, *ancestors(path)])
 
 
-class _Links:
+class Links:
     """Follows links as the operating system does, and remembers what it has come across."""
 
     def __init__(self, files: Files) -> None:
         self._files = files
         self.targets: dict[str, str] = {}
         self.passed: set[str] = set()
+        self.leads_out = False
+        """Whether a link has led out of the checkout."""
 
     def resolve(self, path: str) -> str | None:
         """Return the path without links, or None if it leads nowhere or out of the checkout."""
@@ -147,6 +159,7 @@ class _Links:
             if kind == "link":
                 followed += 1
                 target = self.targets[inner] = self._target(inner)
+                self.leads_out |= os.path.isabs(target)
                 if followed > _MOST_LINKS or os.path.isabs(target):
                     return None
                 pending += target.split("/")[::-1]
@@ -155,6 +168,14 @@ class _Links:
             else:
                 current = inner
         return current
+
+    def layout(self, place: str, taken: set[str]) -> Layout:
+        """Return the layout with the files and whole folders `taken`, and with all that was come across."""
+        taken = taken | self.targets.keys()
+        paths = sorted(path for path in taken if not path or not _lies_in(posixpath.dirname(path), taken))
+        passed = sorted(folder for folder in self.passed if not _lies_in(folder, taken))
+        relinked = sorted(item for item in self.targets.items() if item[1] != self._files.link_target(item[0]))
+        return Layout(place, tuple(paths), tuple(passed), tuple(relinked))
 
     def _target(self, link: str) -> str:
         """Return a link's target: relative if it ends in the checkout, so that a copy uses its own files."""

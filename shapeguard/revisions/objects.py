@@ -2,9 +2,10 @@
 
 import functools
 import hashlib
+import io
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,6 +61,15 @@ class Objects:
     def below(self, tree: str) -> dict[str, Entry]:
         """Return the files, links and submodules of a tree at any depth."""
         return self._listing("-r", tree)
+
+    def blobs(self, names: Sequence[str]) -> list[bytes]:
+        """Return the content of each blob. One that does not exist is empty."""
+        stream = io.BytesIO(self.git.raw("cat-file", "--batch", stdin="".join(f"{name}\n" for name in names).encode()))
+        contents = []
+        for _ in names:
+            size = stream.readline().split()[-1]
+            contents.append(stream.read(int(size) + 1)[:-1] if size.isdigit() else b"")
+        return contents
 
     def check_out(self, entries: Mapping[str, Entry], target: Path) -> None:
         """Write the entries as a checkout does, with the attributes that are among them."""

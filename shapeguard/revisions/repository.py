@@ -1,29 +1,34 @@
 """Reads the user's repository. Nothing is ever written to it."""
 
 import datetime
-import io
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from shapeguard.core.errors import UsageError
 from shapeguard.core.revision import RETURNN, AbsentSubmodule
+from shapeguard.revisions import naming, partial
 from shapeguard.revisions.checkout import CommitFiles
 from shapeguard.revisions.disk import DiskFiles
 from shapeguard.revisions.git import Git, GitError
-from shapeguard.revisions.layout import Files, Layout, NoPackageError, exists, find_package, places_of
+from shapeguard.revisions.layout import Files, Layout, NoPackageError, exists, find_package, layout_of, places_of
 from shapeguard.revisions.objects import SUBMODULE, Objects
+from shapeguard.revisions.partial import Parts
 
 UNSHALLOW = "This is a shallow clone: run `git fetch --unshallow` in it (on GitHub Actions, set `fetch-depth: 0`)."
 
 
 class Repository:
-    def __init__(self, folder: Path, package: str = RETURNN, *, is_named: bool = True) -> None:
-        """Open the repository that holds `folder`. `is_named` means that the user has asked for this one."""
+    def __init__(self, folder: Path, package: str | None = RETURNN, *, is_named: bool = True) -> None:
+        """Open the repository that holds `folder`. `is_named` means that the user has asked for this one.
+
+        Without a `package`, it is the one that the clone holds.
+        """
+        wanted = package or RETURNN
         if not folder.is_dir():
-            raise UsageError(f"--repo {folder} is not a folder. Give the path of a clone of {package}.")
+            raise UsageError(f"--repo {folder} is not a folder. Give the path of a clone of {wanted}.")
         # safe.bareRepository=explicit guards against a bare repository that one enters unawares.
         options = ("-c", "safe.bareRepository=all") if is_named else ()
         try:
@@ -31,24 +36,60 @@ class Repository:
         except GitError as error:
             if not error.detail.startswith("not a git repository (or any"):
                 raise UsageError(f"git refuses {folder}: {error.detail}") from None
-            step = f"Give --repo a clone of {package}, or name releases as pypi:VERSION."
+            step = f"Give --repo a clone of {wanted}, or name releases as pypi:VERSION."
             raise UsageError(f"{folder} is not a git repository. {step}") from None
         self.objects = Objects(Git(self.top, options))
-        self.git, self._package = self.objects.git, package
-        self.working_files = DiskFiles(self.top, self.git)
+        self.git, self.working_files = self.objects.git, DiskFiles(self.top, self.objects.git)
+        self._name = (Path(os.path.abspath(folder)) if folder.resolve() == self.top else self.top).name
+        self._is_named, self.package = is_named, package or self._only_package(folder)
+        self._parts = Parts(self.package)
         self._layouts: dict[str, tuple[CommitFiles, Layout]] = {}
+
+    def _checkouts(self) -> Iterator[Files]:
+        yield self.working_files
+        yield from map(self.files_at, filter(None, [self.find("HEAD")]))
+
+    def _only_package(self, folder: Path) -> str:
+        found = (naming.packages_in(files, self._name.removesuffix(".git")) for files in self._checkouts())
+        name, *others = next(filter(None, found), [RETURNN])
+        if others or not name.isidentifier():
+            held = f"holds the packages {', '.join([name, *others])}" if others else "is itself a package"
+            raise UsageError(f"--repo {folder} {held}. Say with --package NAME how the configs import it.")
+        return name
 
     @property
     def holds_package(self) -> bool:
         def has_it(files: Files) -> bool:
+            if self.package == RETURNN and naming.is_other_package(files):
+                return False
             try:
-                return bool(find_package(files, self._package))
+                return self._place(files) is not None
             except NoPackageError as error:
-                return bool(str(error))
+                return bool(str(error)) or (self.top / self.package / "__init__.py").is_file()
 
-        if (self.top / self._package / "__init__.py").is_file() or has_it(self.working_files):
-            return True
-        return (head := self.find("HEAD")) is not None and has_it(self.files_at(head))
+        return any(map(has_it, self._checkouts()))
+
+    @property
+    def is_package(self) -> bool:
+        """Whether the top of the working tree is the package."""
+        try:
+            return not self._place(self.working_files)
+        except NoPackageError:
+            return False
+
+    def _place(self, files: Files) -> str:
+        try:
+            return find_package(files, self.package)
+        except NoPackageError as error:
+            may_be_top = self.package != RETURNN and (self._is_named or self._name == self.package)
+            if str(error) or not (may_be_top and naming.is_other_package(files)):
+                raise
+            return ""
+
+    def layout(self, files: Files, asked_for: Iterable[str]) -> Layout:
+        """Return what a copy of the package takes from a checkout, given the paths that builds have asked for."""
+        place = self._place(files)
+        return layout_of(files, place, asked_for) if place else self._parts.layout(files, asked_for)
 
     @property
     def is_shallow(self) -> bool:
@@ -91,10 +132,10 @@ class Repository:
 
     def existing(self, commit: str | None, paths: Iterable[str]) -> set[str]:
         """Return the paths that a commit or else the working tree has, and the absent submodules on their way."""
-        if commit is None:
-            return {path for path in paths if exists(self.working_files, path)}
-        files = self.files_at(commit)
-        return {path for path in paths if exists(files, path)} | {item.path for item in files.absent_submodules()}
+        files = self.files_at(commit) if commit else self.working_files
+        has = exists if self._place(files) else partial.exists
+        found = {path for path in paths if has(files, path)}
+        return found | {item.path for item in files.absent_submodules()} if isinstance(files, CommitFiles) else found
 
     def differing(self, commit: str, paths: Iterable[str]) -> list[str]:
         """Return those of the working tree's files that git does not ignore, and that a commit has otherwise or not."""
@@ -106,7 +147,7 @@ class Repository:
         """Return the folder in which git has the package, if the one at `place` is not tracked."""
         if (self.top / place).is_symlink() or self.working_files.is_tracked(place):
             return None
-        found = map(posixpath.dirname, self.git.records("ls-files", "-z", "--", f"*/{self._package}/__init__.py"))
+        found = map(posixpath.dirname, self.git.records("ls-files", "-z", "--", f"*/{self.package}/__init__.py"))
         # A part of another package may have the same name, as `i6_core.returnn` does.
         return next((folder for folder in found if not (self.top / folder / "../__init__.py").exists()), None)
 
@@ -144,8 +185,10 @@ class Repository:
     def edited_modules(self, one: str, other: str) -> dict[str, tuple[str, str]] | None:
         """Return the two blobs of each Python file that differs between two contents, or None if anything else does."""
         sides = self._layouts[one], self._layouts[other]
-        trees = [tree for files, layout in sides if (tree := files.own_tree(layout.place))]
-        if len(trees) < 2 or len({files.digest(layout, without=layout.place) for files, layout in sides}) > 1:
+        if not any(layout.place for _, layout in sides):
+            return self._edited_in_part(*sides)
+        trees = [tree for files, layout in sides if layout.place and (tree := files.own_tree(layout.place))]
+        if len(trees) < 2 or len({files.digest(layout, without=[layout.place]) for files, layout in sides}) > 1:
             return None
         fields = self.git("diff-tree", "-r", "-z", "--no-renames", "--no-abbrev", *trees).split("\0")
         edited = {}
@@ -154,21 +197,20 @@ class Repository:
             is_file = old_mode.startswith("100") and new_mode.startswith("100")
             if not (is_file and path.endswith(".py") and path.isascii()):
                 return None
-            edited[f"{self._package}/{path}"] = old, new
+            edited[f"{self.package}/{path}"] = old, new
         return edited
 
-    def blobs(self, names: Sequence[str]) -> list[bytes]:
-        """Return the content of each blob. One that does not exist is empty."""
-        stream = io.BytesIO(self.git.raw("cat-file", "--batch", stdin="".join(f"{name}\n" for name in names).encode()))
-        contents = []
-        for _ in names:
-            size = stream.readline().split()[-1]
-            contents.append(stream.read(int(size) + 1)[:-1] if size.isdigit() else b"")
-        return contents
+    def _edited_in_part(self, *sides: tuple[CommitFiles, Layout]) -> dict[str, tuple[str, str]] | None:
+        (old, layout), (new, _) = sides
+        modules = {path for path in layout.paths if path.endswith(".py") and old.kind(path) == new.kind(path) == "file"}
+        if len({files.digest(own, without=modules) for files, own in sides}) > 1:
+            return None
+        blobs = {f"{self.package}/{path}": (str(old.blob(path)), str(new.blob(path))) for path in modules}
+        return {path: pair for path, pair in blobs.items() if pair[0] != pair[1]}
 
     def versions(self, first: str, last: str, path: str) -> dict[str, str]:
         """Return the name of a file's blob at `first`, and at each commit up to `last` that edits the file."""
-        for place in reversed(places_of(path)):
+        for place in [path.partition("/")[2]] if self.is_package else reversed(places_of(path)):
             if commits := self.git("rev-list", "--reverse", f"{first}..{last}", "--", place).split():
                 return {commit: f"{commit}:{place}" for commit in (first, *commits)}
         return {}

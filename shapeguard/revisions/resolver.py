@@ -1,6 +1,5 @@
 """Resolves the names of revisions, and finds the history between two of them."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,27 +23,18 @@ class Span(NamedTuple):
 
 
 class Resolver:
-    def __init__(self, workspace: Workspace, returnn: str | None = None) -> None:
-        """If the package under test is not RETURNN, then the revision `returnn` of RETURNN is held fixed."""
-        package = workspace.package
-        if not package.isidentifier():
-            raise UsageError(f"--package {package}: give the name under which a top-level package is imported.")
-        if returnn and (package == RETURNN or not returnn.startswith(("pypi:", "installed"))):
-            raise UsageError("--returnn goes with --package NAME, and is pypi:VERSION or installed.")
-        if package != RETURNN:
-            if not returnn and not workspace.environment.has(RETURNN):
-                step = "Install it, or give --returnn pypi:VERSION."
-                raise UsageError(f"--package needs one RETURNN to hold fixed. {step}")
-            of_returnn = Resolver(replace(workspace, package=RETURNN, given_repository=None))
-            workspace = replace(workspace, fixed=of_returnn.resolve(returnn or "installed").packages)
-        self.workspace = workspace
+    """Serves one package under test."""
+
+    def __init__(self, workspace: Workspace, default: str | None = None) -> None:
+        """`default` names the revision to take if the user names none."""
+        self.workspace, self.workspaces, self._default = workspace, {workspace.package: workspace}, default
         self._kinds = [kind(workspace) for kind in _KINDS]
         self._commits = Commits(workspace)
 
     def resolve(self, name: str | None) -> Revision:
         """Return the revision of this name. The default is the repository's working tree, or else `installed`."""
         if name is None:
-            name = "worktree" if self.workspace.repository or self.workspace.refusal else "installed"
+            name = self._default or ("worktree" if self.workspace.repository or self.workspace.refusal else "installed")
         revision = next(filter(None, (kind.resolve(name) for kind in self._kinds)), None) or self._commits.resolve(name)
         if revision.package.content is None:
             package, problem = revision.package.name, revision.package.problem
@@ -53,6 +43,11 @@ class Resolver:
             step = "Give one from 2020-08-05 or later." if package == RETURNN else "Check --package and --repo."
             raise UsageError(f"{name} has no {package}/ package. {step}")
         return revision
+
+    def find(self, commit: str) -> Revision | None:
+        """Return the revision for what `stated_commit` has once returned, if the repository has it."""
+        sha = self.workspace.repository.find(commit) if self.workspace.repository else None
+        return self.resolve(sha) if sha else None
 
     def folder(self, revision: Revision) -> Path:
         """Return the folder that holds the revision's package under test."""
@@ -88,7 +83,7 @@ class Resolver:
         if first_parent:
             if bases != [start]:
                 raise UsageError(f"--first-parent needs {good.label} to be an ancestor of {bad.label}. Leave it out.")
-            nodes = history.line([history.revision(node) for node in history.path(start, end)])
+            nodes = history.line_through(history.path(start, end))
             start, end = nodes[0], nodes[-1]
         # A release or a working tree may differ from its commit, so it follows that commit as a step of its own.
         if good.kind != "commit":

@@ -16,9 +16,9 @@ _CANDIDATES = 2
 
 
 class Reuse:
-    def __init__(self, repository: Repository) -> None:
-        self._repository = repository
-        self._edited_modules = functools.cache(repository.edited_modules)
+    def __init__(self, repositories: Mapping[str, Repository]) -> None:
+        self._repositories = repositories
+        self._edited_modules = {name: functools.cache(item.edited_modules) for name, item in repositories.items()}
         self._builds: dict[Case, dict[Revision, Build]] = defaultdict(dict)
 
     def add(self, revision: Revision, case: Case, build: Build) -> None:
@@ -35,17 +35,22 @@ class Reuse:
         return next((build for other, build in latest if not self.may_differ(other, revision, build.footprint)), None)
 
     def may_differ(self, one: Revision, other: Revision, footprint: Footprint | None) -> bool:
-        trees = one.package.content, other.package.content
-        same_rest = (one.environment, one.packages[:-1]) == (other.environment, other.packages[:-1])
-        if footprint is None or None in trees or not same_rest or not one.kind == other.kind == "commit":
+        if footprint is None or (one.environment, one.fixed) != (other.environment, other.fixed):
             return True
-        edited = self._edited_modules(*trees)
+        pairs = zip(one.each_part, other.each_part, strict=True)
+        return any(self._part_may_differ(*pair, footprint) for pair in pairs)
+
+    def _part_may_differ(self, one: Revision, other: Revision, footprint: Footprint) -> bool:
+        name, trees = one.package.name, (one.package.content, other.package.content)
+        if None in trees or not one.kind == other.kind == "commit":
+            return True
+        edited = self._edited_modules[name](*trees)
         if edited is None:
             return True
         for path in edited.keys() & footprint.keys():
             if WHOLE_FILE in footprint[path]:
                 return True
-            old, new = self._repository.blobs(edited[path])
+            old, new = self._repositories[name].objects.blobs(edited[path])
             if outline.may_matter(old, new, footprint[path]):
                 return True
         return False

@@ -59,13 +59,13 @@ class Builder(Protocol):
 class Runner:
     def __init__(
         self,
-        workspace: Workspace,
+        workspaces: Mapping[str, Workspace],
         cache: Path,
         builder: Callable[[Inputs], Builder],
         jobs: int,
         progress: Progress,
     ) -> None:
-        self._workspace, self.jobs, self._progress = workspace, jobs, progress
+        self._workspaces, self.jobs, self._progress = workspaces, jobs, progress
         self._inputs = Inputs(probe_variables())
         self._cache = Cache(cache / "builds", self._inputs)
         self._tensors = cache / "tensors"
@@ -87,8 +87,9 @@ class Runner:
 
     def start_search(self) -> None:
         """From now on, record the footprints of builds, so that they can serve for other commits too."""
-        if not self.reuse and self._workspace.repository:
-            self.reuse = Reuse(self._workspace.repository)
+        repositories = {name: item.repository for name, item in self._workspaces.items() if item.repository}
+        if not self.reuse and repositories:
+            self.reuse = Reuse(repositories)
 
     def is_reused(self, revision: Revision, case: Case) -> bool:
         """Return whether the snapshot that is known for a case was taken over from another commit."""
@@ -111,7 +112,7 @@ class Runner:
         if missing:
             self._run([(revision, case) for (_, case), revision in missing.items()], task)
         known = [{case: self._known[revision.identity, case, task] for case in cases} for revision, cases in listed]
-        return [judged(self._workspace, revision, own) for (revision, _), own in zip(listed, known, strict=True)]
+        return [judged(self._workspaces, revision, own) for (revision, _), own in zip(listed, known, strict=True)]
 
     def require(self, wanted: Wanted, *, task: Task = "snapshot") -> list[dict[Case, Build | Unfinished]]:
         """Build as `build` does, and raise if a revision cannot be imported."""
@@ -119,8 +120,9 @@ class Runner:
         for (revision, _), outcomes in zip(wanted, self.build(wanted, task=task), strict=True):
             for outcome in outcomes.values():
                 if isinstance(outcome, Untestable):
+                    names = " or ".join(display_name(package.name) for package in revision.tested)
                     raise UntestableError(
-                        f"{display_name(revision.package.name)} cannot be imported at {revision.label}: "
+                        f"{names} cannot be imported at {revision.label}: "
                         f"{outcome.reason}. Choose another revision, or an environment that suits it with --python; "
                         "-v gives the traceback.",
                         revision.spec,
@@ -174,8 +176,9 @@ class Runner:
         outcome = self._known.get((revision.identity, case, task))
         if not reusing and (revision.identity, case, task) in self._reused:
             outcome = None
-        if outcome is None and revision.package.content is None:
-            outcome = Untestable(revision.package.problem or f"it has no {revision.package.name}/ package")
+        lacking = next((package for package in revision.tested if package.content is None), None)
+        if outcome is None and lacking:
+            outcome = Untestable(lacking.problem or f"it has no {lacking.name}/ package")
         elif outcome is None:
             outcome = self._cache.get(self._key(revision, case, task))
             if outcome is not None:
@@ -220,7 +223,8 @@ class Runner:
                     self._progress.advance()
         missing, orders = [item for item in missing if item[0] in copies], []
         for revision, case in missing:
-            traced = traces and revision.kind == "commit" and not (case.attempt or case.float64 or tensors)
+            is_committed = all(part.kind == "commit" for part in revision.each_part)
+            traced = traces and is_committed and not (case.attempt or case.float64 or tensors)
             job = replace(_job(revision, case, task), traced=traced, tensors=tensors[revision, case] if tensors else "")
             orders.append(BuildOrder(revision.environment, copies[revision], job))
         for index, outcome in self._builder().run(orders):
@@ -232,9 +236,17 @@ class Runner:
             self._progress.advance()
 
     def _copy(self, package: Package) -> PackageCopy:
-        trees, absent = self._workspace.trees, tuple(item.path for item in package.absent)
-        originals = tuple(map(str, self._workspace.own_folders(package.name)))
-        return PackageCopy(package.name, str(trees.root(package)), str(trees.folder(package)), absent, originals)
+        workspace = self._workspaces.get(package.name) or next(iter(self._workspaces.values()))
+        folder = workspace.trees.folder(package)
+        return PackageCopy(
+            package.name,
+            str(folder / package.name if package.is_partial else workspace.trees.root(package)),
+            str(folder),
+            absent=tuple(item.path for item in package.absent),
+            originals=tuple(map(str, workspace.own_folders(package.name))),
+            is_tested=package.name in self._workspaces,
+            is_partial=package.is_partial,
+        )
 
 
 def _job(revision: Revision, case: Case, task: Task) -> Job:

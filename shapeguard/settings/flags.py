@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from shapeguard.core.errors import UsageError
-from shapeguard.settings.rules import SWITCH, Rule
+from shapeguard.settings.rules import PATH, SWITCH, Rule
 
 
 class Flag(NamedTuple):
@@ -61,5 +61,5 @@ class Declared:
             elif isinstance(value, Mapping):
                 yield from (f"{flag.names[0]}={key}={item}" for key, item in value.items())
             elif value is not None:
-                for text in map(str, value if flag.rule.repeatable else [value]):
+                for text in map(str, [value] if not flag.rule.repeatable or PATH.accepts(value) else value):
                     yield from [flag.names[0], text] if flag.names else [f"./{text}" if text.startswith("-") else text]

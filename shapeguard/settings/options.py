@@ -15,6 +15,9 @@ from shapeguard.settings.rules import COUNT, NOT_NEGATIVE, OVERRIDES, PATH, POSI
 
 DEFAULT_EXAMPLES = 300
 _MODES = "train, eval or search; repeatable. Default: those that the config has."
+_REPO = "A clone of RETURNN or of another package. Several move together, by date. Default: the current one."
+_PACKAGE = "The package whose revisions vary. Default: the one in --repo, else returnn."
+_RETURNN = "The RETURNN to hold fixed: DIR, DIR@COMMIT, pypi:VERSION or installed."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,12 +43,17 @@ class ConfigOptions(Declared):
 class ResultOptions(ConfigOptions):
     """All options that can affect a result. A command that repeats a run needs them."""
 
-    repo: Annotated[Path | str | None, Flag("--repo DIR", PATH, "A clone of RETURNN. Default: the current one.")] = None
-    package: Annotated[str | None, Flag("--package NAME", TEXT, "The package whose revisions vary.", "returnn")] = None
-    returnn: Annotated[str | None, Flag("--returnn REV", TEXT, "With --package: pypi:VERSION or installed.")] = None
+    repo: Annotated[Path | str | Sequence[Path | str] | None, Flag("--repo DIR", rules.PATHS, _REPO)] = None
+    package: Annotated[str | None, Flag("--package NAME", TEXT, _PACKAGE)] = None
+    returnn: Annotated[str | None, Flag("--returnn REV", TEXT, _RETURNN)] = None
     python: Annotated[Path | str | None, Flag("--python PATH", PATH, "The interpreter that builds networks.")] = None
     rtol: Annotated[float | None, Flag("--rtol X", NOT_NEGATIVE, "Relative tolerance.", Tolerance().rtol)] = None
     atol: Annotated[float | None, Flag("--atol X", NOT_NEGATIVE, "Absolute tolerance.", Tolerance().atol)] = None
+
+    @property
+    def repos(self) -> list[Path]:
+        given = [self.repo] if isinstance(self.repo, str | os.PathLike) else self.repo or ()
+        return [Path(folder) for folder in given if folder]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -73,10 +73,13 @@ class Project(NamedTuple):
 
     def stated(self, given: Options) -> Options:
         """Return the options that the user has given, as flags or in the settings."""
-        repo, python = self.settings.repo, self.settings.python
+        python, returnn = self.settings.python, self.settings.returnn
         # An interpreter's name without a slash is looked up on the PATH.
         python = self.path(python) if python and os.sep in str(python) else python
-        settings = replace(self.settings, repo=self.path(repo) if repo else None, python=python)
+        if returnn and returnn != "installed" and not returnn.startswith("pypi:"):
+            returnn = str(self.path(returnn))
+        repos = list(map(self.path, self.settings.repos))
+        settings = replace(self.settings, repo=repos or None, python=python, returnn=returnn)
         return Options().updated(settings).updated(given)
 
     def for_config(self, config: Path) -> ConfigSettings:

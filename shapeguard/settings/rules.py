@@ -42,6 +42,12 @@ def _is_shard(value: Any) -> bool:
 
 TEXT = Rule("a text", lambda value: isinstance(value, str))
 PATH = Rule("a path", lambda value: isinstance(value, str | os.PathLike), lambda text: text or ".")
+PATHS = Rule(
+    "a path, or a list of paths",
+    lambda value: PATH.accepts(value) or list_of(PATH).accepts(value),
+    lambda texts: list(map(PATH.parse, texts)),
+    repeatable=True,
+)
 SWITCH = Rule("true or false", lambda value: value in (True, False), bool)
 INTEGER = _number("a whole number", numbers.Integral, int, lambda value: True)
 NATURAL = _number("a whole number from 0 to 2,000,000,000", numbers.Integral, int, lambda value: 0 <= value <= 2e9)

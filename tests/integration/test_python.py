@@ -83,7 +83,7 @@ def test_each_revision_is_built_in_its_own_environment(guard, work, tmp_path):
     write_config(work / "net.config", network, "import sys\nsize = int(sys._xoptions.get('size', 2))")
     session = guard._session
     usual = session.resolver.resolve(BEFORE)
-    moved = replace(usual, environment=describe_environment(other, session.workspace.processes))
+    moved = replace(usual, environment=describe_environment(other, session.processes))
     case = session.corpus(["net.config"]).cases[0]
     # The second round is answered by the cache on disk.
     for _ in range(2):

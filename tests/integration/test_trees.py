@@ -170,7 +170,7 @@ def test_beside_the_package_the_working_tree_has_new_files_and_no_ignored_ones(l
     library.commit("first")
     library.write({"work/new": "", "work/epoch.pt": "", "new.json": "", "ignored.pt": ""})
     resolver = resolver_of(library.path)
-    assert resolver.workspace.include_beside(resolver.resolve("worktree"), {"work", "new.json", "ignored.pt"})
+    assert resolver.workspace.include(resolver.resolve("worktree"), {"work", "new.json", "ignored.pt"})
     top = resolver.folder(resolver.resolve("worktree"))
     assert set(tree_state(top)) == {"mlib", "mlib/__init__.py", "new.json", "work", "work/new", "work/tracked"}
 

@@ -20,6 +20,8 @@ Law = Literal["unrelated_dims", "axis_order", "declared_output", "beam", "batch"
 
 WHOLE_FILE = "*"
 """Stands in a footprint for all of a file that was read as text, so that any edit can matter."""
+LISTING = "*"
+"""Ends a path that was looked for, if the folder before it was listed in a partial copy."""
 
 
 def encode(message: object) -> bytes:
@@ -96,12 +98,15 @@ class PackageCopy(NamedTuple):
     """The paths in the root of the submodules that are empty."""
     originals: Sequence[str] = ()
     """The user's own folders of this package, whose code must not run."""
+    is_tested: bool = True
+    """Whether its revisions are compared. Otherwise it is held fixed."""
+    is_partial: bool = False
+    """Whether the root is the package itself, and so may lack any of its files. `folder` then lies above the root."""
 
 
 @dataclass(frozen=True)
 class ImportRequest:
     packages: list[PackageCopy]
-    """The package under test is the last."""
     scratch: str
     quiet: bool
     timeout: float
@@ -207,16 +212,18 @@ class Build:
     seconds: float = 0.0
     inputs: dict[str, str] = field(default_factory=dict)
     """The state of everything outside the revision that the build read. See `inputs`."""
-    looked_for: tuple[str, ...] = ()
-    """The paths in the root of the package under test that the build asked for, and that a whole checkout may have."""
+    looked_for: tuple[tuple[str, str], ...] = ()
+    """What the build asked for and a whole checkout may have, each as a package under test and a path in its root."""
+    importers: tuple[str, ...] = ()
+    """The files outside a partial copy that import from it."""
     borrowed: tuple[str, ...] = ()
-    """The files of the modules that the package under test imports, and that are neither installed nor in its root."""
+    """The files of the modules that a package under test imports, and that are neither installed nor in its root."""
     unused_package: str | None = None
-    """The package under test, if the case never imported it."""
+    """The packages under test, if the case imported none of them."""
     footprint: dict[str, list[str]] | None = None
-    """For each file of the package under test, the functions that were executed."""
+    """For each file of the packages under test, the functions that were executed."""
     coverage: dict[str, str] = field(default_factory=dict)
-    """For each imported file of that package, a hexadecimal number with a bit for each line of a function that ran.
+    """For each imported file of those, a hexadecimal number with a bit for each line of a function that ran.
 
     It is empty where that is not known.
     """
@@ -234,7 +241,7 @@ class Untestable:
     """The revision cannot be imported."""
 
     reason: str
-    looked_for: tuple[str, ...] = ()
+    looked_for: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -242,6 +249,7 @@ class Unfinished:
     """shapeguard or the machine failed. This is never cached, recorded or blamed on a commit."""
 
     reason: str
+    looked_for: tuple[tuple[str, str], ...] = ()
 
 
 Outcome = Union[Build, Untestable, Unfinished]

@@ -41,6 +41,7 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
     except failure.ConfigFailure as failed:
         watcher.pause()
         error, layer = failed.error, failed.layer
+        revision.note_lacking(error)
         message, exception = failure.summary(error), type(failure.unwrapped(error)).__name__
         lines = traceback.format_exception(type(error), error, error.__traceback__, limit=-40)
         result = Build(
@@ -51,7 +52,10 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
         )
     watcher.pause()
     revision.check(job.config)
-    executed = footprint.within(revision.under_test.folder) if job.traced else None
+    folders, unused = [package.folder for package in revision.tested], revision.unused_packages
+    is_any_used = len(unused) < len(folders)
+    omitted = (f"{name} (the case never imports it)" for name in unused if is_any_used)
+    executed = footprint.within(folders) if job.traced else None
     # This reads the package's sources, which must not count as read by the build.
     borrowed = revision.borrowed()
     return dataclasses.replace(
@@ -61,11 +65,13 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
         stand_ins=tuple(sorted(standins.used)),
         seconds=time.process_time() - started,
         inputs=watcher.states,
-        looked_for=tuple(sorted(watcher.looked_for)),
+        not_exercised=(*result.not_exercised, *omitted),
+        looked_for=revision.looked_for,
+        importers=tuple(sorted(watcher.importers)),
         borrowed=borrowed,
-        unused_package=revision.unused_package,
+        unused_package=None if is_any_used else " or ".join(unused),
         footprint=executed,
-        coverage=coverage.within(revision.under_test.folder),
+        coverage={name: lines for folder in folders for name, lines in coverage.within(folder).items()},
     )
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import filecmp
 import importlib
+import itertools
 import os
 import pkgutil
+import re
 import signal
 import sys
 import tempfile
@@ -24,21 +26,33 @@ from . import siblings
 
 class ImportedRevision:
     def __init__(self, request: ImportRequest, loader: type[BaseLoader], watcher: Watcher) -> None:
-        self.watcher, self.under_test = watcher, request.packages[-1]
+        self.watcher, self.tested = watcher, [package for package in request.packages if package.is_tested]
         self._packages = {package.name: package for package in request.packages}
-        self._siblings = {module.name for module in pkgutil.iter_modules([self.under_test.folder])}
-        self._withheld: _Withheld | None = None
+        self._siblings = {
+            module.name: package.folder for package in self.tested for module in pkgutil.iter_modules([package.folder])
+        }
+        self._withheld: list[_Withheld] = []
         self.failure = self._import(request, loader)
         """The reply to all jobs, if the import has failed."""
 
     @property
-    def unused_package(self) -> str | None:
-        return self.under_test.name if self._withheld and self._withheld.modules else None
+    def unused_packages(self) -> list[str]:
+        return [item.package for item in self._withheld if item.modules]
+
+    @property
+    def looked_for(self) -> tuple[tuple[str, str], ...]:
+        return tuple(sorted(self.watcher.looked_for))
 
     def add_to_path(self, folders: Sequence[str]) -> None:
         """Make the modules in these folders importable, unless the revision has some of the same names."""
-        position = sys.path.index(self.under_test.folder) + 1 if self.under_test.folder in sys.path else 0
+        position = max((sys.path.index(item.folder) + 1 for item in self.tested if item.folder in sys.path), default=0)
         sys.path[position:position] = folders
+
+    def note_lacking(self, error: BaseException) -> None:
+        """Note the files of a partial copy that an error names. Compiled code opens them without being watched."""
+        for package in (item for item in self.tested if item.is_partial):
+            paths = re.findall(re.escape(package.root) + r"/([^\s'\";:]+)", str(error))
+            self.watcher.looked_for.update((package.name, os.path.normpath(path)) for path in paths)
 
     def hint(self, error: BaseException) -> str | None:
         """Return a remark on a failure to import one of the packages' modules, which installing would not mend."""
@@ -47,7 +61,8 @@ class ImportedRevision:
 
     def borrowed(self) -> tuple[str, ...]:
         """Return `Build.borrowed`, and note that the revision may have such modules itself."""
-        return siblings.borrowed(self.watcher, list(self._packages.values()))
+        packages, whole = list(self._packages.values()), (item for item in self.tested if not item.is_partial)
+        return tuple(sorted({path for item in whole for path in siblings.borrowed(self.watcher, item, packages)}))
 
     def check(self, config: str) -> None:
         """Raise if code of one of the packages has come from anywhere but its copy."""
@@ -61,15 +76,19 @@ class ImportedRevision:
                 is_own = isinstance(path, str) and str(own_name).partition(".")[0] == package.name
                 if is_own and not path.startswith(package.root + os.sep):
                     raise failure.ProbeError(f"it imports {name} from {path}, and not from the revision")
-        for path in sorted(self.watcher.new_files):
-            for package in self._packages.values():
-                _check_file(path, package, config)
+        pairs = list(itertools.product(sorted(self.watcher.new_files), self._packages.values()))
+        # A file of the checkout is compared with the revision's, which a partial copy then has to hold.
+        for path, package in pairs:
+            if folder := package.is_partial and _other_copy(os.path.realpath(path), package, is_code=False):
+                self.watcher.looked_for.add((package.name, os.path.relpath(os.path.realpath(path), folder)))
+        for path, package in pairs:
+            _check_file(path, package, config)
         self.watcher.new_files.clear()
 
     def _import(self, request: ImportRequest, loader: type[BaseLoader]) -> Reply | None:
         folders = {package.name: package.folder for package in request.packages}
         sys.path[:0] = folders.values()
-        failure.hidden_folders += [folder for package in request.packages for folder in (package.folder, package.root)]
+        failure.hidden_folders += [*folders.values(), *(item.root for item in request.packages if not item.is_partial)]
         for finder in sys.meta_path:
             if hasattr(finder, "find_spec"):
                 self._confine(finder)
@@ -79,7 +98,7 @@ class ImportedRevision:
         footprint.start()
         try:
             loader.import_revision(folders)
-            is_used_by_loader = self.under_test.name in sys.modules
+            unused = [item.name for item in self.tested if item.name not in sys.modules]
             for name in folders:
                 importlib.import_module(name)
         except (Exception, SystemExit) as error:
@@ -89,7 +108,7 @@ class ImportedRevision:
                 return Reply(unfinished=Unfinished(failure.summary(error)))
             hint = self.hint(error) or missing_modules.hint(error)
             reason = failure.summary(error) + (f" ({hint})" if hint else "")
-            return Reply(untestable=Untestable(reason, tuple(sorted(self.watcher.looked_for))))
+            return Reply(untestable=Untestable(reason, self.looked_for))
         finally:
             footprint.stop()
             signal.setitimer(signal.ITIMER_REAL, 0)
@@ -98,7 +117,7 @@ class ImportedRevision:
             self._check(list(sys.modules))
         except failure.ProbeError as error:
             return Reply(unfinished=Unfinished(str(error)))
-        self._withheld = None if is_used_by_loader else _Withheld(self.under_test.name)
+        self._withheld = list(map(_Withheld, unused))
         return None
 
     def _confine(self, finder: Any) -> None:
@@ -109,10 +128,10 @@ class ImportedRevision:
             package = self._packages.get(name.partition(".")[0])
             if package is None:
                 is_sibling = finder is PathFinder and name in self._siblings
-                return usual(name, [self.under_test.folder] if is_sibling else path, target)
+                return usual(name, [self._siblings[name]] if is_sibling else path, target)
             if finder is not PathFinder:
                 return None
-            own = [folder for folder in path or () if folder.startswith(package.root + os.sep)]
+            own = [folder for folder in path or () if os.path.join(folder, "").startswith(package.root + os.sep)]
             return usual(name, [package.folder] if name == package.name else own, target)
 
         finder.find_spec = staticmethod(find_spec) if isinstance(finder, type) else find_spec
@@ -122,12 +141,12 @@ class _Withheld:
     """Takes an imported package out of `sys.modules` until something imports it, which shows whether a case does."""
 
     def __init__(self, package: str) -> None:
-        self._package = package
+        self.package = package
         self.modules = {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == package}
         sys.meta_path.insert(0, self)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
-        if name != self._package or not self.modules:
+        if name != self.package or not self.modules:
             return None
         spec = self.modules[name].__spec__
         copy = ModuleSpec(name, self, origin=spec.origin if spec else None)  # type: ignore[arg-type]
@@ -183,7 +202,8 @@ def _other_copy(path: str, package: PackageCopy, is_code: bool) -> str | None:
     for index, name in enumerate(parts[:-1], 1):
         if is_code and name == package.name and os.path.exists(os.path.join(own, *parts[index:])):
             folder, modules = os.sep.join(parts[:index]), _module_names(own)
-            if 2 * len(modules & _module_names(folder)) > len(modules) and not folder.startswith(package.root + os.sep):
+            is_ours = os.path.join(folder, "").startswith(package.root + os.sep)
+            if 2 * len(modules & _module_names(folder)) > len(modules) and not is_ours:
                 return folder
     return None
 

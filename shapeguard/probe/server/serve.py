@@ -101,7 +101,7 @@ def _serve_revision(
             reason = failure.summary(error)
             if not isinstance(error, failure.ProbeError):
                 reason = f"{reason}; -v gives the traceback"
-            return Reply(unfinished=Unfinished(reason))
+            return Reply(unfinished=Unfinished(reason, revision.looked_for))
 
     for line in requests:
         if revision.failure:

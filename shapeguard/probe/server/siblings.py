@@ -1,4 +1,4 @@
-"""Finds the modules that the package under test imports from outside its copy, and that its repository may hold."""
+"""Finds the modules that a package under test imports from outside its copy, and that its repository may hold."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ _IMPORT = re.compile(
 )
 
 
-def borrowed(watcher: Watcher, packages: Sequence[PackageCopy]) -> tuple[str, ...]:
+def borrowed(watcher: Watcher, under_test: PackageCopy, packages: Sequence[PackageCopy]) -> tuple[str, ...]:
     """Return the files of those that are not installed. Add the places that a revision may have to `looked_for`.
 
     The watcher sees only the first import of a module, which may be the config's. So the package's sources are read.
     """
-    under_test, roots = packages[-1], tuple(package.root + os.sep for package in packages)
+    roots = tuple(package.root + os.sep for package in packages)
     files = {name: module_attribute(sys.modules.get(name), "__file__") for name in watcher.modules}
     files = {name: path for name, path in files.items() if isinstance(path, str)}
     outside: dict[str, list[str]] = {}
@@ -32,10 +32,11 @@ def borrowed(watcher: Watcher, packages: Sequence[PackageCopy]) -> tuple[str, ..
             outside.setdefault(top, []).extend([] if is_installed(path) else [path])
     places = {name: os.path.relpath(os.path.join(under_test.folder, name), under_test.root) for name in outside}
     # For an installed module that the package itself has looked for, there is nothing to add.
-    names = {name for name in outside if outside[name] or places[name] not in watcher.looked_for}
+    names = {name for name in outside if outside[name] or (under_test.name, places[name]) not in watcher.looked_for}
     if names:
-        names &= {name for path in files.values() if path.startswith(roots[-1]) for name in _imported_by(path)}
-    watcher.looked_for.update(places[name] + suffix for name in names for suffix in ("", ".py"))
+        own = (path for path in files.values() if path.startswith(under_test.root + os.sep))
+        names &= {name for path in own for name in _imported_by(path)}
+    watcher.looked_for.update((under_test.name, places[name] + suffix) for name in names for suffix in ("", ".py"))
     return tuple(sorted(path for name in names for path in outside[name]))
 
 

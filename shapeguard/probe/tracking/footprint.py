@@ -9,10 +9,10 @@ import os
 import sys
 import threading
 from types import CodeType, FrameType
-from typing import Any, Iterator
+from typing import Any, Iterator, Sequence
 
 from ..protocol.messages import WHOLE_FILE
-from . import audit
+from . import audit, owners
 from .inputs import absolute
 
 _executed: dict[int, CodeType] = {}
@@ -88,16 +88,16 @@ def mark_incomplete() -> None:
     _is_incomplete = True
 
 
-def within(tree: str) -> dict[str, list[str]] | None:
+def within(trees: Sequence[str]) -> dict[str, list[str]] | None:
     """Return the executed functions of each file that was imported or read. A nested one counts as its outermost."""
     stop()
     if _is_incomplete:
         return None
-    prefix = tree + os.sep
+    prefixes = owners.prefixes(*trees)
     found: dict[str, set[str]] = {}
     named = set()
     for code in _executed.values():
-        if code.co_name == "<module>" and code.co_filename.startswith(prefix):
+        if code.co_name == "<module>" and code.co_filename.startswith(prefixes):
             functions = found.setdefault(code.co_filename, set())
             for name, inner in _nested(code, "", True):
                 named.add(id(inner))
@@ -105,11 +105,11 @@ def within(tree: str) -> dict[str, list[str]] | None:
                     functions.add(name)
     unattributed = (code.co_filename for key, code in _executed.items() if key not in named)
     for path in (*_opened, *unattributed):
-        if path.startswith(prefix):
+        if path.startswith(prefixes):
             found[path] = {WHOLE_FILE}
     if any(os.path.realpath(path) != path for path in found):
         return None
-    return {path[len(prefix) :]: sorted(functions) for path, functions in found.items()}
+    return {path[len(tree) :]: sorted(found[path]) for path in found for tree in prefixes if path.startswith(tree)}
 
 
 def _nested(code: CodeType, name: str, is_scope: bool) -> Iterator[tuple[str, CodeType]]:

@@ -11,7 +11,7 @@ from types import CodeType
 from typing import Any, Iterator, Sequence
 
 from ..protocol import inputs
-from ..protocol.messages import PackageCopy
+from ..protocol.messages import LISTING, PackageCopy
 from . import audit, owners
 
 _STARTS_PROGRAM = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
@@ -60,8 +60,9 @@ class Watcher:
 
     def __init__(self, cache: str) -> None:
         self.states: dict[str, str] = {}
-        self.looked_for: set[str] = set()
-        """See `Build.looked_for`."""
+        self.looked_for: set[tuple[str, str]] = set()
+        self.importers: set[str] = set()
+        """See `Build` for these two."""
         self.new_files: set[str] = set()
         """What was first read or loaded outside the revision since this was last cleared."""
         self.imported: set[str] = set()
@@ -80,7 +81,8 @@ class Watcher:
         self.modules, self.new_files = [], set()
 
     def start(self, packages: Sequence[PackageCopy], scratch: str) -> None:
-        self._package, self._roots = packages[-1], owners.prefixes(*(item.root for item in packages))
+        self._tested = [item for item in packages if item.is_tested]
+        self._roots = owners.prefixes(*(item.root for item in packages))
         ours = (os.path.join(self._cache, part) for part in ("bytecode", "ops"))
         self._ignored = owners.prefixes(*ours, scratch, "/proc", "/sys", "/dev/fd", "/dev/pts")
         audit.listen(["open"], self._on_open)
@@ -126,12 +128,15 @@ class Watcher:
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> None:
         """Note where a module is looked for, since one that appears there later would be imported."""
         importer = owners.caller().f_code.co_filename
-        is_by_package = importer.startswith(self._roots[-1])
         if path is None and not owners.is_installed(importer):
             self.imported.add(name)
+        others = [item for item in self._tested if not importer.startswith(item.root + os.sep)]
+        if any(item.is_partial and name.startswith(item.name + ".") for item in others):
+            self.importers.add(importer)
+        # A config's own modules are no part of a revision, even if they lie in the same repository.
+        closed = () if path else [item.folder for item in self._tested if item.is_partial or item in others]
         for folder in path or sys.path:
-            # A config's own modules are no part of a revision, even if they lie in the same repository.
-            if isinstance(folder, str) and (path or is_by_package or folder != self._package.folder):
+            if isinstance(folder, str) and folder not in closed:
                 stem = os.path.join(folder, name.rpartition(".")[2])
                 places = stem, stem + ".py", os.path.join(stem, "__init__.py")
                 if not owners.is_installed(folder):
@@ -240,19 +245,29 @@ class Watcher:
             self.new_files.add(path)
 
     def _note_in_copy(self, kind: str, real: str) -> bool:
-        """Note what the copy of the package under test may lack. Return False if a link leads out of the copies."""
-        package = self._package
-        if os.path.join(real, "").startswith(self._roots[-1]):
-            path, own = real[len(self._roots[-1]) :], os.path.realpath(os.path.join(package.folder, package.name))
-            is_beside = not os.path.join(real, "").startswith(own + os.sep)
-            is_in_absent = os.path.join(path, "").startswith(owners.prefixes(*package.absent))
-            # Libraries list all folders on the import path, in search of plugins.
-            is_listed = kind == "list" and not (
-                real == package.folder and owners.is_installed(owners.caller().f_code.co_filename)
-            )
-            if is_in_absent or (is_beside and (is_listed or not os.path.exists(real))):
-                self.looked_for.add(path)
+        """Note what the copy of a package under test may lack. Return False if a link leads out of the copies."""
+        for package in (item for item in self._tested if os.path.join(real, "").startswith(item.root + os.sep)):
+            path = real[len(package.root) + 1 :]
+            if package.is_partial:
+                if not os.path.exists(real):
+                    self.looked_for.add((package.name, path))
+                if kind == "list":
+                    self.looked_for.add((package.name, os.path.join(path, LISTING)))
+            elif _may_lack(package, kind, real):
+                self.looked_for.add((package.name, path))
+            if os.path.join(path, "").startswith(owners.prefixes(*package.absent)):
+                self.looked_for.add((package.name, path))
         return os.path.join(real, "").startswith(self._roots)
+
+
+def _may_lack(package: PackageCopy, kind: str, real: str) -> bool:
+    """Return whether a checkout may have more at a path than a copy does that holds the whole package."""
+    own = os.path.realpath(os.path.join(package.folder, package.name))
+    # Libraries list all folders on the import path, in search of plugins.
+    is_listed = kind == "list" and not (
+        real == package.folder and owners.is_installed(owners.caller().f_code.co_filename)
+    )
+    return not os.path.join(real, "").startswith(own + os.sep) and (is_listed or not os.path.exists(real))
 
 
 def _exists(path: str) -> bool:

@@ -247,7 +247,9 @@ def _culprit(culprit: Culprit) -> Object:
     document: Object = {
         "commit": after.commit if exact and after.kind == "commit" else None,
         "release": after.release if exact else None,
-        "candidates": [(commits[item] if item.release else None) or item.spec for item in candidates],
+        "package": after.package.name if len({item.package.name for item in culprit.candidates}) == 1 else None,
+        "candidates": [(commits[item] if item.release else None) or item.moved_part.spec for item in candidates],
+        "candidate_packages": [item.package.name for item in candidates],
         "subject": after.subject if exact else "",
         "changes": [
             _change(case.config.name, case.mode, item) for case in culprit.changes for item in culprit.changes[case]
@@ -261,7 +263,7 @@ def _culprit(culprit: Culprit) -> Object:
     if after.release:
         document.update(
             release_commit=commits[after],
-            previous_release=culprit.before.release,
+            previous_release=culprit.before.part_of(after.package.name).release,
             previous_commit=commits[culprit.before],
             candidate_releases=[item.release for item in candidates],
         )

@@ -2,23 +2,24 @@
 
 import abc
 import os
+import posixpath
 from collections.abc import Callable, Set
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from shapeguard.core.errors import UsageError
-from shapeguard.core.revision import Package, Revision, display_name
+from shapeguard.core.revision import AbsentSubmodule, Package, Revision, display_name
 from shapeguard.probe.protocol.environment import Environment
-from shapeguard.revisions.layout import places_of
+from shapeguard.revisions.layout import Layout, places_of
 from shapeguard.revisions.repository import Repository
-from shapeguard.revisions.trees import Trees
+from shapeguard.revisions.trees import Export, Trees
 from shapeguard.system.processes import ProcessGroup
 
 
 @dataclass
 class Workspace:
-    """What the kinds of revision share in one run."""
+    """What the kinds of revision share in one run, for one package."""
 
     package: str
     """The name of the package under test."""
@@ -31,8 +32,8 @@ class Workspace:
     """The packages that every revision has besides the one under test."""
     note: Callable[[str], None] = lambda text: None
     """Tells the user of something while the run goes on."""
-    beside: frozenset[str] = frozenset()
-    """The paths of the repository outside the package that its code has been seen to read. Revisions include them."""
+    asked_for: frozenset[str] = frozenset()
+    """The paths of the repository that builds have asked for, and that their copy lacked. Revisions include them."""
 
     @property
     def repository(self) -> Repository | None:
@@ -63,17 +64,23 @@ class Workspace:
     def own_folders(self, package: str) -> list[Path]:
         """Return the folders in which the user has a package: installed, and checked out."""
         installed = dict(self.environment.modules).get(package)
-        top = self.repository.top if self.repository and package == self.package else None
-        folders = [*([Path(installed)] if installed else []), *(top / place for place in places_of(package) if top)]
+        folders = [Path(installed)] if installed else []
+        if package == self.package and (repository := self.repository):
+            folders += (repository.top / place for place in ([""] if repository.is_package else places_of(package)))
         return [folder.resolve() for folder in folders if (folder / "__init__.py").exists()]
 
-    def include_beside(self, revision: Revision, paths: Set[str]) -> bool:
-        """Add those of the paths to `beside` that the revision's checkout has. Return whether there were new ones."""
-        new, repository = paths - self.beside, self.repository
+    def add(self, layout: Layout, content: str, absent: tuple[AbsentSubmodule, ...], write: Export) -> Package:
+        """Return the package in a checkout. `write` exports its `layout`."""
+        package = Package(self.package, content, posixpath.dirname(layout.place), absent, is_partial=not layout.place)
+        return self.trees.add(package, lambda root: write(root / self.package if package.is_partial else root))
+
+    def include(self, revision: Revision, paths: Set[str]) -> bool:
+        """Add those of the paths to `asked_for` that the revision's checkout has. Return whether any were new."""
+        new, repository = paths - self.asked_for, self.repository
         if not (new and repository and revision.kind in ("commit", "worktree")):
             return False
-        found = repository.existing(revision.spec if revision.kind == "commit" else None, new) - self.beside
-        self.beside |= found
+        found = repository.existing(revision.spec if revision.kind == "commit" else None, new) - self.asked_for
+        self.asked_for |= found
         return bool(found)
 
 

@@ -1,13 +1,12 @@
 """Commits of the user's repository, named by anything that git resolves or by a date."""
 
 import functools
-import posixpath
 import re
 
 from shapeguard.core.errors import UsageError
 from shapeguard.core.revision import Package, Revision
 from shapeguard.revisions.kinds import RevisionKind, Workspace
-from shapeguard.revisions.layout import NoPackageError, find_package, layout_of
+from shapeguard.revisions.layout import NoPackageError
 from shapeguard.revisions.repository import UNSHALLOW
 
 
@@ -29,20 +28,19 @@ class Commits(RevisionKind):
         return self.by_sha(sha)
 
     def by_sha(self, sha: str) -> Revision:
-        return self._revisions(sha, self.workspace.beside)
+        return self._revisions(sha, self.workspace.asked_for)
 
-    def _revision(self, sha: str, beside: frozenset[str]) -> Revision:
+    def _revision(self, sha: str, asked_for: frozenset[str]) -> Revision:
         workspace, repository = self.workspace, self.workspace.require_repository(sha)
         files, (date, subject) = repository.files_at(sha), repository.date_and_subject(sha)
         try:
-            layout = layout_of(files, find_package(files, workspace.package), beside)
+            layout = repository.layout(files, asked_for)
         except NoPackageError as error:
             problem = str(error) or next(map(str, files.absent_submodules()), "")
             package = Package(workspace.package, None, problem=problem)
         else:
-            package = Package(workspace.package, files.digest(layout), posixpath.dirname(layout.place))
-            package = package._replace(absent=files.absent_submodules())
-            workspace.trees.add(package, functools.partial(files.write, layout))
+            write = functools.partial(files.write, layout)
+            package = workspace.add(layout, files.digest(layout), files.absent_submodules(), write)
             repository.note_layout(str(package.content), files, layout)
         packages = *workspace.fixed, package
         return Revision("commit", sha, sha[:9], workspace.environment, packages, sha, date=date, subject=subject)

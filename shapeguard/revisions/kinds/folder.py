@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import posixpath
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from shapeguard.core.errors import UsageError
 from shapeguard.core.revision import Package, Revision
 from shapeguard.revisions.disk import DiskFiles
 from shapeguard.revisions.kinds import RevisionKind
-from shapeguard.revisions.layout import Layout, NoPackageError, find_package, layout_of
+from shapeguard.revisions.layout import Layout, NoPackageError, layout_of
 from shapeguard.revisions.repository import Repository
 
 
@@ -25,7 +24,7 @@ class Folders(RevisionKind):
             if not (installed := dict(self.workspace.environment.modules).get(package)):
                 step = "Give --rev pypi:latest, or a clone with --repo DIR."
                 raise UsageError(f"no revision to build: {package} is not installed. {step}")
-            revision = self._revision(name, f"the installed {package}", self._folder_alone(Path(installed)))
+            revision = self._revision(name, f"the installed {package}", self.folder_alone(Path(installed)))
             return replace(revision, subject=package)
         return None
 
@@ -35,26 +34,28 @@ class Folders(RevisionKind):
     def _checked_out(self, repository: Repository) -> Package:
         name, files = self.workspace.package, repository.working_files
         try:
-            layout = layout_of(files, find_package(files, name), self.workspace.beside)
+            layout = repository.layout(files, self.workspace.asked_for)
         except NoPackageError as error:
             # A link to a folder outside the repository.
             if not str(error) and (repository.top / name / "__init__.py").is_file():
-                return self._folder_alone(repository.top / name)
+                return self.folder_alone(repository.top / name)
             if str(error):
                 raise UsageError(f"in {repository.top}, {error}. Remove one.") from None
             raise UsageError(
                 f"{repository.top} has no {name}/ package checked out: name a revision with --rev."
             ) from None
-        if moved := repository.tracked_elsewhere(layout.place):
+        if moved := layout.place and repository.tracked_elsewhere(layout.place):
             raise UsageError(
                 f"{repository.top / layout.place} is a leftover: git has the package in {moved}/. "
                 f"It can be guarded only in {name}/ or src/{name}/; a link there will do."
             )
         digest, absent = files.digest(layout.paths), repository.empty_submodules()
-        package = Package(name, _content(layout, digest), posixpath.dirname(layout.place), absent)
-        return self.workspace.trees.add(package, functools.partial(files.copy, layout, digest))
+        return self.workspace.add(
+            layout, _content(layout, digest), absent, functools.partial(files.copy, layout, digest)
+        )
 
-    def _folder_alone(self, folder: Path) -> Package:
+    def folder_alone(self, folder: Path) -> Package:
+        """Return the package that is this folder, without anything that lies beside it."""
         name, files = self.workspace.package, DiskFiles(folder.resolve())
         layout, digest = layout_of(files, ""), files.digest()
         package = Package(name, _content(layout, digest))

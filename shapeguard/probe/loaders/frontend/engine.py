@@ -32,7 +32,7 @@ from .step import DirectStep
 # The engine does not see the settings that name files, datasets, devices or tools for debugging.
 _CHECKPOINTS = "load", "import_model_train_epoch1", "preload_from_files"
 _FILES = "model", "load_epoch", "start_epoch", "start_batch", "learning_rate_file", "eval_datasets", "dry_run"
-_DEVICES = "torch_distributed", "torch_cuda_graph"
+_DEVICES = "torch_distributed", "use_horovod", "torch_cuda_graph"
 _TOOLS = "torch_profile", "use_tensorboard", "use_hot_reloading", "debug_shell_before_train_loop"
 _HIDDEN = *_CHECKPOINTS, *_FILES, *_DEVICES, *_TOOLS
 _GIVEN = {"device": "cpu", "stop_on_nonfinite_train_score": False, "allow_random_model_init": True}
