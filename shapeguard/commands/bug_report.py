@@ -1,5 +1,6 @@
 """Gathers what a bug report needs besides the culprit: a reduced config, the patch, a command, and git's log."""
 
+import os
 from dataclasses import replace
 
 from shapeguard.commands.session import Session
@@ -56,7 +57,9 @@ def _command(session: Session, result: Bisection, culprit: Culprit) -> str:
     config, overrides, epoch = case.config.name, dict(case.overrides), case.config.epoch
     if reduction and reduction.text and reduction.culprit == culprit.after and result.reduced_file:
         case, config, overrides, epoch = reduction.case, result.reduced_file.name, {}, None
-    stated = session.project.stated(session.given)
+        case = replace(case, checkpoint=None, inputs=None)
+    checkpoint, inputs = (file and os.path.relpath(file.path) for file in (case.checkpoint, case.inputs))
+    stated = replace(session.project.stated(session.given), checkpoint=checkpoint, inputs=inputs)
     options = replace(stated, modes=[case.mode], overrides=overrides, epoch=epoch, step=case.step, values=case.values)
     base, rev, selection = culprit.before.spec, culprit.after.spec, result.ends.selection
     arguments = DiffArguments([config], base=base, rev=rev, strict=selection.strict, impact=selection.impact)

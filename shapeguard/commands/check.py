@@ -9,6 +9,7 @@ from shapeguard.settings.options import CheckArguments
 
 
 def run(session: Session, arguments: CheckArguments) -> Check:
+    session.refuse_given_files("check")
     builds, tolerance = build_corpus(session, arguments.configs, arguments.rev, "laws"), session.selection().tolerance
     results = []
     for case, outcome in builds.outcomes.items():

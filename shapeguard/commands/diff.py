@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from shapeguard.commands import golden_cases
 from shapeguard.commands.diff_bisect import bisect_changes
-from shapeguard.commands.session import Session, as_selected, existing, with_missed_modes
+from shapeguard.commands.session import Session, as_selected, existing, refuse_misfits, with_missed_modes
 from shapeguard.core.case import Case
 from shapeguard.core.change import Selection
 from shapeguard.core.comparison import Comparison, is_passed_over, layers_of
@@ -21,21 +21,34 @@ from shapeguard.settings.options import DiffArguments, RecordArguments, command_
 
 
 def run(session: Session, arguments: DiffArguments) -> Diff:
-    if arguments.base is not None and arguments.golden:
-        raise UsageError("--base and --golden both name the old side. Give one of them.")
-    if arguments.base is None and arguments.base_overrides:
+    has_base = arguments.base is not None or arguments.base_config is not None
+    if has_base and arguments.golden:
+        flag = "--base" if arguments.base is not None else "--base-config"
+        raise UsageError(f"{flag} and --golden both name the old side. Give one of them.")
+    if not has_base and arguments.base_overrides:
         raise UsageError("--base-set applies to the revision that --base names. Add --base REV.")
-    if arguments.bisect and arguments.base_overrides:
-        raise UsageError("--bisect needs the same settings at every revision. Leave out --base-set.")
+    if arguments.bisect and (arguments.base_overrides or arguments.base_config):
+        flag = "--base-set" if arguments.base_overrides else "--base-config"
+        raise UsageError(f"--bisect needs the same settings at every revision. Leave out {flag}.")
     selection = session.selection(arguments.strict, arguments.layer, arguments.kind, arguments.impact)
     revision = session.resolver.resolve(arguments.rev)
-    if arguments.base is None:
-        diff = _against_goldens(session, arguments, revision, selection)
-    else:
-        base = session.resolver.resolve(arguments.base)
+    if has_base:
+        base = revision if arguments.base is None else session.resolver.resolve(arguments.base)
         corpus = session.corpus(arguments.configs, base, revision)
-        diff = against_revision(session, corpus, base, revision, selection, arguments.base_overrides)
+        old = _base_case(session, arguments, corpus) if arguments.base_config is not None else None
+        diff = against_revision(session, corpus, base, revision, selection, arguments.base_overrides, old)
+    else:
+        diff = _against_goldens(session, arguments, revision, selection)
     return replace(diff, search=bisect_changes(session, diff)) if arguments.bisect else diff
+
+
+def _base_case(session: Session, arguments: DiffArguments, corpus: Corpus) -> Case:
+    """Return a case of `--base-config`, with the settings that apply to that file."""
+    olds = session.corpus([str(arguments.base_config)], sharded=False).cases
+    for flag, cases in (("--base-config", olds), ("With --base-config, CONFIG", corpus.cases)):
+        if (count := len({case.config for case in cases})) != 1:
+            raise UsageError(f"{flag} has to be one config, and is {count}. Name its file, or its job's folder.")
+    return olds[0]
 
 
 def against_revision(
@@ -45,9 +58,18 @@ def against_revision(
     revision: Revision,
     selection: Selection,
     base_overrides: Mapping[str, object] | None = None,
+    base_case: Case | None = None,
 ) -> Diff:
+    """Compare two revisions. With `base_case`, the old side has its config and settings, and the new side's files."""
+
+    def old_case(case: Case) -> Case:
+        if base_case:
+            config = replace(base_case.config, optional=case.config.optional)
+            case = replace(case, config=config, overrides=base_case.overrides)
+        return case.with_overrides(base_overrides or {})
+
     def sides(cases: list[Case]) -> dict[Case, tuple[Side, Side]]:
-        olds = [case.with_overrides(base_overrides or {}) for case in cases]
+        olds = list(map(old_case, cases))
         try:
             before, after = session.runner.require([(base, olds), (revision, cases)])
         except UntestableError as error:
@@ -64,7 +86,12 @@ def against_revision(
         for case, pair in sides(with_missed_modes(corpus.cases, outcomes)).items()
         if not all(is_passed_over(side.outcome) for side in pair)
     ]
-    comparisons = session.examiner.compare(list(sides(cases).values()), selection)
+    pairs = sides(cases)
+    refuse_misfits((case, side.outcome) for case, pair in pairs.items() for side in pair)
+    is_about_configs = base_case is not None and base == revision
+    comparisons = session.examiner.compare(list(pairs.values()), selection, needs_package=not is_about_configs)
+    if base_case:
+        comparisons = [replace(item, base_config=base_case.config.name) for item in comparisons]
     _refuse_empty_selection(comparisons, corpus, selection)
     diff = Diff(base, revision, comparisons, corpus.left_out_beside(cases), selection)
     return _with_code_not_run(session, diff, [base])
@@ -93,6 +120,7 @@ def _against_goldens(session: Session, arguments: DiffArguments, revision: Revis
     (outcomes,) = session.runner.require([(revision, cases)])
     slots = {case: goldens.slot(case) for case in outcomes}
     pairs = [(recorded.get(slot), Side(revision, case, outcomes[case])) for case, slot in slots.items()]
+    refuse_misfits((new.case, side) for old, new in pairs for side in (Build(old) if old else None, new.outcome))
     comparisons = session.examiner.compare(pairs, selection)
     case_origins = {case: origins[slot] for case, slot in slots.items() if slot in origins}
     comparisons += golden_cases.missing(corpus, goldens, everywhere=not arguments.configs)

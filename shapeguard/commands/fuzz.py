@@ -33,6 +33,7 @@ def run(session: Session, arguments: FuzzArguments) -> Fuzzing:
         raise UsageError("fuzz chooses each network's mode, and they have no epochs. Leave out --mode and --epoch.")
     if unknown := sorted(set(arguments.layer_class) - set(CLASSES)):
         raise UsageError(f"cannot generate the layer class {unknown[0]!r}. Choose from: {', '.join(CLASSES)}.")
+    session.refuse_given_files("fuzz")
     if list(session.sources.clones) != [RETURNN]:
         raise UsageError("fuzz generates net dicts, and so tests RETURNN alone. Leave out other packages.")
     check_writable("--out", Path(arguments.out, "file"))

@@ -16,6 +16,8 @@ from shapeguard.settings.discovery import Corpus
 from shapeguard.settings.options import Configs
 from shapeguard.system.files import absolute
 
+_FILES = "checkpoint", "inputs"
+
 
 def corpus(session: Session, configs: Configs, goldens: Goldens, *revisions: Revision) -> Corpus:
     """Return the corpus, in which a file that has a golden is never passed over, as if the user had named it."""
@@ -49,7 +51,25 @@ def as_recorded(case: Case, golden: Snapshot | None) -> Case:
     if golden and case.step not in (None, golden.step):
         recorded = "without --step" if golden.step is None else f"with --step {golden.step}"
         raise UsageError(f"the golden of {case.label} was recorded {recorded}. Leave out --step, or record it again.")
+    if golden and golden.given != case.given:
+        raise UsageError(f"the golden of {case.label} {_recorded_with(golden, case)}, or record it again.")
     return replace(case, format=golden.format, step=golden.step) if golden else case
+
+
+def to_replace(case: Case, golden: Snapshot | None) -> Snapshot | None:
+    """Return the golden that a new recording is compared with. Raise if it would lose its checkpoint or inputs."""
+    if golden is None or golden.given == case.given:
+        return golden
+    if any(getattr(golden.given, name, None) and not getattr(case, name) for name in _FILES):
+        raise UsageError(f"the golden of {case.label} {_recorded_with(golden, case)}, or delete the golden.")
+    return None
+
+
+def _recorded_with(golden: Snapshot, case: Case) -> str:
+    name = next(name for name in _FILES if getattr(golden.given, name, None) != getattr(case.given, name, None))
+    if getattr(golden.given, name, None):
+        return f"was recorded with {'another file as ' if getattr(case, name) else ''}--{name}. Give the same file"
+    return f"was recorded without --{name}. Leave that out"
 
 
 def added_since(cases: Iterable[Case], goldens: Goldens, recorded: Mapping[Slot, Snapshot]) -> set[Case]:

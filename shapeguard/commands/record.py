@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from shapeguard.commands import golden_cases
-from shapeguard.commands.session import Outcomes, Session, existing
+from shapeguard.commands.session import Outcomes, Session, existing, refuse_misfits
 from shapeguard.core.case import Case
 from shapeguard.core.comparison import Comparison, is_built, is_passed_over
 from shapeguard.core.results import Builds, Recording
@@ -25,7 +25,9 @@ def run(session: Session, arguments: RecordArguments) -> Recording:
     old = goldens.salvage(names)
     damaged = goldens.settings_of_damaged(names - {slot.name for slot in old})
     outcomes = _build_as_recorded(session, revision, corpus.cases, goldens, damaged | old)
-    built, befores = existing(outcomes), {case: old.get(goldens.slot(case)) for case in outcomes}
+    built = existing(outcomes)
+    refuse_misfits(built.items())
+    befores = {case: golden_cases.to_replace(case, old.get(goldens.slot(case))) for case in outcomes}
     orphans = golden_cases.orphans(corpus, goldens, everywhere=not arguments.configs)
     if not built and not corpus.is_preselected and not (arguments.prune and orphans):
         raise corpus.no_network_error()

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TypeVar
 
 from shapeguard.core.case import Case, grouped_by_config
 from shapeguard.core.change import Selection
-from shapeguard.core.comparison import is_passed_over
+from shapeguard.core.comparison import is_built, is_passed_over
 from shapeguard.core.errors import UsageError
 from shapeguard.core.kinds import Kind, Tolerance
 from shapeguard.core.loaders import LOADERS
@@ -113,6 +114,10 @@ class Session:
             impact = self.project.settings.impact and self.given.values is not False
         return Selection(strict, layer, kind, Tolerance(self.options.rtol or 0, self.options.atol or 0), bool(impact))
 
+    def refuse_given_files(self, command: str) -> None:
+        if self.given.checkpoint or self.given.inputs:
+            raise UsageError(f"{command} runs on seeded weights and inputs. Leave out --checkpoint and --inputs.")
+
     def goldens(self, folder: Path | str | None) -> Goldens:
         return Goldens(Path(folder or os.path.relpath(self.project.path(self.project.settings.golden or "golden"))))
 
@@ -137,6 +142,17 @@ def as_selected(corpus: Corpus, selection: Selection) -> Corpus:
 
 def existing(outcomes: Outcomes) -> Outcomes:
     return {case: outcome for case, outcome in outcomes.items() if not is_passed_over(outcome)}
+
+
+def refuse_misfits(outcomes: Iterable[tuple[Case, Outcome | None]]) -> None:
+    """Raise if the user's checkpoint or inputs fit a config in no mode and on no side. On one side, it is a result."""
+    reasons: dict[str, list[str | None]] = defaultdict(list)
+    for case, outcome in outcomes:
+        if isinstance(outcome, Build) and (outcome.misfit or is_built(outcome)):
+            reasons[case.config.name].append(outcome.misfit)
+    for name, found in reasons.items():
+        if all(found):
+            raise UsageError(f"{name}: {found[-1]}. Check --checkpoint and --inputs.")
 
 
 def _variables() -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import os
 
-from shapeguard.commands.session import Session, as_selected, existing
+from shapeguard.commands.session import Session, as_selected, existing, refuse_misfits
 from shapeguard.core.change import Selection
 from shapeguard.core.results import Builds
 from shapeguard.probe.protocol.messages import Task
@@ -22,4 +22,5 @@ def build_corpus(
     outcomes = existing(session.build(revision, corpus.cases, task))
     if not outcomes:
         raise corpus.no_network_error()
+    refuse_misfits(outcomes.items())
     return Builds(revision, outcomes, corpus.left_out_beside(outcomes))

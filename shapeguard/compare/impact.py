@@ -72,14 +72,16 @@ def _differing_passes(
 ) -> Iterator[tuple[str, list[str]]]:
     """Yield each changed tensor with the passes in which its numbers differ. A change of its tags alone has none."""
     for name in {change.tensor for change in changes} & pair.fingerprints.keys():
-        passes = []
-        for batch, (old, new) in pair.fingerprints[name].items():
-            is_rounded = batch.startswith(MAIN_BATCH) and pair.measured.autocast
-            precision = pair.precision(batch) if is_rounded or pair.new[name].dtype in PRECISION else 0
-            limit = tolerance.atol + max(tolerance.rtol * looseness(batch), precision) * max(old.scale, new.scale)
-            if (old.lengths, old.padding) != (new.lengths, new.padding) or not agree(old, new, limit):
-                passes.append(batch)
-        yield name, passes
+        yield name, [batch for batch in pair.fingerprints[name] if differs_in(pair, name, batch, tolerance)]
+
+
+def differs_in(pair: SnapshotPair, name: str, batch: str, tolerance: Tolerance) -> bool:
+    """Return whether a tensor's numbers or lengths differ in one pass."""
+    old, new = pair.fingerprints[name][batch]
+    is_rounded = batch.startswith(MAIN_BATCH) and pair.measured.autocast
+    precision = pair.precision(batch) if is_rounded or pair.new[name].dtype in PRECISION else 0
+    limit = tolerance.atol + max(tolerance.rtol * looseness(batch), precision) * max(old.scale, new.scale)
+    return (old.lengths, old.padding) != (new.lengths, new.padding) or not agree(old, new, limit)
 
 
 def _differs_in_training(passes: list[str], is_loss: bool) -> bool:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from shapeguard.probe.protocol.inspection import Inspection
-from shapeguard.probe.protocol.snapshot import FORMAT, Seed
+from shapeguard.probe.protocol.snapshot import FORMAT, GivenFiles, Seed
 
 Mode = Literal["train", "eval", "search"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -43,6 +43,13 @@ class Config:
     """For a built-in config, the format of goldens that was current when it was added."""
 
 
+class GivenFile(NamedTuple):
+    """The user's checkpoint or inputs."""
+
+    path: Path
+    digest: str
+
+
 @dataclass(frozen=True)
 class Case:
     config: Config
@@ -54,6 +61,8 @@ class Case:
     """Whether to run the network too. None means unset, and is treated as False."""
     step: int | None = None
     """The global training step. None stands for one past any warm-up."""
+    checkpoint: GivenFile | None = None
+    inputs: GivenFile | None = None
     format: int = FORMAT
     """A case that is compared with a golden is run in the way of that golden's format."""
     attempt: int = 0
@@ -66,6 +75,11 @@ class Case:
     @property
     def label(self) -> str:
         return f"{self.config.name} ({self.mode})"
+
+    @property
+    def given(self) -> GivenFiles | None:
+        digests = [file and file.digest for file in (self.checkpoint, self.inputs)]
+        return GivenFiles(*digests) if any(digests) else None
 
     def as_required(self) -> "Case":
         return replace(self, optional=False, config=replace(self.config, optional=False))

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, TypeGuard
 from shapeguard.core.case import Case
 from shapeguard.core.change import Change
 from shapeguard.core.revision import Revision
+from shapeguard.probe.protocol.inspection import OutputDifference
 from shapeguard.probe.protocol.messages import Build, Outcome, Unfinished
 from shapeguard.probe.protocol.snapshot import Layer
 
@@ -43,6 +44,17 @@ class Impact(NamedTuple):
     training: bool | None = None
 
 
+class OutputEffect(NamedTuple):
+    """What becomes of one output on the main batch, with the train flag off."""
+
+    layer: str
+    differs: bool
+    distance: float
+    """An estimate, as a share of its size. It is infinite if the elements cannot be paired."""
+    elements: OutputDifference | None = None
+    """Known only where both revisions were run."""
+
+
 @dataclass(frozen=True)
 class Comparison:
     config: str
@@ -61,6 +73,11 @@ class Comparison:
     impact: Impact = field(default_factory=Impact)
     in_float64: bool = False
     """Whether the changes are those of a run in float64, since the usual run has further ones that are rounding."""
+    outputs: list[OutputEffect] = field(default_factory=list)
+    loss: tuple[float | None, float | None] | None = None
+    """With the user's checkpoint or inputs: each output, and the total loss of training before and after."""
+    base_config: str | None = None
+    """The config of the old side, if that is another."""
     golden_notes: list[str] = field(default_factory=list)
     """What a golden of an old format lacks or got wrong, in a sentence each."""
 

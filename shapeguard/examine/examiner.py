@@ -93,7 +93,11 @@ class Examiner:
             assert isinstance(before, Build) and isinstance(after, Build)
             changes = self._described(item, FunctionFinder(self._sole_difference(item), before, after))
             impact, in_float64 = item.comparison.impact, item.new.case.float64
-            results[index] = replace(results[index], changes=changes, impact=impact, in_float64=in_float64)
+            found = item.inspection[1][1].outputs if item.inspection else {}
+            outputs = [effect._replace(elements=found.get(effect.layer)) for effect in item.comparison.outputs]
+            results[index] = replace(
+                results[index], changes=changes, impact=impact, in_float64=in_float64, outputs=outputs
+            )
         return [judged(item, selection, needs_package=needs_package) for item in results]
 
     def code_not_run(self, base: Revision, revision: Revision, comparisons: Sequence[Comparison]) -> list[CodeNotRun]:

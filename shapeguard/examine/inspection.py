@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from shapeguard.compare.alignment import SnapshotPair
+from shapeguard.compare.outputs import inference_pass
 from shapeguard.compare.renames import Renames
 from shapeguard.core.change import Change, Measured, Numbers
 from shapeguard.core.kinds import Tolerance
@@ -35,6 +36,7 @@ class InspectionPlan:
         if sum(layer.values.count for layer in after.layers if layer.values) < _SMALL:
             passes |= {name for name in self._run.batches if not name.endswith((IN_EVAL, "draws"))}
         self._passes = tuple(name for name in self._run.batches if name in passes)
+        self._outputs = tuple(layer.name for layer in after.layers if layer.is_output and after.given)
         self._reference = hashlib.sha256(msgspec.json.encode(before)).hexdigest()
 
     def goes_beyond(self, other: "InspectionPlan") -> bool:
@@ -46,7 +48,10 @@ class InspectionPlan:
         measured, layers = tuple(sorted({change.batch for change in self._measured})), sorted(self._traced)
         old_layers = tuple(self._old_names.get(name, name) for name in layers)
         renamed = tuple(self._renamed.items())
-        first = Inspection(None, self._passes, marks[0], measured, traced_layers=old_layers, renamed_layers=renamed)
+        old_outputs = tuple(self._old_names.get(name, name) for name in self._outputs)
+        first = Inspection(
+            None, self._passes, marks[0], measured, old_layers, renamed_layers=renamed, outputs=old_outputs
+        )
         reference = hashlib.sha256(ascii((base, self._reference, first)).encode()).hexdigest()
         return first, Inspection(
             reference,
@@ -55,6 +60,8 @@ class InspectionPlan:
             measured,
             traced_layers=tuple(layers),
             spared_layers=tuple(self._spared),
+            outputs=self._outputs,
+            output_pass=inference_pass(self._run) if self._outputs else "",
             rtol=self._tolerance.rtol,
             atol=self._tolerance.atol,
         )

@@ -15,6 +15,7 @@ from shapeguard.probe.protocol.snapshot import (
     FORMAT,
     MEASUREMENT_SUMS,
     Failure,
+    GivenFiles,
     Layer,
     Measurement,
     Snapshot,
@@ -43,6 +44,7 @@ class _Heading:
     with_values: bool = False
     has_last_working: bool = False
     """Whether a second heading with its lines follows, for `Snapshot.last_working`."""
+    given: GivenFiles | None = None
 
 
 class DamagedError(UsageError):
@@ -61,7 +63,7 @@ def _records(case: str, snapshot: Snapshot) -> list[object]:
     layers, measurements = snapshot.layers, snapshot.run.measurements if snapshot.run else ()
     run, working = snapshot.run and replace(snapshot.run, measurements=()), snapshot.last_working
     heading = _Heading(case, len(layers), snapshot.failure, snapshot.format, snapshot.step, len(measurements), run)
-    heading = replace(heading, with_values=snapshot.with_values, has_last_working=bool(working))
+    heading = replace(heading, with_values=snapshot.with_values, has_last_working=bool(working), given=snapshot.given)
     return [heading, *layers, *measurements, *(_records(case, working) if working else ())]
 
 
@@ -81,7 +83,7 @@ def salvage_settings(content: str) -> dict[str, Snapshot]:
     for line in re.findall(r'^\{"case":.*', content, re.MULTILINE):
         with contextlib.suppress(msgspec.DecodeError):
             heading = msgspec.json.decode(line, type=_Heading)
-            found[heading.case] = Snapshot(step=heading.step, with_values=has_values)
+            found[heading.case] = Snapshot(step=heading.step, with_values=has_values, given=heading.given)
     return found
 
 
@@ -92,6 +94,7 @@ def _next_snapshot(path: Path, lines: Iterator[tuple[int, str]], case: str) -> S
     run = heading.run and replace(heading.run, measurements=measurements)
     working = _next_snapshot(path, lines, case) if heading.has_last_working else None
     snapshot = Snapshot(layers, heading.failure, heading.format, heading.step, run, heading.with_values, working)
+    snapshot = replace(snapshot, given=heading.given)
     if heading.case != case or (measurements and not run) or not _is_sound(snapshot):
         raise DamagedError(path, f"is damaged: its case {case} contradicts itself")
     return snapshot

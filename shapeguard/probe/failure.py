@@ -34,6 +34,10 @@ class MachineError(ProbeError):
     """The machine lacks something that the case needs."""
 
 
+class Misfit(ProbeError):
+    """The user's checkpoint or inputs do not fit the model. The case is then built without values."""
+
+
 class WrongLoader(Exception):
     """The config belongs to another loader, whose name is the message."""
 
@@ -51,7 +55,7 @@ def config_code(layer_of: Callable[[FrameType], str | None] = lambda frame: None
     try:
         yield
     except (Exception, SystemExit) as error:
-        if isinstance(error, WrongLoader) or is_environmental(error):
+        if isinstance(error, (WrongLoader, Misfit)) or is_environmental(error):
             raise
         layers = (layer_of(frame) for link in reversed(_chain(error)) for frame, _ in _frames(link))
         raise ConfigFailure(error, next(filter(None, layers), None)) from None

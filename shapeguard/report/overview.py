@@ -10,7 +10,7 @@ from shapeguard.core.change import Change
 from shapeguard.core.comparison import Comparison, Culprit, Impact, SearchResult
 from shapeguard.core.errors import Exit
 from shapeguard.core.results import Bisection, Diff
-from shapeguard.report import sentences
+from shapeguard.report import differences, sentences
 from shapeguard.report.causes import Cause, group_causes
 from shapeguard.report.impact import CaseImpact, impact_line, impact_of
 from shapeguard.report.plain import counted
@@ -69,6 +69,11 @@ class Overview:
     def impact(self) -> str:
         """The line that leads a report."""
         return f"Impact: {impact_line(map(self.case_impact, self.diff.comparisons))}."
+
+    @property
+    def outputs(self) -> list[str]:
+        """Say what becomes of the outputs of the cases that ran on the user's checkpoint or inputs."""
+        return [line for item in self.diff.comparisons for line in differences.of_outputs(item)]
 
     @property
     def has_one_impact(self) -> bool:

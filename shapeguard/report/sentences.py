@@ -51,7 +51,9 @@ def not_compared(item: Comparison) -> Iterator[str]:
     elif item.status == "missing":
         yield f"{item.label} has a golden, but the config is gone"
     elif item.status in ("unfinished", "unbuildable"):
-        yield failure_line(item.label, next((side for side in sides if isinstance(side, Unfinished)), sides[0]))
+        side = next((side for side in sides if isinstance(side, Unfinished)), sides[0])
+        is_old = item.base_config and side is not item.after
+        yield failure_line(f"{item.base_config} ({item.mode})" if is_old else item.label, side)
     elif item.unused_package:
         yield f"{item.label} was not checked: {unused_reason(item.unused_package)}"
     yield from (f"{item.label}: {line}" for line in not_run(item.gaps))
@@ -133,7 +135,11 @@ def status_count(items: list[Comparison]) -> str:
 def tally(diff: Diff) -> str:
     base = diff.base.label if isinstance(diff.base, Revision) else f"the goldens in {diff.base}"
     parts = ", ".join(status_count(items) for status in STATUSES if (items := diff.having(status)))
-    return f"From {base} to {diff.revision.label}, of {counted(len(diff.comparisons), 'case')}: {parts}."
+    ends = f"{base} to {diff.revision.label}"
+    if first := next((item for item in diff.comparisons if item.base_config), None):
+        where = "" if diff.base == diff.revision else f" at {base}"
+        ends = f"{first.base_config}{where} to {first.config} at {diff.revision.label}"
+    return f"From {ends}, of {counted(len(diff.comparisons), 'case')}: {parts}."
 
 
 def remarks(left_out: LeftOut) -> Iterator[str]:

@@ -10,7 +10,7 @@ from shapeguard.core.errors import UsageError
 from shapeguard.core.loaders import LOADERS, install_command
 from shapeguard.core.results import LeftOut
 from shapeguard.probe.protocol.environment import Environment
-from shapeguard.settings import guess
+from shapeguard.settings import given_files, guess
 from shapeguard.settings.options import ConfigOptions, Options
 from shapeguard.settings.project import ConfigSettings, Project
 from shapeguard.system.files import absolute
@@ -62,6 +62,8 @@ def discover(
     listed = [
         name if name.startswith(BUILTIN) else os.path.relpath(project.path(name)) for name in project.settings.corpus
     ]
+    if given.values is False and (given.checkpoint or given.inputs):
+        raise UsageError("--checkpoint and --inputs need the networks to be run. Leave out --no-values.")
     corpus = Corpus()
     cases: dict[Path | str, list[Case]] = {}
     for name in names or listed or [BUILTIN]:
@@ -88,8 +90,10 @@ def discover(
 
 def _cases(config: Config, options: ConfigOptions, own: Sequence[Mode], defaults: Iterable[Mode]) -> list[Case]:
     required = options.modes or own
+    checkpoint, inputs = given_files.of(options)
+    values = True if checkpoint or inputs else options.values
     cases = (
-        Case(config, mode, (), not required, options.values, options.step)
+        Case(config, mode, (), not required, values, options.step, checkpoint, inputs)
         for mode in dict.fromkeys(required or defaults)
     )
     return [case.with_overrides(options.overrides) for case in cases]

@@ -31,6 +31,13 @@ class ConfigOptions(Declared):
     epoch: Annotated[int | None, Flag("--epoch N", COUNT, "This epoch's network, not the final one.")] = None
     step: Annotated[int | None, Flag("--step N", rules.NATURAL, "The global training step. Default: 1000000.")] = None
     values: Annotated[bool | None, Flag("--values", SWITCH, "Run the whole step, and compare its numbers.")] = None
+    checkpoint: Annotated[
+        Path | str | None,
+        Flag("--checkpoint FILE", PATH, "Run on these weights, not on seeded ones. Implies --values."),
+    ] = None
+    inputs: Annotated[Path | str | None, Flag("--inputs FILE", PATH, "Run on this .npz batch. Implies --values.")] = (
+        None
+    )
 
     def updated(self, other: "ConfigOptions") -> Self:
         """Return these options with those that `other` sets in their place."""
@@ -115,6 +122,10 @@ class DiffArguments(Declared):
     base: Annotated[str | None, Flag("--base REV", TEXT, "Compare with this revision, not with goldens.")] = None
     base_overrides: Annotated[
         Mapping[str, object] | None, Flag("--base-set KEY=VALUE", OVERRIDES, "As --set, for --base alone.")
+    ] = None
+    base_config: Annotated[
+        Path | str | None,
+        Flag("--base-config FILE", PATH, "The old side builds this config. --base defaults to --rev."),
     ] = None
     rev: Rev = None
     golden: Golden = None

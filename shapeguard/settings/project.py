@@ -79,7 +79,7 @@ class Project(NamedTuple):
         if returnn and returnn != "installed" and not returnn.startswith("pypi:"):
             returnn = str(self.path(returnn))
         repos = list(map(self.path, self.settings.repos))
-        settings = replace(self.settings, repo=repos or None, python=python, returnn=returnn)
+        settings = replace(self._with_files(self.settings), repo=repos or None, python=python, returnn=returnn)
         return Options().updated(settings).updated(given)
 
     def for_config(self, config: Path) -> ConfigSettings:
@@ -92,7 +92,12 @@ class Project(NamedTuple):
             if name == pattern or any(fnmatch.fnmatchcase(name, glob + end) for glob in globs for end in ("", "/*")):
                 import_paths, paths = settings.import_paths + merged.import_paths, merged.paths | settings.paths
                 merged = replace(merged.updated(settings), import_paths=import_paths, paths=paths)
-        return merged
+        return self._with_files(merged)
+
+    def _with_files(self, settings: S) -> S:
+        """Return the settings with the paths of the checkpoint and the inputs made absolute."""
+        checkpoint, inputs = (path and self.path(path) for path in (settings.checkpoint, settings.inputs))
+        return replace(settings, checkpoint=checkpoint, inputs=inputs)
 
 
 def _read(path: Path) -> Settings | None:

@@ -6,9 +6,11 @@ Each defines a class `Loader`, and has a row in the host's `core.loaders`. The s
 from __future__ import annotations
 
 import abc
+from dataclasses import replace
 
 from .. import failure, missing_modules
 from ..protocol.messages import Build, Job
+from ..protocol.snapshot import NotRun
 
 
 class BaseLoader(abc.ABC):
@@ -45,3 +47,10 @@ class BaseLoader(abc.ABC):
     def hint(self, error: BaseException) -> str | None:
         """Return the user's next step after a failure, if one is known."""
         return "correct the syntax" if isinstance(error, SyntaxError) else missing_modules.hint(error)
+
+
+def with_misfit(build: Build, misfit: failure.Misfit) -> Build:
+    """Return a build without values, in which each layer says that the user's files do not fit."""
+    reason = NotRun("unable", failure.summary(misfit))
+    layers = tuple(replace(layer, not_run=reason) for layer in build.snapshot.layers)
+    return replace(build, snapshot=replace(build.snapshot, layers=layers), misfit=reason.detail)

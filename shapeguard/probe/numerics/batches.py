@@ -17,7 +17,7 @@ SEQUENCES = len(_FRAMES)
 # The lengths of a dynamic axis that is not an input's first.
 _FURTHER = (5, 3, 4)
 # A network shortens raw audio by about this factor.
-_SAMPLES_PER_FRAME = 160
+SAMPLES_PER_FRAME = 160
 # Labels that are this much shorter than the input fit the output of any usual encoder.
 _FRAMES_PER_LABEL = 16
 _USUAL_SUBSAMPLING = (2, 3, 4, 6)
@@ -48,13 +48,28 @@ class Batch:
             parts.append(f"scaled by {listed(self.gains)}")
         return "; ".join([*parts, "all positive"] if self.is_positive else parts)
 
+    def holds(self, key: str) -> bool:
+        """Return whether this input is the user's own."""
+        return False
+
+    def seeded(self) -> Batch:
+        """Return the main batch that there would be without the user's own."""
+        return self
+
+    def resized(self) -> Batch:
+        """Return the batch with fewer and longer sequences, so that only the batch axis has both of the batch sizes."""
+        return replace(self, frames=(2 * max(self.frames) + 7, max(self.frames) + 6))
+
+    def with_short_labels(self, labels: Sequence[str]) -> Batch:
+        return replace(self, frames_per_label=dict.fromkeys(labels, _FRAMES_PER_LABEL))
+
     def lengths(self, key: str, dynamic_axes: int, audio: bool) -> list[Any]:
         """Return the sequence lengths for each dynamic axis of an input, that of time first."""
         time = -(-numpy.array(self.frames) // self.frames_per_label.get(key, 1))
         if audio and dynamic_axes == 1:
             # Beyond the main batch, audio does not end where a frame does.
-            time = time * _SAMPLES_PER_FRAME + (0 if self.name == MAIN_BATCH else time * 37 % _SAMPLES_PER_FRAME)
-        further = numpy.array(_FURTHER[: len(self.frames)]) + SEQUENCES - len(self.frames)
+            time = time * SAMPLES_PER_FRAME + (0 if self.name == MAIN_BATCH else time * 37 % SAMPLES_PER_FRAME)
+        further = numpy.resize(_FURTHER, len(self.frames)) + max(SEQUENCES - len(self.frames), 0)
         return [further if axis else time for axis in range(dynamic_axes)]
 
     def data(
@@ -82,7 +97,8 @@ class Batch:
 
         Then come one input with a label for each frame, all of them so, and labels for each frame after subsampling.
         """
-        short = dict.fromkeys(labels, _FRAMES_PER_LABEL)
+        labels = [key for key in labels if not self.holds(key)]
+        short = self.with_short_labels(labels).frames_per_label
         choices = [short, *({key: short[key] for key in labels if key != framewise} for framewise in labels), {}]
         choices += [dict.fromkeys(labels, factor) for factor in _USUAL_SUBSAMPLING]
         for index, choice in enumerate(choices):

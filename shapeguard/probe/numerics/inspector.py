@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, Iterable, Mapping, Sequence
 
 import numpy
 
-from ..protocol.inspection import Difference, Element, Findings, Inspection, Replayed, mark_of
-from ..protocol.snapshot import Measurement, Values
+from ..protocol.inspection import Difference, Element, Findings, Inspection, OutputDifference, Replayed, mark_of
+from ..protocol.snapshot import Layer, Measurement, Values
 from ..tracking.inputs import unwatched
 from . import fingerprint
 from .fingerprint import Padded
@@ -28,6 +28,7 @@ class Inspector:
         self._marks = [tuple(mark) for mark in inspection.fingerprints]
         self._measured: dict[str, list[Padded]] = {}
         self._replayed: list[Replayed] = []
+        self._outputs: dict[str, OutputDifference] = {}
         self._room = _MOST_BYTES
         fingerprint.listeners.append(self._keep)
 
@@ -39,7 +40,7 @@ class Inspector:
     def save(self, batch: str, tensors: Mapping[str, Sequence[Padded]]) -> None:
         """Write each layer's steps, with their axes in the order of their keys."""
         names, arrays = dict(map(tuple, self.inspection.renamed_layers)), {}  # type: ignore[var-annotated, arg-type]
-        for name, steps in tensors.items():
+        for name, steps in sorted(tensors.items(), key=lambda item: item[0] not in self.inspection.outputs):
             self._room -= sum(step.array.nbytes for step in steps)
             for index, step in enumerate(steps):
                 if self._room > 0 and step.array.dtype.kind in "biufc":
@@ -74,6 +75,15 @@ class Inspector:
             found = difference(old, new, self.inspection.rtol, self.inspection.atol)
             self._replayed.append(Replayed(name, batch, found, is_replaced, run))
 
+    def compare_outputs(
+        self, old: Mapping[str, Sequence[Any]], new: Mapping[str, Sequence[Padded]], layers: Iterable[Layer]
+    ) -> None:
+        for layer in (item for item in layers if item.name in self.inspection.outputs):
+            before, after = old.get(layer.name, ()), new.get(layer.name, ())
+            if _has_shapes_of(before, after):
+                found = difference(before, after, self.inspection.rtol, self.inspection.atol)
+                self._outputs[layer.name] = OutputDifference(found, *_choices(layer, before, after))
+
     def findings(self) -> Findings:
         """End the job."""
         if self.is_reference:
@@ -84,7 +94,7 @@ class Inspector:
         pairs = ((old.get(name, ()), self._measured.get(name, ())) for name in map(_entry, range(len(self._marks))))
         # Gradients and updates can be of any size, so only the relative tolerance applies.
         found = (difference(*pair, self.inspection.rtol, 0) if _has_shapes_of(*pair) else None for pair in pairs)
-        return Findings(tuple(self._replayed), tuple(found))
+        return Findings(tuple(self._replayed), tuple(found), self._outputs)
 
     def _keep(self, values: Values, steps: Sequence[Padded]) -> None:
         for index, mark in enumerate(self._marks):
@@ -131,6 +141,15 @@ def difference(old: Sequence[Any], new: Sequence[Padded], rtol: float, atol: flo
         most_relative=element(int((relative if relative.any() else absolute).argmax())),
         first_step=element(int(differs.argmax())).step or 0,
     )
+
+
+def _choices(layer: Layer, old: Sequence[Any], new: Sequence[Padded]) -> tuple[int, int]:
+    """Return the number of a layer's vectors of scores, and of those whose maximum has moved."""
+    axis = len(layer.axes) - 1 if layer.feature_axis is None else layer.feature_axis
+    if not (layer.has_floats and layer.axes and (layer.axes[axis].size or 0) > 1) or old[0].ndim != len(layer.axes):
+        return 0, 0
+    moved = [(one.argmax(axis) != step.array.argmax(axis))[step.mask().any(axis)] for one, step in zip(old, new)]
+    return sum(item.size for item in moved), sum(int(item.sum()) for item in moved)
 
 
 def _has_shapes_of(old: Sequence[Any], new: Sequence[Padded]) -> bool:

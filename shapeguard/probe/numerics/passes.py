@@ -63,10 +63,16 @@ class Plan:
             if self.trains and item.draws is USUAL and not item.in_eval and not is_rejected:
                 add(Pass(item.batch, in_eval=True))
 
-        longest = max(self.main.frames)
+        longest = max(self.main.seeded().frames)
         # The medium batch's quiet sequence shows an epsilon. The long batch's loud one shows a threshold.
         medium, measurements = self._fitted(Batch(MEDIUM_BATCH, (2 * longest + 8, longest + 6), gains=(1, 0.01)), run)
         add(Pass(medium), measurements)
+        labelled = Batch("labelled", medium.frames)
+        # Short labels on every batch would leave a decoder without gradients from its later positions.
+        if self.main.seeded().frames_per_label and medium.frames_per_label:
+            measurements = run(Pass(labelled, self.trains))
+            if not any(item.fails for item in measurements):
+                add(Pass(labelled, self.trains), measurements)
         for variant in self.draws:
             add(Pass(self.main, draws=variant))
         add(Pass(replace(medium, name="long", frames=_LONG_IN_TRAINING if self.trains else _LONG, gains=(1, 8))))
@@ -75,7 +81,7 @@ class Plan:
             replace(medium, name="positive", gains=(), is_positive=True),
             replace(medium, name="huge", gains=_HUGE),
         ]
-        others += [Batch("labelled", medium.frames)] if medium.frames_per_label else []
+        others += [labelled] if medium.frames_per_label and labelled.name not in self.passes else []
         for batch in others:
             if self._vacuous(found):
                 add(Pass(batch, self.trains))

@@ -29,6 +29,9 @@ class Inspection:
     """In the second job, for each further run the layers that keep their own tensors, as they may be refactored."""
     renamed_layers: Sequence[tuple[str, str]] = ()
     """In the first job, the new name for each old one."""
+    outputs: Sequence[str] = ()
+    output_pass: str = ""
+    """The layers to compare after one of the `passes` has run from end to end, with no tensor replaced."""
     rtol: float = 0.0
     atol: float = 0.0
 
@@ -86,6 +89,15 @@ class Replayed:
     """The runs with `spared_layers` count from 1."""
 
 
+@dataclass(frozen=True)
+class OutputDifference:
+    difference: Difference | None
+    """None if all elements are equal."""
+    positions: int = 0
+    other_choices: int = 0
+    """For scores along a feature axis: how many vectors there are, and how many have their maximum elsewhere now."""
+
+
 class Function(NamedTuple):
     name: str
     """With its module and class."""
@@ -109,11 +121,12 @@ class FunctionCall:
 
 @dataclass(frozen=True)
 class Findings:
-    """The result of either job. Only the second has `replayed` and `differences`."""
+    """The result of either job. Only the second has `replayed`, `differences` and `outputs`."""
 
     replayed: tuple[Replayed, ...] = ()
     differences: tuple[Difference | None, ...] = ()
     """One for each of the `fingerprints`."""
+    outputs: dict[str, OutputDifference] = field(default_factory=dict)
     calls: tuple[FunctionCall, ...] = ()
     """In the order in which they return."""
     functions: dict[str, list[Function]] = field(default_factory=dict)

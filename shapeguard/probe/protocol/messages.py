@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, Hashable, Iterable, Literal, NamedTuple, Sequence, Union
 
 from .inspection import Findings, Inspection
-from .snapshot import FORMAT, Seed, Snapshot, Values
+from .snapshot import FORMAT, GivenFiles, Seed, Snapshot, Values
 
 Task = Literal["snapshot", "export", "laws"]
 Law = Literal["unrelated_dims", "axis_order", "declared_output", "beam", "batch", "out_type"]
@@ -51,6 +51,10 @@ class Job:
     epoch: int | None = None
     step: int | None = None
     values: bool = False
+    checkpoint: str = ""
+    inputs: str = ""
+    """The user's files that take the place of the seeded variables and of the main batch."""
+    given: GivenFiles | None = None
     format: int = FORMAT
     """The format of golden whose way of running a case to follow."""
     optional_config: bool = False
@@ -74,7 +78,9 @@ class Job:
     @classmethod
     def decode(cls, given: dict[str, Any]) -> Job:
         seeds = tuple((key, seed and Seed(*seed)) for key, seed in given["seeds"])
-        return cls(**{**given, "seeds": seeds, "inspection": given["inspection"] and Inspection(**given["inspection"])})
+        inspection = given["inspection"] and Inspection(**given["inspection"])
+        files = given["given"] and GivenFiles(**given["given"])
+        return cls(**{**given, "seeds": seeds, "inspection": inspection, "given": files})
 
 
 @dataclass(frozen=True)
@@ -207,6 +213,8 @@ class Build:
     stand_ins: tuple[str, ...] = ()
     not_exercised: tuple[str, ...] = ()
     """What the run leaves out, each as a phrase such as "the optimizer (the config has none)"."""
+    misfit: str | None = None
+    """Why the user's checkpoint or inputs do not fit. No layer has values then."""
     format_1_faults: tuple[str, ...] = ()
     """In format 1, what that way of running gets wrong for this case."""
     seconds: float = 0.0

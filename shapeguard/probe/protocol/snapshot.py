@@ -318,6 +318,14 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class GivenFiles:
+    """The digests of the user's files on which a case is run."""
+
+    checkpoint: str | None = None
+    inputs: str | None = None
+
+
+@dataclass(frozen=True)
 class Snapshot:
     layers: tuple[Layer, ...] = ()
     """Sources come before the layers that read them. Extern data are layers named `data:KEY`."""
@@ -330,6 +338,7 @@ class Snapshot:
     """In a golden of a failure: whether values were asked for."""
     last_working: Snapshot | None = None
     """In a golden of a case that has stopped working, wholly or in a part of its step: what it gave before."""
+    given: GivenFiles | None = None
 
     @property
     def has_values(self) -> bool:

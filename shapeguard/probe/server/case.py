@@ -60,7 +60,7 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
     borrowed = revision.borrowed()
     return dataclasses.replace(
         result,
-        snapshot=dataclasses.replace(result.snapshot, format=job.format, step=job.step),
+        snapshot=dataclasses.replace(result.snapshot, format=job.format, step=job.step, given=job.given),
         loader=job.loader,
         stand_ins=tuple(sorted(standins.used)),
         seconds=time.process_time() - started,

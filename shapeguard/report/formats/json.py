@@ -1,12 +1,13 @@
 """JSON: one object for each command. Its fields are a contract: add to them, and never change one."""
 
 import json
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from shapeguard.core.case import Case
 from shapeguard.core.change import Change
-from shapeguard.core.comparison import Comparison, Culprit, Gap, SearchResult, is_built, layers_of
+from shapeguard.core.comparison import Comparison, Culprit, Gap, OutputEffect, SearchResult, is_built, layers_of
 from shapeguard.core.results import (
     Bisection,
     Builds,
@@ -203,6 +204,20 @@ def _comparison(item: Comparison, code_not_run: list[str]) -> Object:
         "not_exercised": [*item.not_exercised, *item.golden_notes, *code_not_run],
         "impact": item.impact._asdict(),
         "in_float64": item.in_float64,
+        "base_config": item.base_config,
+        "outputs": list(map(_output, item.outputs)),
+    }
+
+
+def _output(effect: OutputEffect) -> Object:
+    found = effect.elements
+    return {
+        "layer": effect.layer,
+        "differs": effect.differs,
+        "distance": effect.distance if math.isfinite(effect.distance) else None,
+        "difference": _difference(found.difference) if found else None,
+        "positions": found.positions if found and found.positions else None,
+        "other_choices": found.other_choices if found and found.positions else None,
     }
 
 

@@ -23,6 +23,7 @@ def diff(result: Diff, verbose: bool) -> str:
     blocks = [
         f"## shapeguard: {overview.headline}",
         _escape(overview.impact),
+        _bullets(overview.outputs),
         _escape(sentences.tally(result)),
     ]
     blocks += map(_escape, sentences.caveats(result))
@@ -61,7 +62,7 @@ def _size(blocks: list[str]) -> int:
 
 def bisect(result: Bisection, verbose: bool) -> str:
     overview, reduction = Overview(result), result.reduction
-    blocks = [_escape(overview.impact)]
+    blocks = [_escape(overview.impact), _bullets(overview.outputs)]
     for culprit, section, bug_report in zip(result.culprits, overview.sections, result.bug_reports, strict=False):
         blocks += _culprit(culprit, section, bug_report)
         if reduction and reduction.culprit == culprit.after:

@@ -51,9 +51,15 @@ class Variables:
             for item in self._seeded
             if len(seeded.squeezed(item.shape.as_list())) < 2 and _is_constant(item.initial_value)
         }
+        self._kept: list[tuple[Any, Any]] = []
         self.order_dependent: dict[str, list[str]] = {}
         self.seeds: dict[str, Seed] = {}
         """Only one of the two is filled, the first in format 1."""
+
+    def keep(self, values: Mapping[str, Any]) -> None:
+        """Seed no variable, and give those that have `values` these. Do this before `load`."""
+        self._others, self._seeded, self._constant_vectors = [*self._seeded, *self._others], [], {}
+        self._kept = [(item, values[item.op.name]) for item in self._others if item.op.name in values]
 
     def load(self, session: Any, positive: bool = False) -> None:
         initial = dict(zip(self._constant_vectors, session.run(list(self._constant_vectors.values()))))
@@ -70,7 +76,9 @@ class Variables:
                 session.run([setter for _, setter, _ in batch], {holder: value for holder, _, value in batch})
                 batch = []
         self.set_step(session, self._step)
-        session.run([item.initializer for item in self._others if all(item is not step for step in self._steps)])
+        _assign(session, self._kept)
+        done = {item.ref() for item in (*self._steps, *(variable for variable, _ in self._kept))}
+        session.run([item.initializer for item in self._others if item.ref() not in done])
         self._state_values = session.run(self._state)
 
     def set_step(self, session: Any, step: int) -> None:

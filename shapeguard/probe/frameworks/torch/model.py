@@ -35,8 +35,10 @@ class Model:
         checkpoint: dict[str, Any] | None,
         format: int,
         seeds: Mapping[str, Seed | None],
+        is_loaded: bool = False,
     ) -> None:
-        self.root, self.adapter, self.format = root, adapter, format
+        """A model that `is_loaded` from the user's checkpoint keeps its values, and none is seeded."""
+        self.root, self.adapter, self.format, self.is_loaded = root, adapter, format, is_loaded
         self.modules = modules_of(root, adapter)
         self.paths = {id(module): path for path, module in self.modules}
         self.variables = self._variables()
@@ -64,6 +66,8 @@ class Model:
         self._is_positive = False
         self._buffers: dict[str, Any] = {}
         self._checksums: dict[str, float] = {}
+        parameters = (item for _, _, item in self.variables if is_loaded and not item.is_state)
+        self._loaded = {item.name: item.raw.detach().clone() for item in parameters}
 
     def _variables(self) -> list[tuple[str, Any, ModuleVariable]]:
         found = [
@@ -84,12 +88,14 @@ class Model:
         return [path for path, _ in self.modules if path not in used and path.rpartition(".")[0] in used]
 
     def seed(self, positive: bool = False) -> None:
-        if not self._specs:
+        if not self._specs and not self.is_loaded:
             # These are read from the initial values, which the first call overwrites.
             self._specs = list(filter(None, (self._spec(*item) for item in self.variables)))
             self._seeds = {spec.name: seed for spec, seed in zip(self._specs, seeded.seeds(self._specs, self._given))}
             self.order_dependent = seeded.order_dependent(self._specs) if self.format == 1 else {}
         self._is_positive, by_name = positive, {item.name: item.raw for _, _, item in self.variables}
+        for name, raw in self._loaded.items():
+            by_name[name].data.copy_(raw)
         for spec in self._specs:
             values = seeded.variable_values(self._seeds[spec.name], spec.shape, positive)
             by_name[spec.name].data.copy_(torch.from_numpy(numpy.asarray(values)))

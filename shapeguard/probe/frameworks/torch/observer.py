@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import replace
 from typing import Callable
 
 from ... import failure
+from ...numerics.batches import Batch
 from ...numerics.inspector import Inspector
 from ...numerics.passes import Pass
 from ...protocol.messages import Build, Job, Trial
@@ -31,9 +31,9 @@ def observe(
     values, format = job.values, job.format
     initial = InitialDraws() if values and format > 1 else None
     reset_generators()
-    with initial or contextlib.nullcontext():
+    with initial if initial and not job.checkpoint else contextlib.nullcontext():
         root = step.make_model()
-    model = Model(root, adapter, step.checkpoint(), format, dict(job.seeds))
+    model = Model(root, adapter, step.checkpoint(), format, dict(job.seeds), is_loaded=bool(job.checkpoint))
     passes = Passes(step, model, job.float64)
     replay = Replay(passes, Inspector(job.inspection, job.tensors)) if job.inspection else None
     training = initial and Training(passes, initial, replay)
@@ -55,22 +55,26 @@ def observe(
             _raise_as_ours_or_the_configs(observed.failed, step, model, so_far)
         return observed.recorder
 
-    main, first = step.main, record(Pass(step.main), values, is_first=True)
-    # A model may refuse labels that are as long as its input.
-    for batch in main.with_labels_that_may_fit(step.labels) if first.failed and format > 1 else ():
-        if batch != main and not (other := record(Pass(batch), values, is_first=True)).failed:
-            main, first, so_far[:] = batch, other, so_far[-1:]
-            break
-        del so_far[1:]
+    def fitted(batch: Batch, values: bool, is_first: bool = False) -> tuple[Batch, Observed]:
+        """Record a pass. A model may refuse labels that are as long as its input, and then gets other ones."""
+        start, first = len(so_far), record(Pass(batch), values, is_first)
+        for other in batch.with_labels_that_may_fit(step.labels) if first.failed and format > 1 else ():
+            if other != batch and not (observed := record(Pass(other), values, is_first)).failed:
+                del so_far[start:-1]
+                return other, observed
+            del so_far[start + 1 :]
+        return batch, first
+
+    main, first = fitted(step.main, values, is_first=True)
     recorded = [checked(first)]
     reader = layers.LayerReader(model, recorded[0])
     trials = try_laws(recorded[0])
     in_eval = Pass(main, in_eval=True)
     if values and step.trains:
         recorded.append(checked(record(in_eval, values)))
-    # The sequences are fewer and longer, so that only the batch axis can have both of the batch sizes.
-    longer = replace(main, frames=(2 * max(main.frames) + 7, max(main.frames) + 6))
-    resized = checked(record(Pass(longer), False))
+    longer = main.resized()
+    longer, observed = fitted(longer, False) if job.inputs else (longer, record(Pass(longer), False))
+    resized = checked(observed)
     if values and format > 1:
         passes.growing = reader.add_further_results(recorded, resized)
     found = reader.layers(resized, (len(main.frames), len(longer.frames)))

@@ -34,6 +34,9 @@ class Replay:
             return
         dims = fingerprint.dynamic_dims(found)
         old = inspector.load(item.name, {layer.name: fingerprint.axis_keys(layer, dims) for layer in found})
+        if item.name == inspector.inspection.output_pass:
+            untouched = _Substitutes({}, self._model, FunctionTrace(self._model.adapter, ()))
+            inspector.compare_outputs(old, self._tensors(item, found, untouched), found)
         for run, spared in enumerate(((), *inspector.inspection.spared_layers)):
             given = {name: old[name] for name in old.keys() - spared}
             substitutes = _Substitutes(

@@ -31,7 +31,8 @@ class Training:
         self._passes, self._step, self._model = passes, passes.step, passes.model
         self._replay = replay
         self._layers: Sequence[Layer] = ()
-        arrays = ((item, array_of(item.raw, copy=False)) for item in self._model.saved_variables())
+        made = () if self._model.is_loaded else self._model.saved_variables()
+        arrays = ((item, array_of(item.raw, copy=False)) for item in made)
         self._found = [
             initial.measure("", item.name, array, draws.of(item.raw)) for item, array in arrays if array is not None
         ]

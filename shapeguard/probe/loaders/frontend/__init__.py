@@ -10,14 +10,20 @@ import importlib.util
 import sys
 
 from ... import failure
-from ...protocol.messages import Build
+from ...protocol.messages import Build, Job
+from .. import with_misfit
 from ..returnn import ReturnnLoader, compiler
+from ..returnn.config import LoadedConfig
 
 _STEPS = {"train": "train_step", "eval": "forward_step"}
 
 
 def _has_frontend() -> bool:
     return all(importlib.util.find_spec(name) for name in ("returnn.frontend", "returnn.torch"))
+
+
+def _is_minireturnn() -> bool:
+    return not _has_frontend() and all(map(importlib.util.find_spec, ("returnn.torch", "returnn.torch.context")))
 
 
 class Loader(ReturnnLoader):
@@ -34,6 +40,9 @@ class Loader(ReturnnLoader):
             # Without an engine, the step is called directly.
             with contextlib.suppress(Exception):
                 importlib.import_module(".engine", __name__).import_engine()
+        elif _is_minireturnn():
+            for name in ("returnn.torch.engine", ".minireturnn"):
+                importlib.import_module(name, __name__)
 
     def task(self) -> str:
         return "forward" if self.job.mode == "eval" and self.job.format > 1 else super().task()
@@ -51,29 +60,23 @@ class Loader(ReturnnLoader):
             raise
 
     def build_loaded(self) -> Build:
-        job = self.job
         with failure.config_code():
             step_name = self._check_config()
-        from returnn.util.basic import BackendEngine
+        build = _on_returnn if _has_frontend() else _on_minireturnn
+        if _has_frontend():
+            from returnn.util.basic import BackendEngine
 
-        from ...frameworks.torch.observer import observe
-        from . import laws
-        from .adapter import FrontendAdapter
-        from .engine import EngineStep
-        from .step import DirectStep
-
-        compiler.install_for_frontend(self.compiled_ops)
-        with failure.config_code():
-            BackendEngine.select_engine(engine=BackendEngine.Torch)
-            step = (DirectStep if job.format == 1 or job.task == "laws" else EngineStep)(self.loaded, step_name, job)
-        adapter = FrontendAdapter(job.format)
-        if job.task == "laws":
-            try_laws = functools.partial(laws.try_all, adapter, job.values)
-            return observe(step, adapter, dataclasses.replace(job, values=False), try_laws)
-        build = observe(step, adapter, job)
-        if job.format == 1:
-            return dataclasses.replace(build, format_1_faults=tuple(step.format_1_faults()))
-        return dataclasses.replace(build, not_exercised=(*build.not_exercised, *step.not_exercised()))
+            compiler.install_for_frontend(self.compiled_ops)
+            with failure.config_code():
+                BackendEngine.select_engine(engine=BackendEngine.Torch)
+        try:
+            return build(self.loaded, step_name, self.job)
+        except failure.Misfit as misfit:
+            job = dataclasses.replace(self.job, values=False, checkpoint="", inputs="", inspection=None)
+            try:
+                return with_misfit(build(self.loaded, step_name, job), misfit)
+            except failure.ConfigFailure:
+                raise failure.ConfigFailure(misfit, None) from None
 
     def _check_config(self) -> str:
         """Return the name of the config's function for this mode, or raise the reason why it cannot be built."""
@@ -89,6 +92,36 @@ class Loader(ReturnnLoader):
         step = _STEPS.get(self.job.mode)
         if not step or not config.has(step):
             raise failure.ProbeError(f"the config has no {step}" if step else "get_model has no mode search; use eval")
-        if not _has_frontend():
+        if not (_has_frontend() or _is_minireturnn()):
             raise failure.ProbeError("this revision has no frontend, which came in March 2023")
         return step
+
+
+def _on_returnn(loaded: LoadedConfig, step_name: str, job: Job) -> Build:
+    from ...frameworks.torch.observer import observe
+    from . import laws
+    from .adapter import FrontendAdapter
+    from .engine import EngineStep
+    from .step import DirectStep
+
+    with failure.config_code():
+        step = (DirectStep if job.format == 1 or job.task == "laws" else EngineStep)(loaded, step_name, job)
+    adapter = FrontendAdapter(job.format)
+    if job.task == "laws":
+        try_laws = functools.partial(laws.try_all, adapter, job.values)
+        return observe(step, adapter, dataclasses.replace(job, values=False), try_laws)
+    build = observe(step, adapter, job)
+    if job.format == 1:
+        return dataclasses.replace(build, format_1_faults=tuple(step.format_1_faults()))
+    return dataclasses.replace(build, not_exercised=(*build.not_exercised, *step.not_exercised()))
+
+
+def _on_minireturnn(loaded: LoadedConfig, step_name: str, job: Job) -> Build:
+    from ...frameworks.torch.observer import observe
+    from ...frameworks.torch.tensors import Adapter
+    from .minireturnn import MiniReturnnStep
+
+    with failure.config_code():
+        step = MiniReturnnStep(loaded, step_name, job)
+    build = observe(step, Adapter(job.format), job)
+    return dataclasses.replace(build, not_exercised=(*build.not_exercised, *step.not_exercised()))

@@ -5,20 +5,18 @@ The engine is given one batch at a time in place of a dataset, and is stopped be
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 import sys
 import tempfile
 import types
 from typing import Any, Callable, Iterator
-from unittest import mock
 
 import numpy
 import returnn.frontend as rf
 import torch
 from returnn.datasets.basic import Dataset
 
-from ... import failure, standins
+from ... import failure
 from ...frameworks.torch.passes import Tensors, Watch
 from ...frameworks.torch.update import Optimizer
 from ...numerics.batches import Batch
@@ -26,24 +24,8 @@ from ...protocol.messages import Job
 from ...protocol.snapshot import ENGINE, Measurement, NotRun
 from ..returnn import eras, updates
 from ..returnn.config import LoadedConfig
-from . import inputs
+from . import driving, inputs
 from .step import DirectStep
-
-# The engine does not see the settings that name files, datasets, devices or tools for debugging.
-_CHECKPOINTS = "load", "import_model_train_epoch1", "preload_from_files"
-_FILES = "model", "load_epoch", "start_epoch", "start_batch", "learning_rate_file", "eval_datasets", "dry_run"
-_DEVICES = "torch_distributed", "use_horovod", "torch_cuda_graph"
-_TOOLS = "torch_profile", "use_tensorboard", "use_hot_reloading", "debug_shell_before_train_loop"
-_HIDDEN = *_CHECKPOINTS, *_FILES, *_DEVICES, *_TOOLS
-_GIVEN = {"device": "cpu", "stop_on_nonfinite_train_score": False, "allow_random_model_init": True}
-
-
-class _Stop(BaseException):
-    """Leaves the engine, past its handlers for exceptions. It may carry an exception of the step."""
-
-
-def _stop(*args: Any, **options: Any) -> None:
-    raise _Stop
 
 
 class EngineStep(DirectStep):
@@ -55,33 +37,29 @@ class EngineStep(DirectStep):
         self._refusal: NotRun | None = None
         """Why the step is called directly."""
         self._has_run = False
-        self._on_step: Callable[..., None] = _stop
+        self._on_step: Callable[..., None] = driving.stop
 
     def make_model(self) -> Any:
         self._model = None
         if not self._refusal:
-            error = self._in_engine(self._start_engine)
+            error = driving.in_engine(self._start_engine)
             if error:
                 self._refuse(NotRun("fails", failure.summary(error)))
-        return super().make_model() if self._model is None else self._model
+        if self._model is None or (self._refusal and self._checkpoint):
+            return super().make_model()
+        if self._checkpoint:
+            self._note_loaded(self._engine._pt_model if hasattr(self._engine, "_pt_model") else self._model)
+        return self._model
 
     def checkpoint(self) -> Tensors | None:
         if self._refusal:
             return None
-        engine, saved = self._engine, {}
-
-        def save(content: Any, *args: Any, **options: Any) -> None:
-            saved.update(content.get("model", content))
-            raise _Stop
-
-        engine.model_filename = tempfile.gettempdir() + "/model"
-        with mock.patch.object(torch, "save", save):
-            error = self._in_engine(engine._save_model)
-        if error:
-            self._omitted[f"saving a checkpoint (RETURNN's engine cannot save the model: {failure.summary(error)})"] = (
-                None
-            )
-        return saved if saved and not error else None
+        self._engine.model_filename = tempfile.gettempdir() + "/model"
+        saved = driving.saved_by(self._engine._save_model)
+        if isinstance(saved, BaseException):
+            self._omit(f"saving a checkpoint (RETURNN's engine cannot save the model: {failure.summary(saved)})")
+            return None
+        return saved or None
 
     def run(self, batch: Batch, train_flag: bool, backward: bool, watch: Watch) -> list[Measurement]:
         if self._refusal:
@@ -98,10 +76,10 @@ class EngineStep(DirectStep):
                 inputs.set_sizes(arguments["extern_data"][key], arrays[key], batch)
             self._call_step(watch, batch, train_flag, **arguments)
             if self.trains and not (backward and rf.get_run_ctx().losses and self._losses()[1] is not None):
-                raise _Stop
+                raise driving.Stop
 
         self._on_step = on_step
-        error = self._in_engine(lambda: self._run_epoch(self._loader(arrays, batch), train_flag))
+        error = driving.in_engine(lambda: self._run_epoch(self._loader(arrays, batch), train_flag))
         if error and not was_called:
             if self._has_run:
                 raise failure.ConfigFailure(error, None)
@@ -110,14 +88,12 @@ class EngineStep(DirectStep):
         if error:
             found.append(self._failure("gradient", error) if self.trains else self._failure("values", error, ENGINE))
         if error and not self.trains and batch.frames == self.main.frames:
-            self._omitted[f"what follows the step (RETURNN's engine rejects the outputs: {failure.summary(error)})"] = (
-                None
-            )
+            self._omit(f"what follows the step (RETURNN's engine rejects the outputs: {failure.summary(error)})")
         return [*self._losses()[0], *self._without_gradients(backward), *found]
 
     def make_optimizer(self) -> Optimizer | None:
         if not self._config.typed_value("optimizer"):
-            self._omitted["the optimizer (the config has none)"] = None
+            self._omit("the optimizer (the config has none)")
             return None
         if self._refusal:
             raise failure.ConfigFailure(failure.ProbeError("RETURNN's engine cannot run the step"), None)
@@ -144,51 +120,19 @@ class EngineStep(DirectStep):
 
     def _refuse(self, reason: NotRun) -> None:
         self._refusal = reason
-        self._omitted[f"RETURNN's engine (it cannot run the step, which was called directly: {reason.detail})"] = None
-
-    def _in_engine(self, function: Callable[[], Any]) -> BaseException | None:
-        """Call the engine, and return its exception. One from the config's functions or from our own is raised."""
-        try:
-            with failure.config_code():
-                function()
-        except failure.ConfigFailure as failed:
-            return failed.error
-        except _Stop as stop:
-            if stop.args:
-                raise stop.args[0] from stop.args[0].__cause__
-        return None
+        self._omit(f"RETURNN's engine (it cannot run the step, which was called directly: {reason.detail})")
 
     def _start_engine(self) -> None:
         module = import_engine()
         if not self.trains and not hasattr(module.Engine, "forward_with_callback"):
             self._refuse(NotRun("unable", "it has no task forward yet"))
             return
-        config = self._engine_config()
-        with _without_helper_process():
+        functions = {"get_model": self._get_model, self.name: lambda **arguments: self._on_step(**arguments)}
+        config = driving.engine_config(self._config, self._checkpoint, **functions)
+        with driving.starting(module, self._checkpoint):
             self._engine = engine = module.Engine(config=config)
-        # The optimizer is made later and only if it is needed, since it imports PyTorch's compiler.
-        idle = types.SimpleNamespace(param_groups=[], zero_grad=lambda **options: None, step=_stop)
-
-        def create_optimizer(updater: Any) -> None:
-            updater.optimizer, updater.step = idle, _stop
-
-        # There is no checkpoint whose memory would have to be collected.
-        with mock.patch.object(module.Updater, "create_optimizer", create_optimizer), mock.patch("gc.collect", int):
             (engine.init_train_from_config if self.trains else engine.init_network_from_config)(config=config)
         engine.epoch = self._epoch
-
-    def _engine_config(self) -> Any:
-        """Return a copy of the config for the engine alone. The config's own code goes on seeing all settings."""
-        # `copy.copy` would pickle the settings, and so make new dims.
-        own, config = self._config, type(self._config)()
-        if any(own.opt_typed_value(key) for key in _CHECKPOINTS):
-            standins.used.add("checkpoints")
-        for copied, settings in ((config.dict, own.dict), (config.typed_dict, own.typed_dict)):
-            copied.update({key: value for key, value in settings.items() if key not in (*_HIDDEN, *_GIVEN)})
-        make_model = _past_the_engine(self._get_model)
-        step = _past_the_engine(lambda **arguments: self._on_step(**arguments))
-        config.typed_dict.update(_GIVEN, get_model=make_model, **{self.name: step})
-        return config
 
     def _loader(self, arrays: dict[str, inputs.Input], batch: Batch) -> Iterator[dict[str, Any]]:
         """Yield the batch as the engine's data loader would, and stop the engine when it wants another."""
@@ -224,7 +168,7 @@ class EngineStep(DirectStep):
             **raw,
             **{key: numpy.array(value) for key, value in extras.items()},
         }
-        raise _Stop
+        raise driving.Stop
 
     def _run_epoch(self, loader: Iterator[dict[str, Any]], train_flag: bool) -> None:
         engine, dataset = self._engine, Dataset(name="dev")
@@ -251,27 +195,3 @@ def import_engine() -> Any:
     finally:
         for name in added:
             del sys.modules[name]
-
-
-def _past_the_engine(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap a function that the engine calls, so that its exceptions are not taken for the engine's."""
-
-    def wrapped(**arguments: Any) -> Any:
-        try:
-            return function(**arguments)
-        except Exception as error:
-            raise _Stop(error) from None
-
-    return wrapped
-
-
-@contextlib.contextmanager
-def _without_helper_process() -> Iterator[None]:
-    """Keep the engine from starting the process through which it tells its data loaders the epoch."""
-    manager = types.SimpleNamespace(Value=lambda kind, value: types.SimpleNamespace(value=value))
-    watchdog = sys.modules.get("returnn.util.multi_proc_manager_with_watchdog")
-    places = [(torch.multiprocessing, "Manager"), *([(watchdog, "create_manager")] if watchdog else [])]
-    with contextlib.ExitStack() as patches:
-        for owner, name in places:
-            patches.enter_context(mock.patch.object(owner, name, lambda *args, **options: manager))
-        yield

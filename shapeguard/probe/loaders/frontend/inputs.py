@@ -11,6 +11,8 @@ from returnn.tensor import Tensor, TensorDict, batch_dim
 from ... import failure
 from ...numerics import batches, fingerprint
 from ...numerics.batches import Batch
+from ...numerics.given import InputSpec
+from ...protocol.snapshot import BATCH, Shape
 
 
 class Input(NamedTuple):
@@ -36,11 +38,20 @@ def label_keys(extern: Any) -> list[str]:
     return [key for key, data in timed.items() if "int" in data.dtype and is_own[key]]
 
 
+def specs(extern: Any, trains: bool) -> dict[str, InputSpec]:
+    def spec(key: str, data: Any) -> InputSpec:
+        shape = Shape(tuple(BATCH if dim.is_batch_dim() else dim.dimension for dim in data.dims))
+        is_read = getattr(data, "available_for_inference", True) and (key == "data" or "float" in data.dtype)
+        return InputSpec(shape, data.dtype, data.dim if data.sparse else None, trains or is_read)
+
+    return {key: spec(key, data) for key, data in extern.data.items() if key != "seq_tag"}
+
+
 def make(extern: Any, batch: Batch) -> dict[str, Input]:
     """Return the arrays. Of the inputs that share a dim, the first decides its lengths."""
     sizes: dict[Any, Any] = {}
     inputs = {}
-    for key in _in_order(extern):
+    for key in sorted(_in_order(extern), key=lambda key: not batch.holds(key)):
         data, dynamic = extern.data[key], _dynamic_axes(extern.data[key])
         for axis, wanted in zip(dynamic, batch.lengths(key, len(dynamic), _is_audio(data))):
             sizes.setdefault(data.dims[axis], wanted)

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-import inspect
-import itertools
-from typing import Any, ContextManager, Iterator, Sequence
+from typing import Any
 
 import returnn.frontend as rf
 import torch
@@ -16,45 +13,46 @@ from ...frameworks.torch.model import modules_of
 from ...frameworks.torch.passes import Tensors, Watch, unobserved
 from ...frameworks.torch.update import Optimizer
 from ...numerics import fingerprint
-from ...numerics.batches import DEFAULT_STEP, Batch
+from ...numerics.batches import Batch
 from ...protocol.messages import Job
-from ...protocol.snapshot import Measurement, NotRun
-from ..returnn import eras, omissions
+from ...protocol.snapshot import Measurement
+from ..returnn import eras
 from ..returnn.config import LoadedConfig
 from . import inputs
 from .adapter import FrontendAdapter
+from .base_step import BaseStep
 
 # The settings with which the engine computes something else than a direct call does.
 _ENGINE_SETTINGS = "torch_amp", "default_float_dtype", "packed_tensors", "load_model_post_hooks", "epoch_start"
 
 
-class DirectStep:
+class DirectStep(BaseStep):
     """A `Step` for the PyTorch observer."""
 
     def __init__(self, loaded: LoadedConfig, name: str, job: Job) -> None:
-        self.name, self.trains, self.main = name, name == "train_step", loaded.main_batch()
-        self._omitted: dict[str, None] = {}
-        self._readers: dict[str, dict[str, None]] = {"step": {}, "epoch": {}}
-        """The places that read the step or the epoch."""
-        self._config, self._format = loaded.config, job.format
-        self._epoch = job.epoch or loaded.config.int("num_epochs", 0) or 1
-        self._step = DEFAULT_STEP if job.step is None else job.step
+        super().__init__(loaded, name, job)
+        self._format, self._has_lazy_modules = job.format, False
         self._extern = inputs.templates(self._config, "extern_data")
         loaded.check_sizes(self._extern)
         inputs.check(self._extern)
-        self.labels: Sequence[str] = inputs.label_keys(self._extern)
-        self._model: Any = None
-        self._has_lazy_modules = False
+        self._set_inputs(inputs.specs(self._extern, self.trains), inputs.label_keys(self._extern))
 
     def make_model(self) -> Any:
-        return self._get_model(device="cpu")
+        model = self._get_model(device="cpu")
+        if self._checkpoint:
+            self._checkpoint.load_into(self._torch_model())
+            self._note_loaded(self._torch_model())
+        return model
+
+    def _torch_model(self) -> Any:
+        """Return the model as a PyTorch module, which has the keys of its checkpoint."""
+        from returnn.torch.frontend.bridge import rf_module_to_pt_module
+
+        return rf_module_to_pt_module(self._model) if isinstance(self._model, rf.Module) else self._model
 
     def _get_model(self, **options: Any) -> Any:
-        for function, name in itertools.product(("get_model", "epoch_start"), self._readers):
-            if omissions.reads_argument(self._config.typed_value(function), name):
-                self._note_read(name, function)
         with failure.config_code():
-            self._model = self._call("get_model", **{**options, "epoch": self._epoch, "step": self._step})
+            self._model = self._call_get_model(**options)
             if not isinstance(self._model, (torch.nn.Module, rf.Module)):
                 raise failure.ProbeError(f"get_model returned {type(self._model).__name__} instead of a module")
         # A lazy module makes its variables in its first call.
@@ -91,13 +89,6 @@ class DirectStep:
             losses.append(self._failure("gradient", failed.error))
         return losses
 
-    def not_exercised(self) -> Iterator[str]:
-        if self._readers["step"]:
-            yield omissions.other_steps(self._step, self._readers["step"])
-        if self._readers["epoch"]:
-            yield omissions.other_epochs(self._readers["epoch"])
-        yield from self._omitted
-
     def format_1_faults(self) -> list[str]:
         """Say what a golden of format 1 got wrong for this config."""
         faults = [f"ignored {key}" for key in _ENGINE_SETTINGS if self._config.opt_typed_value(key)]
@@ -109,7 +100,8 @@ class DirectStep:
 
     def _call_step(self, watch: Watch, batch: Batch, train_flag: bool, **arguments: Any) -> None:
         def step() -> Tensors:
-            with self._noting_reads("step"), self._noting_reads("epoch"):
+            context = rf.get_run_ctx()
+            with self._noting_reads(context, "step", "step"), self._noting_reads(context, "epoch", "epoch"):
                 self._call(self.name, **arguments)
             context = rf.get_run_ctx()
             outputs = {f"output:{name}": item for name, item in context.outputs.data.items()}
@@ -122,20 +114,6 @@ class DirectStep:
         # The autograd graph of the long batch would take much memory, and is not needed.
         with torch.set_grad_enabled(train_flag and batch.name != "long"):
             watch(tensors, step)
-
-    def _note_read(self, name: str, place: str) -> None:
-        self._readers[name][place] = None
-
-    def _noting_reads(self, name: str) -> ContextManager[None]:
-        return omissions.noting_reads(type(rf.get_run_ctx()), name, functools.partial(self._note_read, name))
-
-    def _call(self, name: str, **arguments: Any) -> Any:
-        """Call a function of the config. Unlike the engine, do not insist that it takes further keywords."""
-        function = self._config.typed_value(name)
-        if not any(item.kind == item.VAR_KEYWORD for item in inspect.signature(function).parameters.values()):
-            self._omitted[f"the engine's own call of {name} (it needs **kwargs there)"] = None
-            arguments = eras.accepted(function, **arguments)
-        return function(**arguments)
 
     def _losses(self) -> tuple[list[Measurement], Any]:
         """Return the losses of the last step, and their total if gradients can be taken of it."""
@@ -158,13 +136,7 @@ class DirectStep:
         return found, total.raw_tensor if isinstance(total, Tensor) and total.raw_tensor.requires_grad else None
 
     def _without_gradients(self, backward: bool) -> list[Measurement]:
-        if backward and not rf.get_run_ctx().losses:
-            self._omitted[omissions.NO_LOSS] = None
-            return [Measurement(self.name, "gradient", not_run=omissions.NOTHING_TO_TRAIN_ON)]
-        return []
-
-    def _failure(self, kind: Any, error: BaseException, subject: str = "") -> Measurement:
-        return Measurement(self.name, kind, subject, not_run=NotRun("fails", failure.summary(error)))
+        return [self._without_loss()] if backward and not rf.get_run_ctx().losses else []
 
     def _extern_data(self, arrays: dict[str, inputs.Input], batch: Batch) -> Any:
         for template in (*self._extern.data.values(), *inputs.templates(self._config, "model_outputs").data.values()):

@@ -10,11 +10,13 @@ from typing import Any
 
 from ... import failure
 from ...frameworks.tensorflow import tf1_names
+from ...numerics.checkpoints import epoch_in_name
 from ...protocol.messages import Build, Job
 from ...protocol.snapshot import Snapshot
 from ...standins import used
+from .. import with_misfit
 from ..returnn import ReturnnLoader, eras
-from . import export, layers, native_ops, signature
+from . import checkpoints, export, layers, native_ops, signature
 from .walk import Walk
 
 
@@ -34,8 +36,10 @@ class Loader(ReturnnLoader):
         importlib.import_module("returnn.tf.network").get_layer_class("copy")
 
     def __init__(self, job: Job, compiled_ops: str) -> None:
+        if job.checkpoint and not job.epoch:
+            job = dataclasses.replace(job, epoch=epoch_in_name(job.checkpoint))
         super().__init__(job, compiled_ops)
-        _skip_checkpoints()
+        checkpoints.skip_those_of_the_config()
         _stand_in_for_gpu()
         native_ops.install(compiled_ops if job.values else None)
         if job.format > 1:
@@ -77,8 +81,12 @@ class Loader(ReturnnLoader):
         elif job.values:
             from .training import Training
 
-            training = Training(network, walk, layers.with_outputs(found, walk, loaded.config), loaded, job)
-            return dataclasses.replace(training.measure(), signatures=signatures, export=exported)
+            found = layers.with_outputs(found, walk, loaded.config)
+            try:
+                build = Training(network, walk, found, loaded, job).measure()
+            except failure.Misfit as misfit:
+                build = with_misfit(Build(Snapshot(found)), misfit)
+            return dataclasses.replace(build, signatures=signatures, export=exported)
         return Build(Snapshot(found), signatures, export=exported)
 
     def _construct(self, net_dict: dict[str, Any]) -> Any:
@@ -109,16 +117,6 @@ class Loader(ReturnnLoader):
         if mode == "train" and searched:
             eras.construct_search_net(network, net_dict, searched)
         return network
-
-
-def _skip_checkpoints() -> None:
-    """Load no checkpoints or weight files. They only give variables their values, which we seed."""
-    from returnn.tf.network import CustomCheckpointLoader
-
-    def skip(*args: Any, **options: Any) -> None:
-        used.add("checkpoints")
-
-    CustomCheckpointLoader.__init__ = CustomCheckpointLoader.set_as_custom_init = skip
 
 
 def _stand_in_for_gpu() -> None:

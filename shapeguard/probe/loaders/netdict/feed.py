@@ -10,6 +10,8 @@ import tensorflow as tf
 
 from ...numerics import batches, fingerprint
 from ...numerics.batches import Batch
+from ...numerics.given import InputSpec
+from ...protocol.snapshot import BATCH, Shape
 from ..returnn import eras
 
 
@@ -20,7 +22,7 @@ def feeds(extern: Mapping[str, Any], batch: Batch) -> list[dict[Any, Any]]:
     """
     feed: dict[Any, Any] = {}
     given = {name: data for name, data in sorted(extern.items()) if _is_placeholder(data.placeholder)}
-    for name, data in sorted(given.items(), key=lambda item: not _is_audio(item[1])):
+    for name, data in sorted(given.items(), key=lambda item: (not batch.holds(item[0]), not _is_audio(item[1]))):
         _feed_data(name, data, batch, feed)
     for tensor in _scalar_placeholders():
         feed.setdefault(
@@ -34,13 +36,26 @@ def train_flags() -> list[Any]:
     return [tensor for tensor in _scalar_placeholders() if tensor.op.name.endswith("train_flag") and tensor.consumers()]
 
 
+def keys_in_use(extern: Mapping[str, Any]) -> list[str]:
+    return [name for name, data in extern.items() if _is_placeholder(data.placeholder) and data.placeholder.consumers()]
+
+
+def specs(extern: Mapping[str, Any], main: str, trains: bool) -> dict[str, InputSpec]:
+    """Describe the inputs by their keys in the config."""
+    found, used = {}, keys_in_use(extern)
+    for name, data in extern.items():
+        key = name[len("data:") :]
+        sizes = tuple(BATCH if axis == data.batch_dim_axis else size for axis, size in enumerate(data.batch_shape))
+        is_needed = name in used and (trains or key == main or (data.available_for_inference and "float" in data.dtype))
+        found[key] = InputSpec(
+            Shape(sizes, data.time_dim_axis), data.dtype, data.dim if data.sparse else None, is_needed
+        )
+    return found
+
+
 def label_keys(extern: Mapping[str, Any], main: str) -> list[str]:
     """Return the inputs in use that hold integers along a time dim which the main input does not have."""
-    used = {
-        name: data
-        for name, data in extern.items()
-        if _is_placeholder(data.placeholder) and data.placeholder.consumers()
-    }
+    used = {name: extern[name] for name in keys_in_use(extern)}
     times = {name: _lengths_of(data, data.time_dim_axis) for name, data in sorted(used.items())}
     own = {name for name, size in times.items() if size is not None and size is not times.get(f"data:{main}")}
     # A language model has only labels.

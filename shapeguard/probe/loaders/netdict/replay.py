@@ -40,6 +40,8 @@ class Replay:
             self.inspector.save(item.name, own)
             return
         old = self.inspector.load(item.name, {name: steps[0].keys for name, steps in own.items()})
+        if item.name == self.inspector.inspection.output_pass:
+            self.inspector.compare_outputs(old, own, self._values.layers.values())
         fed = {
             name: old[name][0]
             for name in self._stand_ins.keys() & old.keys()

@@ -12,7 +12,7 @@ from ... import failure
 from ...frameworks.tensorflow import graph, initial
 from ...frameworks.tensorflow.backward import Backward, owners_of_ops
 from ...frameworks.tensorflow.run import Results, reason_of
-from ...numerics import fingerprint
+from ...numerics import fingerprint, given
 from ...numerics.batches import DEFAULT_STEP, Batch
 from ...numerics.draws import USUAL, VARIANTS, Tally
 from ...numerics.inspector import Inspector
@@ -21,7 +21,7 @@ from ...protocol.messages import Build, Job
 from ...protocol.snapshot import MAIN_BATCH, NO_GRADIENT, Layer, Measurement, NotRun, Snapshot
 from ..returnn import omissions
 from ..returnn.config import LoadedConfig
-from . import feed, update
+from . import checkpoints, feed, update
 from .layers import owners
 from .objective import STEP, Objective
 from .replay import Replay
@@ -37,10 +37,12 @@ class Training:
     def __init__(self, network: Any, walk: Walk, layers: Sequence[Layer], loaded: LoadedConfig, job: Job) -> None:
         """Complete the graph, and ask for all that is to be read."""
         self._walk, self._layers, self._loaded, self._job = walk, layers, loaded, job
-        self._trains, self._step = job.mode == "train", DEFAULT_STEP if job.step is None else job.step
+        self._trains = job.mode == "train"
+        checkpoint = checkpoints.load(network, loaded.config, job.checkpoint, self._trains) if job.checkpoint else None
+        self._step = next(step for step in (job.step, checkpoint and checkpoint.step, DEFAULT_STEP) if step is not None)
         self._owners = {variable.op.name: name for name, variable in owners(walk, unsaved=True)}
         inspector = job.inspection and Inspector(job.inspection, job.tensors)
-        self._found = [*initial.measure(owners(walk))]
+        self._found = [] if checkpoint else [*initial.measure(owners(walk))]
         self._objective = objective = Objective(network, walk)
         if job.mode != "search" and network.eval_flag:
             objective.build_losses()
@@ -53,6 +55,12 @@ class Training:
             if tf.is_tensor(item)
         ]
         self._computed, self._not_exercised = self._computed_layers(outputs), self._omissions(outputs + tensors)
+        self._not_exercised += checkpoint.not_exercised if checkpoint else ()
+        self._main = loaded.main_batch()
+        if job.inputs:
+            specs = feed.specs(walk.extern, network.extern_data.default_input, self._trains)
+            self._main = given.batch(given.read(job.inputs), specs, self._main)
+            self._not_exercised += given.seeded_inputs(self._main, feed.keys_in_use(walk.extern))
         drawing = owners_of_ops(outputs)
         self._labels = feed.label_keys(walk.extern, network.extern_data.default_input)
         self._backward: Backward | None = None
@@ -64,6 +72,8 @@ class Training:
             objective.build_update(loaded.config, self._backward)
         self._found += [*objective.failures, *update.saved_otherwise(network, layers)]
         self._run = start(walk, job.format, self._step, seeds=job.seeds, float64=job.float64)
+        if checkpoint:
+            self._run.variables.keep(checkpoint.values)
         self._values = LayerValues(self._run, walk, layers)
         self._draws = [(drawing[item.op], item) for item in self._run.draws.found if item.op in drawing]
         self._losses = self._want_losses()
@@ -72,8 +82,8 @@ class Training:
         self._replay = inspector and Replay(self._values, inspector)
 
     def measure(self) -> Build:
-        main = self._loaded.main_batch()
-        self._layers = layers = self._values.on_main_batch(feed.feeds(self._walk.extern, main))
+        main = self._main
+        self._layers = layers = self._values.on_main_batch(feed.feeds(self._walk.extern, main), len(main.frames))
         # What cannot run here, or fails already, is not tried again on each batch.
         self._broken = {layer.name for layer in layers if layer.not_run and not layer.not_run.is_harmless}
         results = self._pass(Pass(main, self._trains))
@@ -150,11 +160,11 @@ class Training:
         return gradients, edges
 
     def _pass(self, item: Pass, fed: Mapping[Any, Any] | None = None) -> Results:
-        given = {**feed.feeds(self._walk.extern, item.batch)[0 if item.in_eval else -1], **(fed or {})}
+        values = {**feed.feeds(self._walk.extern, item.batch)[0 if item.in_eval else -1], **(fed or {})}
         keys = {*(self._values.keys - self._broken), *self._losses, *(self._gradients if item.backward else ())}
         if item.batch.is_positive:
             self._run.variables.load(self._run.session, positive=True)
-        (results,) = self._run.passes([{**given, self._run.draws.variant: VARIANTS.index(item.draws)}], keys)
+        (results,) = self._run.passes([{**values, self._run.draws.variant: VARIANTS.index(item.draws)}], keys)
         if item.batch.is_positive:
             self._run.variables.load(self._run.session)
         return results
@@ -221,10 +231,10 @@ class Training:
                     tally.add_choice(layer, int(count), draw.choice.rate, draw.is_branch)
         return tally
 
-    def _updates(self, given: dict[Any, Any]) -> list[Measurement]:
+    def _updates(self, fed: dict[Any, Any]) -> list[Measurement]:
         try:
             return (
-                self._update.measure(self._run, given, self._loaded.config, self._job.epoch, self._step)
+                self._update.measure(self._run, fed, self._loaded.config, self._job.epoch, self._step)
                 if self._update
                 else []
             )

@@ -32,11 +32,13 @@ class Reading:
         tensor = data.placeholder if tensor is None else tensor
         self._loop = run.want(key, [tensor, *(size for size, _ in self._sizes.values())])
 
-    def fingerprint(self, passes: Sequence[Results], ending: _Ending | None = None) -> Values | NotRun:
+    def fingerprint(
+        self, passes: Sequence[Results], ending: _Ending | None = None, sequences: int = SEQUENCES
+    ) -> Values | NotRun:
         found = [results[self._key] for results in passes]
         if isinstance(found[0], NotRun) and all(isinstance(item, NotRun) for item in found):
             return found[0]
-        tensors = [self.steps(results, ending, SEQUENCES) for results in passes]
+        tensors = [self.steps(results, ending, sequences) for results in passes]
         return fingerprint.of(tensors, in_loop=self._loop is not None)
 
     def further(
@@ -109,13 +111,14 @@ class LayerValues:
             if isinstance(results.get(name), list)
         }
 
-    def on_main_batch(self, feeds: list[dict[Any, Any]]) -> tuple[Layer, ...]:
+    def on_main_batch(self, feeds: list[dict[Any, Any]], sequences: int = SEQUENCES) -> tuple[Layer, ...]:
         """Give each layer its `values`, or else its `not_run`."""
 
         def measure(seed: int) -> dict[str, Values | NotRun]:
             passes = self._run.passes(feeds, self.keys, seed)
             return {
-                name: item.fingerprint(passes, _ending(name, self._endings)) for name, item in self._readings.items()
+                name: item.fingerprint(passes, _ending(name, self._endings), sequences)
+                for name, item in self._readings.items()
             }
 
         first = second = measure(0)

@@ -77,6 +77,8 @@ def _install_modules() -> None:
     """Let an absent helper module fail only when it is used. Most serve the scoring, which a build never reaches."""
     from returnn.util import basic
 
+    if not hasattr(basic, "generic_import_module"):
+        return
     usual = basic.generic_import_module
 
     def load(path: str) -> Any:

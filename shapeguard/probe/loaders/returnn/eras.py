@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import importlib.util
 import inspect
 from types import FrameType
 from typing import Any, Hashable, Iterator
 
 from ...protocol.literals import base_dim
+
+_EXCHOOK = "returnn.util.better_exchook"
 
 
 def import_returnn() -> None:
@@ -16,11 +19,11 @@ def import_returnn() -> None:
     for name in ("config", "log", "util.basic"):
         importlib.import_module("returnn." + name)
     from returnn.log import log
-    from returnn.util import better_exchook
 
     log.initialize(verbosity=[2])
     # It prints every local of every frame, also for the errors that template construction goes on to ignore.
-    better_exchook.format_tb = lambda *args, **options: []
+    if importlib.util.find_spec(_EXCHOOK):
+        vars(importlib.import_module(_EXCHOOK))["format_tb"] = lambda *args, **options: []
     vocabulary_module()
 
 

@@ -57,7 +57,10 @@ def diff(result: Diff, verbose: bool) -> str:
     if result.accept:
         ending.append(f"If this is intended: {result.accept}")
     return join(
-        [overview.impact], *_sections(overview, overview.sections, most), cut(overview.warnings(), 4 * most), ending
+        [overview.impact, *overview.outputs],
+        *_sections(overview, overview.sections, most),
+        cut(overview.warnings(), 4 * most),
+        ending,
     )
 
 
@@ -71,7 +74,13 @@ def bisect(result: Bisection, verbose: bool) -> str:
         reason = reduction.reason if reduction else "no culprit is known"
         blocks.append([f"{result.reduced_file} is not written: {reason}."])
     warnings = cut(overview.warnings(most), 4 * most)
-    return join([overview.impact], *blocks, warnings, sentences.nothing_found(result), _notes(result.ends, verbose))
+    return join(
+        [overview.impact, *overview.outputs],
+        *blocks,
+        warnings,
+        sentences.nothing_found(result),
+        _notes(result.ends, verbose),
+    )
 
 
 def fuzz(result: Fuzzing, verbose: bool) -> str:

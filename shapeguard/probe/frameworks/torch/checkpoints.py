@@ -1,0 +1,87 @@
+"""Reads the user's checkpoint without running any code of it, and says which of its keys do not fit a model."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import re
+from typing import Any, Iterator, Mapping
+from unittest import mock
+
+import torch
+
+from ... import failure
+from ...numerics import checkpoints
+
+_load = torch.load
+
+
+class Checkpoint:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._content = content = _read(path)
+        state = content.get("model", content)
+        self.shapes = {key: tuple(raw.shape) for key, raw in state.items() if torch.is_tensor(raw)}
+        self.epoch: int | None = checkpoints.epoch_in_name(path) or _whole_number(content.get("epoch"))
+        self.step = _whole_number(content.get("step"))
+        """The number of steps that it has been trained for."""
+
+    @contextlib.contextmanager
+    def served(self) -> Iterator[None]:
+        """Give an engine this checkpoint when it asks for it, and let it read any other file only for its weights."""
+
+        def load(file: Any, *args: Any, **options: Any) -> Any:
+            is_own = isinstance(file, (str, os.PathLike)) and os.path.realpath(file) == os.path.realpath(self.path)
+            return self._take() if is_own else _load(file, map_location="cpu", weights_only=True)
+
+        with mock.patch.object(torch, "load", load):
+            yield
+
+    def load_into(self, module: Any) -> None:
+        """Load it where no engine does."""
+        self.check(module)
+        content = self._take()
+        with failure.config_code():
+            module.load_state_dict(content.get("model", content), strict=False)
+
+    def check(self, module: Any) -> None:
+        checkpoints.check(self.shapes, _shapes(module))
+
+    def spare_keys(self, module: Any) -> list[str]:
+        return checkpoints.spare_keys(self.shapes.keys() - _shapes(module).keys())
+
+    def _take(self) -> Mapping[str, Any]:
+        # The model holds a copy from now on, and the file is seldom needed again.
+        content, self._content = self._content or _read(self.path), {}
+        return content
+
+
+def _read(path: str) -> Mapping[str, Any]:
+    try:
+        if path.endswith(".safetensors"):
+            from safetensors.torch import load_file
+
+            content = load_file(path)
+        else:
+            content = _load(path, map_location="cpu", weights_only=True)
+    except Exception as error:
+        if failure.is_environmental(error):
+            raise
+        refused = re.search(r"Unsupported (?:global: GLOBAL|class) (\S+)", str(error))
+        if refused and isinstance(error, pickle.UnpicklingError):
+            reason = f"holds {refused[1]}, and loading that would run code; save its tensors alone"
+        else:
+            reason = f"is damaged, or is none of PyTorch ({type(error).__name__})"
+        raise failure.Misfit(f"the checkpoint {reason}") from None
+    if not isinstance(content, Mapping) or not isinstance(content.get("model", content), Mapping):
+        raise failure.Misfit("the checkpoint holds no state dict, at its top or under 'model'")
+    return content
+
+
+def _shapes(module: Any) -> dict[str, tuple[int, ...]]:
+    return {key: tuple(raw.shape) for key, raw in module.state_dict().items() if torch.is_tensor(raw)}
+
+
+def _whole_number(value: Any) -> int | None:
+    return value if isinstance(value, int) else None
