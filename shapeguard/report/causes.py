@@ -1,13 +1,14 @@
 """Groups changes for a reader: effects under their cause, and causes of the same sort across cases."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from shapeguard.core.change import BuildState, Change, DimRelation, LayerAxis, Measured, RunState
 from shapeguard.core.kinds import RUN_KINDS, Kind
 from shapeguard.report import differences
+from shapeguard.report.folding import folded, runs
 from shapeguard.report.plain import listing
 
 _PHRASES: dict[Kind, str] = {
@@ -73,6 +74,10 @@ class Cause:
         return list(dict.fromkeys(change.layer or "" for change in self.effects if change.caused_by))
 
     @property
+    def folded_followers(self) -> list[str]:
+        return folded(self.followers)
+
+    @property
     def is_notice(self) -> bool:
         return all(change.level == "notice" for change in (*self.own, *self.effects))
 
@@ -109,6 +114,17 @@ def group_causes(cases: Iterable[tuple[str, Sequence[Change]]], strict: bool) ->
             cause = Cause(label, own, [change for change in counting if change not in own], fits)
             groups[own[0].layer_class, _sort_of(own[0]), own[0].function, cause.is_notice].append(cause)
     return list(groups.values())
+
+
+def other_places(group: Sequence[Cause], describe: Callable[[Cause], str], folds: bool = True) -> list[str]:
+    """Return a text for each cause of a group but the first. Those in a run of repeated blocks share one."""
+    layers: dict[str, list[str]] = defaultdict(list)
+    for cause in group if folds else ():
+        layers[cause.case].append(cause.own[0].layer or "")
+    found = ((case, run, f"each of {run}") for case, names in layers.items() for run in runs(names))
+    shared = {(case, name): text for case, run, text in found for name in run.names}
+    texts = ((item.case, shared.get((item.case, item.own[0].layer or "")) or describe(item)) for item in group[1:])
+    return list(dict.fromkeys(": ".join(filter(None, parts)) for parts in texts))
 
 
 def _sort_of(change: Change) -> tuple[Kind, object]:

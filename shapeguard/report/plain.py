@@ -4,6 +4,8 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
+EVERY_ITEM = sys.maxsize >> 4
+
 
 def printable(text: str) -> str:
     """Escape control characters and line breaks, so that none in a user's text reaches the terminal."""
@@ -11,7 +13,7 @@ def printable(text: str) -> str:
 
 
 def most_items(verbose: bool) -> int:
-    return sys.maxsize >> 4 if verbose else 5
+    return EVERY_ITEM if verbose else 5
 
 
 def listing(items: Sequence[str], most: int, separator: str = ", ") -> str:

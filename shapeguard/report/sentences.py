@@ -9,6 +9,7 @@ from shapeguard.core.comparison import Comparison, Culprit, Gap, SearchResult, S
 from shapeguard.core.results import Bisection, Builds, Diff, LeftOut
 from shapeguard.core.revision import Revision
 from shapeguard.probe.protocol.messages import Build, Unfinished, subject_of
+from shapeguard.report.folding import folded
 from shapeguard.report.plain import counted, listing, most_items
 
 STATUSES: dict[Status, str] = {
@@ -78,7 +79,7 @@ def not_run(gaps: Iterable[Gap]) -> Iterator[str]:
     by_reason = defaultdict(list)
     for gap in gaps:
         by_reason[gap.reason].append(gap.layer)
-    return (f"not run: {listing(names, 5)} ({reason})" for reason, names in by_reason.items())
+    return (f"not run: {listing(folded(names), 5)} ({reason})" for reason, names in by_reason.items())
 
 
 def not_exercised(cases: Iterable[tuple[str, Iterable[str]]], verbose: bool, first: Iterable[str] = ()) -> list[str]:

@@ -7,7 +7,7 @@ from importlib import metadata
 from shapeguard.core.comparison import Culprit
 from shapeguard.core.results import Bisection, BugReport, Diff
 from shapeguard.report import sentences
-from shapeguard.report.causes import Cause
+from shapeguard.report.causes import Cause, other_places
 from shapeguard.report.overview import Overview, Section
 from shapeguard.report.plain import counted, listing, printable
 
@@ -107,12 +107,12 @@ def _causes(group: list[Cause], section: Section) -> Iterator[str]:
     facts = [_escape(line[0].upper() + line[1:]) for line in cause.details]
     facts.append(f"In this case, {section.impacts[cause.case]}")
     if cause.followers:
-        facts.append(f"Effects in {counted(len(cause.followers), 'layer')}: {_codes(cause.followers)}")
+        facts.append(f"Effects in {counted(len(cause.followers), 'layer')}: {_codes(cause.folded_followers)}")
     if checkpoints := cause.checkpoints(_MOST):
         verdict, variables = checkpoints
         facts.append(verdict.capitalize() + (f": {_code(variables)}" if variables else ""))
     if others:
-        places = _codes(f"{other.case}: {other.subject}" for other in others)
+        places = _codes(other_places(group, lambda other: other.subject))
         facts.append(f"The same in {counted(len(others), 'more place')}: {places}")
     yield "\n".join(f"- {fact}" for fact in facts)
 

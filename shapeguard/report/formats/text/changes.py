@@ -8,10 +8,10 @@ from shapeguard.core.comparison import is_built
 from shapeguard.core.results import Bisection, CaseUpgrade, Diff, Fuzzing, Recording, Upgrade, VersionStep
 from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.report import sentences
-from shapeguard.report.causes import Cause, group_causes
+from shapeguard.report.causes import Cause, group_causes, other_places
 from shapeguard.report.impact import impact_of
 from shapeguard.report.overview import Overview, Section
-from shapeguard.report.plain import counted, cut, join, listing, most_items
+from shapeguard.report.plain import EVERY_ITEM, counted, cut, join, listing, most_items
 
 
 def record(result: Recording, verbose: bool) -> str:
@@ -184,7 +184,7 @@ def cause_blocks(
 
 def cause_lines(group: list[Cause], most: int, strict: bool) -> Iterator[str]:
     """Describe the first cause of a group, and list the places of the others."""
-    cause, *others = group
+    (cause, *others), folds = group, most != EVERY_ITEM
     notice = " (a notice: it counts only with --strict)" if cause.is_notice and not strict else ""
     checkpoints = cause.checkpoints(max(most - 2, 1))
     # A rename takes one line.
@@ -195,16 +195,17 @@ def cause_lines(group: list[Cause], most: int, strict: bool) -> Iterator[str]:
     yield from (f"    {line}" for line in cause.details)
     if followers := cause.followers:
         verb = "follows" if len(followers) == 1 else "follow"
-        yield f"    {counted(len(followers), 'layer')} {verb}: {listing(followers, most)}"
+        names = listing(cause.folded_followers if folds else followers, most)
+        yield f"    {counted(len(followers), 'layer')} {verb}: {names}"
     if checkpoints and cause.sides:
         yield f"    {checkpoints}"
     if others:
         unfit = sum(not other.case_fits for other in others)
         where = f", where checkpoints no longer fit in {unfit}" if unfit else ""
         yield f"    the same in {counted(len(others), 'more place')}{where}:"
-        firsts = ((other.case, other.own[0]) for other in others)
-        places = (
-            [case, own.layer or "the config", f"{own.before or 'absent'} -> {own.after or 'absent'}"]
-            for case, own in firsts
-        )
-        yield from (f"      {line}" for line in cut([": ".join(filter(None, place)) for place in places], most))
+        yield from (f"      {line}" for line in cut(other_places(group, _in_brief, folds), most))
+
+
+def _in_brief(cause: Cause) -> str:
+    own = cause.own[0]
+    return f"{own.layer or 'the config'}: {own.before or 'absent'} -> {own.after or 'absent'}"

@@ -1,15 +1,18 @@
 """The text of the commands that describe the layers at one revision: `show` and `check`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import get_args
 
 from shapeguard.core.change import Lengths, Numbers
 from shapeguard.core.comparison import is_built
 from shapeguard.core.results import Builds, Check, LawResult
 from shapeguard.probe.protocol.messages import Build, Law
-from shapeguard.report import sentences
+from shapeguard.probe.protocol.snapshot import Layer
+from shapeguard.report import folding, sentences
 from shapeguard.report.plain import counted, cut, join, listing, most_items, table
+
+_FEWEST_FOLDED_ROWS = 4
 
 
 def show(builds: Builds, verbose: bool) -> str:
@@ -17,7 +20,7 @@ def show(builds: Builds, verbose: bool) -> str:
     for case, outcome in builds.outcomes.items():
         if is_built(outcome):
             stand_ins = [f"Stand-ins: {', '.join(outcome.stand_ins)}."] if outcome.stand_ins else []
-            blocks.append([f"{case.label} at {builds.revision.label}", *table(layer_rows(outcome)), *stand_ins])
+            blocks.append([f"{case.label} at {builds.revision.label}", *_layer_table(outcome, verbose), *stand_ins])
             blocks += [
                 table(_batch_rows(outcome)),
                 [
@@ -28,6 +31,29 @@ def show(builds: Builds, verbose: bool) -> str:
         else:
             blocks.append([sentences.failure_line(case.label, outcome)])
     return join(*blocks)
+
+
+def _layer_table(build: Build, verbose: bool) -> Iterator[str]:
+    """Yield the table of layers, in which the first of a run of like blocks stands for all."""
+    layers, (heading, *rows) = {layer.name: layer for layer in build.snapshot.layers}, layer_rows(build)
+
+    def content(block: dict[str, str]) -> Hashable:
+        return frozenset((rest, *_form(layers[name])) for name, rest in block.items())
+
+    hidden, notes = set[str](), {}
+    for run in () if verbose else folding.runs(list(layers), content):
+        (number, first), *_ = run.blocks.items()
+        if len(run.names) - len(first) >= _FEWEST_FOLDED_ROWS:
+            hidden.update(name for name in run.names if name not in first)
+            notes[next(iter(first))] = f"-- {run} have the same layers and shapes; {number} is shown, and -v shows all"
+    shown = [heading, *(row for row in rows if row[0] not in hidden)]
+    for row, line in zip(shown, table(shown), strict=True):
+        yield from [notes[row[0]], line] if row[0] in notes else [line]
+
+
+def _form(layer: Layer) -> tuple[Hashable, ...]:
+    variables = tuple(item.type_text for item in layer.variables)
+    return layer.layer_class, layer.shape, layer.dtype, layer.sparseness, variables, layer.not_run
 
 
 def layer_rows(build: Build) -> list[list[str]]:
