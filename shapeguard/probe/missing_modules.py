@@ -40,14 +40,16 @@ def hint(error: BaseException) -> str | None:
     install = shlex.join([sys.executable, "-m", "pip", "install", _DISTRIBUTIONS.get(package, package)])
     if package in _OF_THE_SAME_NAME:
         return f"run: {install}"
-    absent = [item for item in sys.path if os.path.isabs(item) and not owners.is_installed(item) and _is_absent(item)]
-    mapping = f"; the config imports from {absent[0]}, which is absent: map it under paths in the settings"
-    mapping = mapping if absent else "; or name its folder under import_paths in the settings"
+    mapping = "; or name its folder under import_paths in the settings"
+    if absent := next(filter(_is_absent, sys.path), None):
+        mapping = f"; the config imports from {absent}, which is absent: map it under paths in the settings"
     if package in _RECIPES:
         return f"run: git clone https://github.com/rwth-i6/{package}{mapping}"
     # Any other name may be that of a stranger's distribution.
     return f"{'' if package in _DISTRIBUTIONS else 'if that is its name on PyPI, '}run: {install}{mapping}"
 
 
-def _is_absent(folder: str) -> bool:
-    return not folder.endswith(".zip") and not os.path.exists(folder)
+def _is_absent(folder: object) -> bool:
+    """Return whether an entry of `sys.path` is a folder of the user's that does not exist."""
+    is_users = isinstance(folder, str) and os.path.isabs(folder) and not owners.is_installed(folder)
+    return is_users and not str(folder).endswith(".zip") and not os.path.exists(str(folder))

@@ -1,7 +1,7 @@
 """Deals with builds that asked for files which a whole checkout has, and our copy of the package lacks."""
 
-import contextlib
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from shapeguard.core.case import Case
@@ -21,7 +21,14 @@ def judged(
 ) -> dict[Case, Outcome]:
     """Return the outcomes. One that lacked a submodule, or took a module from the checkout instead, is no result."""
     parts = [(workspaces[part.package.name], part) for part in revision.each_part]
-    if [part for workspace, part in parts if _include_what_was_lacking(workspace, part, outcomes)]:
+    grown = [
+        (workspace, part) for workspace, part in parts if workspace.include(part, _looked_for(part, outcomes.values()))
+    ]
+    for workspace, part in (item for item in grown if item[1].package.is_partial):
+        # An import stops at the first module that is missing. The importing files name the others.
+        sources = (file.read_bytes() for file in _importers(workspace, revision, outcomes) if os.access(file, os.R_OK))
+        workspace.include(part, {path for source in sources for path in partial.named_in(source, workspace.package)})
+    if grown:
         raise RevisionsGrew
     for workspace, part in parts:
         outcomes = {
@@ -31,20 +38,16 @@ def judged(
     return outcomes
 
 
-def _include_what_was_lacking(workspace: Workspace, revision: Revision, outcomes: dict[Case, Outcome]) -> bool:
-    if not workspace.include(revision, {path for item in outcomes.values() for path in _looked_for(revision, item)}):
-        return False
-    if revision.package.is_partial:
-        # An import stops at the first module that is missing. Its file names the others.
-        importers = {Path(path) for item in outcomes.values() if isinstance(item, Build) for path in item.importers}
-        for file in importers | {case.config.path for case in outcomes}:
-            with contextlib.suppress(OSError):
-                workspace.include(revision, partial.named_in(file.read_bytes(), workspace.package))
-    return True
+def _looked_for(revision: Revision, outcomes: Iterable[Outcome]) -> set[str]:
+    return {path for item in outcomes for package, path in item.looked_for if package == revision.package.name}
 
 
-def _looked_for(revision: Revision, outcome: Outcome) -> list[str]:
-    return [path for package, path in outcome.looked_for if package == revision.package.name]
+def _importers(workspace: Workspace, revision: Revision, outcomes: dict[Case, Outcome]) -> set[Path]:
+    """Return the files that are likely to import from a package: those that did, and the other partial copies."""
+    files = {Path(path) for item in outcomes.values() if isinstance(item, Build) for path in item.importers}
+    others = (item for item in revision.tested if item.is_partial and item.name != workspace.package)
+    files.update(file for item in others for file in workspace.trees.root(item).rglob("*.py"))
+    return files | {case.config.path for case in outcomes}
 
 
 def _with_own_modules(workspace: Workspace, revision: Revision, outcome: Outcome) -> Outcome:
@@ -62,7 +65,7 @@ def _with_submodules(revision: Revision, outcome: Outcome) -> Outcome:
     if isinstance(outcome, Unfinished):
         return outcome
     for submodule in revision.package.absent:
-        if any(f"{path}/".startswith(submodule.path + "/") for path in _looked_for(revision, outcome)):
+        if any(f"{path}/".startswith(submodule.path + "/") for path in _looked_for(revision, [outcome])):
             if isinstance(outcome, Untestable):
                 return Untestable(f"{outcome.reason}, and {submodule}")
             # A case that fails for a submodule that the user has not cloned fails in their checkout too.

@@ -54,7 +54,7 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
     revision.check(job.config)
     folders, unused = [package.folder for package in revision.tested], revision.unused_packages
     is_any_used = len(unused) < len(folders)
-    omitted = (f"{name} (the case never imports it)" for name in unused if is_any_used)
+    omitted = (f"{name} (the case never imports it)" for name in unused if is_any_used and not result.snapshot.failure)
     executed = footprint.within(folders) if job.traced else None
     # This reads the package's sources, which must not count as read by the build.
     borrowed = revision.borrowed()

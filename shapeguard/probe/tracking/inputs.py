@@ -7,6 +7,7 @@ import itertools
 import os
 import re
 import sys
+import traceback
 from types import CodeType
 from typing import Any, Iterator, Sequence
 
@@ -131,8 +132,12 @@ class Watcher:
         if path is None and not owners.is_installed(importer):
             self.imported.add(name)
         others = [item for item in self._tested if not importer.startswith(item.root + os.sep)]
-        if any(item.is_partial and name.startswith(item.name + ".") for item in others):
-            self.importers.add(importer)
+        for package in (item for item in self._tested if item.is_partial and name.startswith(item.name + ".")):
+            self.importers.update([importer] if package in others else ())
+            # Without the whole name, each missing level of it would take a build.
+            stem = os.path.join(package.folder, *_module_being_imported(name).split("."))
+            for place in (stem, stem + ".py"):
+                self._note_path("exists", place)
         # A config's own modules are no part of a revision, even if they lie in the same repository.
         closed = () if path else [item.folder for item in self._tested if item.is_partial or item in others]
         for folder in path or sys.path:
@@ -268,6 +273,14 @@ def _may_lack(package: PackageCopy, kind: str, real: str) -> bool:
         real == package.folder and owners.is_installed(owners.caller().f_code.co_filename)
     )
     return not os.path.join(real, "").startswith(own + os.sep) and (is_listed or not os.path.exists(real))
+
+
+def _module_being_imported(parent: str) -> str:
+    """Return the module for whose sake `parent` is being imported, or else `parent`."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(2)))
+    own = itertools.takewhile(lambda frame: "importlib" in frame.f_code.co_filename, frames)
+    names = (str(frame.f_locals["name"]) for frame in own if frame.f_code.co_name == "_find_and_load")
+    return max((name for name in names if name.startswith(parent + ".")), key=len, default=parent)
 
 
 def _exists(path: str) -> bool:
