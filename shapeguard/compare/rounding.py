@@ -11,6 +11,7 @@ from shapeguard.probe.protocol.snapshot import MAIN_BATCH, Measurement, Snapshot
 _MOST_ROUNDING = 0.05
 # One side may lose this many times more digits than the other. Beyond that, the precision itself has changed.
 _ERROR_RATIO = 30
+_MANY_WEIGHTS = 5_000_000
 
 _Key = tuple[str, str, str, str]
 
@@ -18,6 +19,12 @@ _Key = tuple[str, str, str, str]
 def may_be_rounding(cause: Change) -> bool:
     """Return whether a cause is small enough to be worth a run in float64."""
     return cause.kind not in ("init", "update") and cause.distance is not None and cause.distance < _MOST_ROUNDING
+
+
+def is_large(snapshot: Snapshot) -> bool:
+    """Return whether a model has so many weights that its whole step in float64 takes long."""
+    shapes = (item.shape for layer in snapshot.layers for item in layer.variables)
+    return sum(math.prod(size or 1 for size in shape) for shape in shapes) > _MANY_WEIGHTS
 
 
 def rounds_alike(usual: tuple[Snapshot, Snapshot], precise: tuple[Snapshot, Snapshot], tolerance: Tolerance) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
-from shapeguard.probe.protocol.inspection import Inspection
+from shapeguard.probe.protocol.inspection import Inspection, Scope
 from shapeguard.probe.protocol.snapshot import FORMAT, GivenFiles, Seed
 
 Mode = Literal["train", "eval", "search"]
@@ -69,8 +69,9 @@ class Case:
     """Each attempt has a cache entry of its own, so a new number forces a new build."""
     seeds: Seeds = ()
     float64: bool = False
+    scope: Scope | None = None
     inspection: Inspection | None = None
-    """These three are for the further builds of a comparison. `Job` describes them."""
+    """These four are for the further builds of a comparison. `Job` describes them."""
 
     @property
     def label(self) -> str:

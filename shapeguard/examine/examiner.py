@@ -8,7 +8,7 @@ The last two need both revisions, so they do not apply to a golden. If a further
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -26,9 +26,9 @@ from shapeguard.core.results import CodeNotRun
 from shapeguard.core.revision import Package, Revision
 from shapeguard.examine.edits import merged
 from shapeguard.examine.functions import FunctionFinder
-from shapeguard.examine.inspection import InspectionPlan
+from shapeguard.examine.inspection import InspectionPlan, scope_of
 from shapeguard.examine.package_edits import PackageEdits
-from shapeguard.probe.protocol.inspection import Findings
+from shapeguard.probe.protocol.inspection import Findings, Scope
 from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.probe.protocol.snapshot import Snapshot
 from shapeguard.revisions.trees import Trees
@@ -52,7 +52,7 @@ class Side(NamedTuple):
         return self._replace(case=replace(self.case, seeds=seeds))
 
 
-@dataclass
+@dataclass(eq=False)
 class _Examination:
     """A changed case, with the builds that it is judged by so far."""
 
@@ -64,6 +64,10 @@ class _Examination:
     @property
     def causes(self) -> list[Change]:
         return [item for item in self.comparison.changes if not item.caused_by and item.level == "change"]
+
+    def persists_in(self, other: Comparison) -> bool:
+        """Return whether another comparison shows each of the causes."""
+        return {cause.key for cause in self.causes} <= {change.key for change in other.changes}
 
 
 class Examiner:
@@ -134,16 +138,24 @@ class Examiner:
 
     def _judge_rounding(self, items: list[_Examination], tolerance: Tolerance) -> None:
         items = [item for item in items if any(map(rounding.may_be_rounding, item.causes))]
-        sides = [
-            side._replace(case=replace(side.case, float64=True)) for item in items for side in (item.old, item.new)
-        ]
-        built = self._rebuilt(sides)
-        for item, old, new in zip(items, built[::2], built[1::2], strict=True):
+        # For a large model, the passes that show the causes are tried first. Mostly they settle it.
+        large = [item for item in items if rounding.is_large(item.new.snapshot)]
+        for item, old, new in self._in_float64(large, lambda item: scope_of(item.causes)):
+            if old and new and item.persists_in(with_all_changes(new.case, old.outcome, new.outcome, tolerance)):
+                items.remove(item)
+        for item, old, new in self._in_float64(items, lambda item: None):
             usual = item.old.snapshot, item.new.snapshot
             if old and new and rounding.rounds_alike(usual, (old.snapshot, new.snapshot), tolerance):
                 precise = with_all_changes(new.case, old.outcome, new.outcome, tolerance)
-                if not {cause.key for cause in item.causes} <= {change.key for change in precise.changes}:
+                if not item.persists_in(precise):
                     item.old, item.new, item.comparison = old, new, precise
+
+    def _in_float64(
+        self, items: list[_Examination], scope: Callable[[_Examination], Scope | None]
+    ) -> Iterable[tuple[_Examination, Side | None, Side | None]]:
+        sides = ((side, scope(item)) for item in items for side in (item.old, item.new))
+        built = self._rebuilt([side._replace(case=replace(side.case, float64=True, scope=own)) for side, own in sides])
+        return zip(items, built[::2], built[1::2], strict=True)
 
     def _inspect(self, items: list[_Examination], tolerance: Tolerance) -> None:
         planned, wanted = [], []
@@ -152,7 +164,8 @@ class Examiner:
             if not item.inspection or plan.goes_beyond(item.inspection[0]):
                 first, second = plan.jobs((item.old.revision.identity, item.old.case))
                 planned.append((item, plan))
-                old, new = replace(item.old.case, inspection=first), replace(item.new.case, inspection=second)
+                old = replace(item.old.case, inspection=first, scope=plan.scope)
+                new = replace(item.new.case, inspection=second, scope=plan.scope)
                 wanted.append(((item.old.revision, old), (item.new.revision, new)))
         for (item, plan), findings in zip(planned, self._runner.inspect(wanted), strict=True):
             if findings:

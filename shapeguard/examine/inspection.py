@@ -1,6 +1,7 @@
 """Plans the inspection of a changed case, and adds what it finds to the causes."""
 
 import hashlib
+from collections.abc import Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -12,8 +13,8 @@ from shapeguard.core.change import Change, Measured, Numbers
 from shapeguard.core.kinds import Tolerance
 from shapeguard.examine.functions import FunctionFinder
 from shapeguard.examine.sparing import spared_layers
-from shapeguard.probe.protocol.inspection import Difference, Findings, Inspection, mark_of
-from shapeguard.probe.protocol.snapshot import IN_EVAL, MAIN_BATCH, Snapshot
+from shapeguard.probe.protocol.inspection import Difference, Findings, Inspection, Scope, mark_of
+from shapeguard.probe.protocol.snapshot import IN_EVAL, MAIN_BATCH, MEDIUM_BATCH, Snapshot
 
 # A model with more numbers in its layers is replayed only on the main batch, and on those that show a cause.
 _SMALL = 2_000_000
@@ -37,6 +38,7 @@ class InspectionPlan:
             passes |= {name for name in self._run.batches if not name.endswith((IN_EVAL, "draws"))}
         self._passes = tuple(name for name in self._run.batches if name in passes)
         self._outputs = tuple(layer.name for layer in after.layers if layer.is_output and after.given)
+        self.scope = scope_of(self._measured, self._passes)
         self._reference = hashlib.sha256(msgspec.json.encode(before)).hexdigest()
 
     def goes_beyond(self, other: "InspectionPlan") -> bool:
@@ -45,19 +47,16 @@ class InspectionPlan:
     def jobs(self, base: object) -> tuple[Inspection, Inspection]:
         """Return the inspections for the two sides. `base` identifies the old one."""
         marks = [tuple(mark_of((item.old, item.new)[side].values) for item in self._measured) for side in (0, 1)]
-        measured, layers = tuple(sorted({change.batch for change in self._measured})), sorted(self._traced)
+        layers = sorted(self._traced)
         old_layers = tuple(self._old_names.get(name, name) for name in layers)
         renamed = tuple(self._renamed.items())
         old_outputs = tuple(self._old_names.get(name, name) for name in self._outputs)
-        first = Inspection(
-            None, self._passes, marks[0], measured, old_layers, renamed_layers=renamed, outputs=old_outputs
-        )
-        reference = hashlib.sha256(ascii((base, self._reference, first)).encode()).hexdigest()
+        first = Inspection(None, self._passes, marks[0], old_layers, renamed_layers=renamed, outputs=old_outputs)
+        reference = hashlib.sha256(ascii((base, self._reference, first, self.scope)).encode()).hexdigest()
         return first, Inspection(
             reference,
             self._passes,
             marks[1],
-            measured,
             traced_layers=tuple(layers),
             spared_layers=tuple(self._spared),
             outputs=self._outputs,
@@ -88,6 +87,16 @@ class InspectionPlan:
         if cause.kind in ("params", "init", "update") or not any(item.caller for item in self._layers.values()):
             return ""
         return self._run.name if cause.layer == self._run.name or (layer and layer.is_marked) else cause.layer or ""
+
+
+def scope_of(changes: Sequence[Change], replayed: Sequence[str] = ()) -> Scope:
+    """Return the part of the step that shows these changes, and that lets these passes be replayed."""
+    on_main = "", MAIN_BATCH, MAIN_BATCH + IN_EVAL
+    passes = {change.batch for change in changes}.difference(on_main)
+    # A pass in eval follows the one in training on its batch.
+    passes |= {name.removesuffix(IN_EVAL) for name in passes}
+    passes |= {MEDIUM_BATCH for name in replayed if name not in on_main}
+    return Scope(tuple(sorted(passes)), tuple(sorted({change.kind for change in changes})))
 
 
 def _has_whole_tensor(change: Change) -> bool:

@@ -274,5 +274,6 @@ def _job(revision: Revision, case: Case, task: Task) -> Job:
         is_loader_certain=len(config.loaders) == 1,
         seeds=case.seeds,
         float64=case.float64,
+        scope=case.scope,
         inspection=case.inspection,
     )

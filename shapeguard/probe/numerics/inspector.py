@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Callable, Iterable, Mapping, Sequence
+from typing import Any, Iterable, Mapping, Sequence
 
 import numpy
 
 from ..protocol.inspection import Difference, Element, Findings, Inspection, OutputDifference, Replayed, mark_of
-from ..protocol.snapshot import Layer, Measurement, Values
+from ..protocol.snapshot import Layer, Values
 from ..tracking.inputs import unwatched
 from . import fingerprint
 from .fingerprint import Padded
-from .passes import MEDIUM_BATCH, Pass
 
 _MOST_BYTES = 1 << 30
 """The layers that come after this much on disk are left out."""
@@ -31,11 +30,6 @@ class Inspector:
         self._outputs: dict[str, OutputDifference] = {}
         self._room = _MOST_BYTES
         fingerprint.listeners.append(self._keep)
-
-    def only_needed(self, run: Callable[[Pass], list[Measurement]]) -> Callable[[Pass], list[Measurement]]:
-        """Return `run` without the passes whose tensors are not asked for. That of the medium batch fits the labels."""
-        needed = {MEDIUM_BATCH, *self.inspection.measured_passes}
-        return lambda item: run(item) if item.name in needed else []
 
     def save(self, batch: str, tensors: Mapping[str, Sequence[Padded]]) -> None:
         """Write each layer's steps, with their axes in the order of their keys."""

@@ -6,7 +6,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Callable, Collection, Iterable, NamedTuple, Sequence, get_args
 
-from ..protocol.snapshot import IN_EVAL, Layer, Measurement, MeasurementKind, StepRun, Values
+from ..protocol.inspection import Scope
+from ..protocol.snapshot import IN_EVAL, MEDIUM_BATCH, Layer, Measurement, MeasurementKind, StepRun, Values
 from .batches import Batch
 from .draws import USUAL, Variant
 
@@ -16,8 +17,6 @@ _LONG_IN_TRAINING = 304, 190
 _LONG = 112, 70
 _SHORT = 3, 1
 _HUGE = 1000, 1000
-
-MEDIUM_BATCH = "medium"
 
 
 class Pass(NamedTuple):
@@ -50,9 +49,16 @@ class Plan:
     passes: dict[str, Pass] = field(default_factory=dict)
     """Those that have been run, by name."""
 
-    def carry_out(self, run: Callable[[Pass], list[Measurement]], so_far: Sequence[Measurement]) -> StepRun:
-        """Run the further passes. `run` returns the measurements of one, in which a failure is a `not_run`."""
+    def carry_out(
+        self, run_pass: Callable[[Pass], list[Measurement]], so_far: Sequence[Measurement], scope: Scope | None
+    ) -> StepRun:
+        """Run the further passes. `run_pass` returns the measurements of one, in which a failure is a `not_run`."""
         found = list(so_far)
+
+        def run(item: Pass) -> list[Measurement]:
+            is_needed = not scope or item.name in scope.passes or (item.name == MEDIUM_BATCH and scope.passes)
+            return run_pass(item) if is_needed else []
+
         self.passes = {item.name: item for item in (Pass(self.main), Pass(self.main, in_eval=self.trains))}
 
         def add(item: Pass, measurements: list[Measurement] | None = None) -> None:
@@ -72,7 +78,8 @@ class Plan:
         if self.main.seeded().frames_per_label and medium.frames_per_label:
             measurements = run(Pass(labelled, self.trains))
             if not any(item.fails for item in measurements):
-                add(Pass(labelled, self.trains), measurements)
+                self.passes[labelled.name] = Pass(labelled, self.trains)
+                found += measurements
         for variant in self.draws:
             add(Pass(self.main, draws=variant))
         add(Pass(replace(medium, name="long", frames=_LONG_IN_TRAINING if self.trains else _LONG, gains=(1, 8))))

@@ -14,6 +14,20 @@ from .snapshot import MEASUREMENT_SUMS, Values
 
 
 @dataclass(frozen=True)
+class Scope:
+    """The part of the step that a further build needs. The forward passes on the main batch are always run."""
+
+    passes: Sequence[str] = ()
+    """The further ones."""
+    kinds: Sequence[str] = ()
+    """The kinds of change to show. `gradient`, `update` and `init` take further work."""
+
+    def needs(self, kind: str) -> bool:
+        # An update is made where there are gradients. Which further passes there are can depend on those too.
+        return kind in self.kinds or (kind == "gradient" and bool(self.passes or "update" in self.kinds))
+
+
+@dataclass(frozen=True)
 class Inspection:
     reference: str | None
     """In the second job, a digest of the old side's build. None in the first."""
@@ -21,8 +35,6 @@ class Inspection:
     """The passes to compare layer by layer."""
     fingerprints: Sequence[Sequence[float]] = ()
     """The `mark_of` each further tensor to compare, such as a gradient. Both jobs list them in the same order."""
-    measured_passes: Sequence[str] = ()
-    """The passes that compute those."""
     traced_layers: Sequence[str] = ()
     """The layers whose calls of functions are recorded."""
     spared_layers: Sequence[Sequence[str]] = ()

@@ -12,7 +12,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Hashable, Iterable, Literal, NamedTuple, Sequence, Union
 
-from .inspection import Findings, Inspection
+from .inspection import Findings, Inspection, Scope
 from .snapshot import FORMAT, GivenFiles, Seed, Snapshot, Values
 
 Task = Literal["snapshot", "export", "laws"]
@@ -71,6 +71,8 @@ class Job:
     """The seeds that variables get in place of their own, by their keys. None leaves one as it was made."""
     float64: bool = False
     """Whether to compute in float64 what the model computes in float32."""
+    scope: Scope | None = None
+    """None stands for the whole step."""
     inspection: Inspection | None = None
     tensors: str = ""
     """The folder for the old side's tensors in an inspection."""
@@ -78,9 +80,13 @@ class Job:
     @classmethod
     def decode(cls, given: dict[str, Any]) -> Job:
         seeds = tuple((key, seed and Seed(*seed)) for key, seed in given["seeds"])
-        inspection = given["inspection"] and Inspection(**given["inspection"])
-        files = given["given"] and GivenFiles(**given["given"])
-        return cls(**{**given, "seeds": seeds, "inspection": inspection, "given": files})
+        records = {"inspection": Inspection, "scope": Scope, "given": GivenFiles}
+        return cls(
+            **{**given, "seeds": seeds, **{key: given[key] and kind(**given[key]) for key, kind in records.items()}}
+        )
+
+    def needs(self, kind: str) -> bool:
+        return not self.scope or self.scope.needs(kind)
 
 
 @dataclass(frozen=True)

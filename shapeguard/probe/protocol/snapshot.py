@@ -13,6 +13,8 @@ FINGERPRINT_SUMS = 8
 MEASUREMENT_SUMS = 4
 MAIN_BATCH = "main"
 """The batch whose fingerprints the layers hold."""
+MEDIUM_BATCH = "medium"
+"""The batch on which the labels are fitted for the further ones."""
 IN_EVAL = " in eval"
 """Ends the name of a pass that runs a training step with the train flag off."""
 CHANCES = "in all as the chances of the likeliest outcomes"

@@ -36,7 +36,7 @@ def observe(
     model = Model(root, adapter, step.checkpoint(), format, dict(job.seeds), is_loaded=bool(job.checkpoint))
     passes = Passes(step, model, job.float64)
     replay = Replay(passes, Inspector(job.inspection, job.tensors)) if job.inspection else None
-    training = initial and Training(passes, initial, replay)
+    training = initial and Training(passes, initial, replay, job)
     model.seed()
     if training:
         model.remember()
@@ -44,7 +44,8 @@ def observe(
 
     def record(item: Pass, values: bool, is_first: bool = False) -> Observed:
         so_far.append(item)
-        item = item._replace(backward=bool(training and step.trains and values and not item.in_eval))
+        trains = bool(training and step.trains and values and not item.in_eval)
+        item = item._replace(backward=trains and job.needs("gradient"))
         observed = passes.record(item, values=values, follows=is_first)
         if training:
             training.finish_pass(item, observed, is_main=values)

@@ -10,6 +10,7 @@ from ...numerics import fingerprint, initial
 from ...numerics.batches import Batch
 from ...numerics.draws import USUAL
 from ...numerics.passes import Pass, Plan, in_order_of_layers
+from ...protocol.messages import Job
 from ...protocol.snapshot import ENGINE, MAIN_BATCH, NO_GRADIENT, Layer, Measurement, NotRun, StepRun
 from . import layers, update
 from .calls import Recorder
@@ -25,13 +26,13 @@ class Training:
     A measurement of a variable gets its layer only then, when the layers are known.
     """
 
-    def __init__(self, passes: Passes, draws: InitialDraws, replay: Replay | None) -> None:
+    def __init__(self, passes: Passes, draws: InitialDraws, replay: Replay | None, job: Job) -> None:
         if draws.own_error:
             raise draws.own_error
         self._passes, self._step, self._model = passes, passes.step, passes.model
-        self._replay = replay
+        self._replay, self._job = replay, job
         self._layers: Sequence[Layer] = ()
-        made = () if self._model.is_loaded else self._model.saved_variables()
+        made = self._model.saved_variables() if job.needs("init") and not job.checkpoint else ()
         arrays = ((item, array_of(item.raw, copy=False)) for item in made)
         self._found = [
             initial.measure("", item.name, array, draws.of(item.raw)) for item, array in arrays if array is not None
@@ -67,13 +68,12 @@ class Training:
 
         plan = Plan(step.name, step.trains, main, step.labels, found, computed, tally.variants())
         replay = self._replay
-        result = plan.carry_out(replay.inspector.only_needed(run) if replay else run, with_layers(so_far))
+        result = plan.carry_out(run, with_layers(so_far), self._job.scope)
         for item in plan.passes.values():
             if replay and item.name in replay.inspector.inspection.passes:
                 replay.run(item, found)
-        updates = self._updates(
-            owners, {item.subject for item in result.measurements if item.kind == "gradient" and item.values}
-        )
+        with_gradient = {item.subject for item in result.measurements if item.kind == "gradient" and item.values}
+        updates = self._updates(owners, with_gradient) if self._job.needs("update") else []
         return replace(
             result, autocast=first.autocast, measurements=in_order_of_layers([*result.measurements, *updates], found)
         )

@@ -97,11 +97,11 @@ class Training:
         del results
         plan = Plan(STEP, self._trains, main, self._labels, layers, self._computed, tally.variants())
         replay = self._replay
-        run = plan.carry_out(replay.inspector.only_needed(self._further) if replay else self._further, found)
+        run = plan.carry_out(self._further, found, self._job.scope)
         for item in plan.passes.values():
             if replay and item.name in replay.inspector.inspection.passes:
                 replay.run(item, self._pass)
-        updates = self._updates(feed.feeds(self._walk.extern, main)[-1])
+        updates = self._updates(feed.feeds(self._walk.extern, main)[-1]) if self._job.needs("update") else []
         if replay:
             return Build(Snapshot(), findings=replay.inspector.findings())
         run = replace(run, measurements=in_order_of_layers([*run.measurements, *updates], layers))
