@@ -3,7 +3,7 @@ description: Find silent changes in RETURNN's layers, and the commit that made t
 
 inputs:
   repo:
-    description: A checkout with its full history, whose revisions are compared. By default, RETURNN is cloned.
+    description: A checkout with its full history, whose revisions are compared, or several, one on each line. By default, RETURNN is cloned.
     default: ""
   rev:
     description: The revision to guard.
@@ -67,16 +67,18 @@ runs:
         export SHAPEGUARD_CACHE="$RUNNER_TEMP/shapeguard-cache"
         [ -z "$LIBRARIES" ] || export LD_LIBRARY_PATH="$LIBRARIES"
         # In a container the job's checkout belongs to another user. actions/checkout trusts it for its own step only.
-        if [ -n "$REPO" ] && [ -d "$REPO" ]; then
-          count="${GIT_CONFIG_COUNT:-0}"
-          export "GIT_CONFIG_KEY_$count=safe.directory" "GIT_CONFIG_VALUE_$count=$(cd "$REPO" && pwd -P)"
-          export GIT_CONFIG_COUNT=$((count + 1))
-        fi
         arguments=()
+        while IFS= read -r repo; do
+          [ -z "$repo" ] || arguments+=("--repo=$repo")
+          if [ -d "$repo" ]; then
+            count="${GIT_CONFIG_COUNT:-0}"
+            export "GIT_CONFIG_KEY_$count=safe.directory" "GIT_CONFIG_VALUE_$count=$(cd "$repo" && pwd -P)"
+            export GIT_CONFIG_COUNT=$((count + 1))
+          fi
+        done <<<"$REPO"
         while IFS= read -r line; do [ -z "$line" ] || arguments+=("$line"); done <<<"$ARGUMENTS"
         "$RUNNER_TEMP/shapeguard/bin/python" "$GITHUB_ACTION_PATH/scripts/nightly.py" \
-          --report "$RUNNER_TEMP/shapeguard-report" --rev="$REV" ${REPO:+"--repo=$REPO"} ${BASE:+"--base=$BASE"} \
-          "${arguments[@]}"
+          --report "$RUNNER_TEMP/shapeguard-report" --rev="$REV" ${BASE:+"--base=$BASE"} "${arguments[@]}"
     # A night that finds something fails, and its builds and its report are wanted all the same.
     - if: ${{ !cancelled() }}
       uses: actions/cache/save@v5

@@ -1,10 +1,10 @@
 """Time shapeguard against what users do by hand, in turn and with a cold cache.
 
-    python scripts/benchmark.py CLONE [--published CONFIG] [--other COMMAND] [--runs N] [--only NAME...]
+    python scripts/benchmark.py CLONE [--published CONFIG] [--setup DIR] [--other COMMAND] [--runs N] [--only NAME...]
 
 CLONE is a clone of RETURNN, and CONFIG one that 2ff056de3 changes. Times are medians. Memory is the peak, over all
 processes, of their proportional set sizes. COMMAND starts another release of shapeguard, to time its runs of real
-models beside these.
+models beside these. DIR is a Sisyphus set-up with tools/returnn, recipe/i6_experiments and the job jobs/ctc.
 """
 
 import argparse
@@ -24,6 +24,7 @@ import psutil
 
 from shapeguard.returnn import corpus
 from shapeguard.returnn.configtext import render
+from shapeguard.revisions.git import Git
 
 GOOD_30, GOOD_900, BAD, CULPRIT = "6f7f622", "4b209e4ae", "ea3e91f", "2ff056de3"
 NEWEST = "b46ff5f0f"
@@ -31,6 +32,7 @@ SPLIT = Path(__file__).parent.parent / "tests/configs/split_feature_axis.config"
 STEP = shlex.join([sys.executable, str(Path(__file__).with_name("baseline_step.py").absolute())])
 SHAPEGUARD = shlex.join([sys.executable, "-m", "shapeguard"])
 CONFORMER = Path(__file__).with_name("conformer_ctc.config")
+CTC_RECIPE = "users/zeyer/experiments/exp2024_04_23_baselines/ctc.py"
 SAMPLED_CASES = 8
 
 Measure = tuple[float, float]
@@ -161,10 +163,33 @@ def changed_models(runs: int, clone: Path, published: Path | None) -> None:
         print(f"{config.name}, changed: {times}", flush=True)
 
 
+def sisyphus_job(runs: int, setup: Path) -> None:
+    """A diff with values between two commits of RETURNN, and one between two of i6_experiments that finds a change."""
+    job, returnn, experiments = setup / "jobs/ctc", setup / "tools/returnn", setup / "recipe/i6_experiments"
+    flags = shlex.join([str(job), "--repo", str(returnn), "--base", f"{NEWEST}~10", "--rev", NEWEST, "--values"])
+    compare("Sisyphus job, unchanged", runs, None, f"{SHAPEGUARD} diff {flags}", "1 unchanged")
+    with tempfile.TemporaryDirectory() as folder:
+        clone = Path(folder, experiments.name)
+        with_another_blank(experiments, clone)
+        flags = shlex.join([str(job), "--repo", str(clone), "--returnn", str(returnn), "--base", "HEAD~", "--values"])
+        compare("Sisyphus job, changed", runs, None, f"{SHAPEGUARD} diff {flags} --rev HEAD; test $? = 1", "loss:ctc")
+
+
+def with_another_blank(experiments: Path, clone: Path) -> None:
+    """Make a bare clone with a further commit, in which the CTC losses take label 0 for the blank."""
+    Git(clone.parent)("clone", "--quiet", "--shared", "--bare", str(experiments), str(clone))
+    git = Git(clone, ("-c", "user.name=benchmark", "-c", "user.email=")).with_variables(GIT_INDEX_FILE=clone / "index")
+    source = git.raw("show", f"HEAD:{CTC_RECIPE}").replace(b"blank_index=model.blank_idx", b"blank_index=0")
+    git("read-tree", "HEAD")
+    git("update-index", "--cacheinfo", "100644", git("hash-object", "-w", "--stdin", stdin=source), CTC_RECIPE)
+    git("update-ref", "HEAD", git("commit-tree", "-p", "HEAD", "-m", "Blank", git("write-tree", "--missing-ok")))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clone", type=lambda text: Path(text).absolute())
     parser.add_argument("--published", type=lambda text: Path(text).absolute())
+    parser.add_argument("--setup", type=lambda text: Path(text).absolute())
     parser.add_argument("--other")
     parser.add_argument("--runs", type=int, default=3)
     works: dict[str, Callable[[], None]] = {
@@ -180,12 +205,13 @@ def main() -> None:
             [SHAPEGUARD, *filter(None, [args.other])],
         ),
         "changed": lambda: changed_models(args.runs, args.clone, args.published),
+        "sisyphus": lambda: sisyphus_job(args.runs, args.setup),
         "scale": lambda: scaling(args.runs, args.clone),
     }
     parser.add_argument("--only", nargs="+", choices=works, default=list(works))
     args = parser.parse_args()
     for name in args.only:
-        if name != "published" or args.published:
+        if {"published": args.published, "sisyphus": args.setup}.get(name, True):
             works[name]()
 
 

@@ -1,10 +1,10 @@
 """The nightly job: guard the head of RETURNN against the goldens, and write a report.
 
-    python scripts/nightly.py [--upstream URL | --repo DIR] [--rev REV] [--base REV] [--report DIR] [ARGUMENT...]
+    python scripts/nightly.py [--upstream URL | --repo DIR...] [--rev REV] [--base REV] [--report DIR] [ARGUMENT...]
 
 Without --repo, a clone of --upstream is kept up to date in shapeguard's cache. Further arguments go to
 `shapeguard diff`, whose exit code is the script's. On GitHub Actions it also writes annotations and the step summary,
-and a pull request to --repo is compared with the commit that it is merged into, unless there are goldens.
+and a pull request to a single --repo is compared with the commit that it is merged into, unless there are goldens.
 """
 
 import argparse
@@ -84,7 +84,7 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
     )
     parser.add_argument("--upstream", default=UPSTREAM)
-    parser.add_argument("--repo")
+    parser.add_argument("--repo", action="append", default=[])
     parser.add_argument("--rev", default="HEAD")
     parser.add_argument("--base")
     parser.add_argument("--report", type=Path, default=Path("shapeguard-report"))
@@ -95,13 +95,13 @@ def main() -> int:
     except ShapeguardError as error:
         parser.error(str(error))
     try:
-        repo = args.repo or updated_clone(args.upstream)
-        flags = [f"--repo={repo}", f"--rev={args.rev}", "--bisect", f"--report={args.report}", f"--format={form}"]
+        flags = [f"--repo={repo}" for repo in args.repo or [updated_clone(args.upstream)]]
+        flags += [f"--rev={args.rev}", "--bisect", f"--report={args.report}", f"--format={form}"]
         base, is_pull_request = args.base, os.environ.get("GITHUB_EVENT_NAME", "").startswith("pull_request")
         # `diff` reports a repository or settings that cannot be read.
         with contextlib.suppress(UsageError):
-            if args.repo and is_pull_request and (base or not has_goldens(further)):
-                base = pull_request_base(Path(repo), args.rev, base)
+            if len(args.repo) == 1 and is_pull_request and (base or not has_goldens(further)):
+                base = pull_request_base(Path(args.repo[0]), args.rev, base)
         flags += [f"--base={base}"] if base else []
         code = subprocess.run([sys.executable, "-m", "shapeguard", "diff", *flags, *further]).returncode
     except (ShapeguardError, OSError) as error:

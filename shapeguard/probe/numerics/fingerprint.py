@@ -11,6 +11,7 @@ or not, are hashed.
 
 from __future__ import annotations
 
+import functools
 import zlib
 from dataclasses import dataclass, field, replace
 from typing import Any, Callable, Sequence
@@ -227,7 +228,7 @@ class _Part:
 
     def __init__(self, tensor: Padded, salt: str) -> None:
         mask = tensor.mask()
-        values, places = tensor.array[mask], _places(tensor, salt)[mask]
+        values, places = tensor.array[mask], _places(tensor.array.shape, tuple(tensor.keys), salt)[mask]
         if values.dtype.kind == "c":
             values, places = numpy.concatenate([values.real, values.imag]), numpy.concatenate([places, ~places])
         elif values.dtype.kind in "OSU":
@@ -260,14 +261,17 @@ def _sum(parts: Sequence[_Part], index: int) -> float:
     return _rounded(sum(part.sums[index] for part in parts) / max(sum(part.count for part in parts), 1) ** 0.5, 7)
 
 
-def _places(tensor: Padded, salt: str) -> Any:
+def _places(shape: tuple[int, ...], keys: tuple[str, ...], salt: str) -> Any:
     """Return a hash of each element's position. It is a sum over the axes, and so does not depend on their order."""
-    shape = tensor.array.shape
     places = numpy.full([1] * len(shape), zlib.crc32(salt.encode()), numpy.uint64)
-    for axis, (size, key) in enumerate(zip(shape, tensor.keys)):
-        indices = numpy.arange(size, dtype=numpy.uint64) + numpy.uint64(zlib.crc32(key.encode()) << 32)
-        places = places + along(_hashed(indices), axis, len(shape))
+    for axis, (size, key) in enumerate(zip(shape, keys)):
+        places = places + along(_axis_hashes(size, key), axis, len(shape))
     return numpy.broadcast_to(places, shape)
+
+
+@functools.lru_cache(maxsize=64)
+def _axis_hashes(size: int, key: str) -> Any:
+    return _hashed(numpy.arange(size, dtype=numpy.uint64) + numpy.uint64(zlib.crc32(key.encode()) << 32))
 
 
 def _rounded(value: float, digits: int) -> float:

@@ -58,7 +58,9 @@ def run_all(
             folder = tempfile.mkdtemp(dir=scratch)
             pid = fork(functools.partial(_write_reply, build, index, job, folder))
             running[pid] = index, folder, time.monotonic() + limits.timeout
-        time.sleep(0.002)
+        # Most jobs end within a second. Waking as often during a long one would take time from it.
+        age = time.monotonic() - (max(deadline for _, _, deadline in running.values()) - limits.timeout)
+        time.sleep(min(max(age / 100, 0.002), 0.05))
         now = time.monotonic()
         checks_memory = now > next_memory_check
         if checks_memory:
