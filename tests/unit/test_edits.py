@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 
+from shapeguard.core.revision import Package
 from shapeguard.examine.edits import edits_in
 from shapeguard.examine.package_edits import PackageEdits
 from shapeguard.probe.tracking import coverage
@@ -101,8 +102,9 @@ def test_the_edits_of_a_file_are_parsed_once_for_each_pair_of_contents(tmp_path,
         for side, source in (("old", old), ("new", new)):
             (tmp_path / side / "package").mkdir(parents=True, exist_ok=True)
             (tmp_path / side / "package" / name).write_text(source)
-        return PackageEdits(tmp_path / "old", tmp_path / "new", "package", Store(tmp_path / "cache")).of(file)
+        return PackageEdits(folders, Store(tmp_path / "cache")).of(file)
 
+    folders = {Package("package", ""): (tmp_path / "old", tmp_path / "new")}
     file, edited = f"package/{name}", SOURCE.replace("return -1", "x = -x\n        x += 1")
     pairs = [(SOURCE, edited), (edited, SOURCE), (SOURCE, SOURCE + "# A remark.\n"), (SOURCE, "def (")]
     expected = [edits_in(file, old.encode(), new.encode()) for old, new in pairs]

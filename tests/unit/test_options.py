@@ -81,7 +81,7 @@ def test_the_api_refuses_what_the_command_line_would(make, word):
 def test_flags_win_over_settings_and_settings_over_defaults(tmp_path):
     project = settings(tmp_path, 'repo = "clone"\ntimeout = 5\nrtol = 0.5\nvalues = true\npython = "python3"')
     options = project.complete(Options(rtol=0, values=False))
-    assert (options.repo, options.python, options.timeout, options.memory) == (tmp_path / "clone", "python3", 5, 16)
+    assert (*options.repos, options.python, options.timeout, options.memory) == (tmp_path / "clone", "python3", 5, 16)
     assert (options.rtol, options.atol, options.values) == (0, 1e-6, False)
 
 
@@ -107,7 +107,14 @@ def test_every_command_is_a_method_of_guard_with_its_flags_as_keywords(name):
 def test_a_printed_command_parses_back_to_the_same_options():
     arguments = RecordArguments(["a b.config", "./-c"], rev="v1", golden="it's", prune=True)
     kept = {"modes": ["train", "eval"], "overrides": {"a": "-1 + b=2"}, "epoch": 3, "values": True, "atol": 0}
-    kept |= {"repo": "-clone", "package": "ourlib", "returnn": "pypi:1", "python": "old/python", "rtol": 0.5}
+    kept |= {
+        "repo": ["-clone", "other"],
+        "checkpoint": "a.pt",
+        "package": "ourlib",
+        "returnn": "pypi:1",
+        "python": "old/python",
+        "rtol": 0.5,
+    }
     _, name, *words = shlex.split(command_line(arguments, Options(**kept, jobs=2, verbose=True)))
     texts = typer.main.get_command(app).commands[name].make_context(name, words).params
     assert RecordArguments(**flags.parse(RecordArguments, texts)) == arguments

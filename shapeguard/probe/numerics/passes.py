@@ -50,7 +50,7 @@ class Plan:
     """Those that have been run, by name."""
 
     def carry_out(
-        self, run_pass: Callable[[Pass], list[Measurement]], so_far: Sequence[Measurement], scope: Scope | None
+        self, run_pass: Callable[[Pass], list[Measurement]], so_far: Sequence[Measurement], scope: Scope | None = None
     ) -> StepRun:
         """Run the further passes. `run_pass` returns the measurements of one, in which a failure is a `not_run`."""
         found = list(so_far)
