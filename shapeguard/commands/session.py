@@ -47,7 +47,7 @@ class Session:
         """The `given` options, completed from the settings and the defaults."""
         self.limits = Limits(int(options.jobs or _cores()), float(options.timeout or 0), float(options.memory or 0))
         self._cache_limit, self._progress = eviction.limit(), progress or Progress()
-        self.sources = Sources(options.repos, options.package, options.returnn)
+        self.sources = Sources(options.repos, options.package, options.returnn, is_flag=bool(given.returnn))
         self._open(options.python)
 
     def _open(self, python: Path | str | None) -> None:
@@ -70,7 +70,7 @@ class Session:
         """Run a command, and start it again whenever the package turns out to need more of its repository."""
         if _variables() != self._variables:
             self.close()
-            self.sources.clones = {name: item.repository for name, item in self.resolver.workspaces.items()}
+            self.sources.keep_repositories(self.resolver)
             self._open(self.environment.executable)
         while True:
             self.runner.forget()

@@ -10,7 +10,6 @@ from shapeguard.core.revision import RETURNN, Package
 from shapeguard.probe.protocol.environment import Environment
 from shapeguard.revisions.joint import JointResolver
 from shapeguard.revisions.kinds import Workspace
-from shapeguard.revisions.kinds.folder import Folders
 from shapeguard.revisions.repository import Repository
 from shapeguard.revisions.resolver import Resolver
 from shapeguard.revisions.trees import Trees
@@ -20,13 +19,16 @@ AnyResolver = Resolver | JointResolver
 
 
 class Sources:
-    def __init__(self, repos: Sequence[Path], package: str | None, returnn: str | None) -> None:
+    def __init__(self, repos: Sequence[Path], package: str | None, returnn: str | None, is_flag: bool = True) -> None:
+        """`is_flag` says that `returnn` is not from the settings."""
         if package and not package.isidentifier():
             raise UsageError(f"--package {package}: give the name under which a top-level package is imported.")
-        self._returnn, self._default = returnn, None
+        self._returnn = returnn
         self._folder, self._commit = _folder_and_commit(returnn) if returnn else (None, None)
-        if self._folder and not repos and package in (None, RETURNN):
-            repos, self._default, self._returnn = [self._folder], self._commit, None
+        self._is_about_folder = bool(self._folder) and not repos and package in (None, RETURNN)
+        """Whether there is no other package, so that `--returnn` gives the revisions."""
+        if self._folder and self._is_about_folder and (self._commit or (self._folder / ".git").exists()):
+            repos = [self._folder]
         clones = [_clone(folder, package, is_alone=len(repos) == 1) for folder in repos]
         self.clones: dict[str, Repository | None] = {item.package: item for item in clones}
         """The packages under test. None stands for the current repository, if that holds the package."""
@@ -36,7 +38,8 @@ class Sources:
         if package and clones and package not in self.clones:
             raise UsageError(f"--package {package} is in none of the clones, which hold {', '.join(self.clones)}.")
         self.clones = self.clones or {package or RETURNN: None}
-        if self._returnn and RETURNN in self.clones:
+        # A clone that the user names wins over the settings.
+        if returnn and RETURNN in self.clones and not self._is_about_folder and (is_flag or not clones):
             raise UsageError("--returnn holds RETURNN fixed, and goes with --package NAME or another package's --repo.")
 
     def resolver(
@@ -47,16 +50,26 @@ class Sources:
         workspaces = [replace(of_returnn, package=name, given_repository=item) for name, item in self.clones.items()]
         if len(workspaces) > 1:
             return JointResolver(list(map(Resolver, workspaces)), fixed)
-        return Resolver(replace(workspaces[0], fixed=fixed), self._default)
+        if self._is_about_folder and not self.clones[RETURNN]:
+            return Resolver(replace(of_returnn, folder=self._package_folder()), "worktree")
+        return Resolver(replace(workspaces[0], fixed=fixed), self._commit if self._is_about_folder else None)
+
+    def keep_repositories(self, resolver: AnyResolver) -> None:
+        """Stay with the repository that a resolver has found in the current folder, also if that changes."""
+        self.clones = {name: None if item.folder else item.repository for name, item in resolver.workspaces.items()}
+
+    def _package_folder(self) -> Path:
+        assert self._folder
+        for place in (self._folder / RETURNN, self._folder):
+            if (place / "log.py").is_file():
+                return place
+        raise UsageError(f"--returnn {self._returnn} has no returnn/ package. Give a checkout of RETURNN.")
 
     def _fixed(self, workspace: Workspace) -> Package:
         if self._folder and self._commit:
             return Resolver(replace(workspace, given_repository=Repository(self._folder))).resolve(self._commit).package
         if self._folder:
-            places = (place for place in (self._folder / RETURNN, self._folder) if (place / "log.py").is_file())
-            if place := next(places, None):
-                return Folders(workspace).folder_alone(place)
-            raise UsageError(f"--returnn {self._returnn} has no returnn/ package. Give a checkout of RETURNN.")
+            return Resolver(replace(workspace, folder=self._package_folder())).resolve("worktree").package
         if not self._returnn and not workspace.environment.has(RETURNN):
             step = "Install it, or give --returnn DIR or --returnn pypi:VERSION."
             raise UsageError(f"the revisions of {', '.join(self.clones)} need one RETURNN to hold fixed. {step}")

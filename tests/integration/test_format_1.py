@@ -13,6 +13,7 @@ def test_an_old_golden_is_compared_on_what_it_holds_until_it_is_recorded_again(s
     cases = {case["config"]: case for case in result.json["cases"]}
     assert (result.code, result.json["changes"]) == (0, [])
     assert [cases[f"{name}.config"]["status"] for name in ("amp", "lazy", "net")] == ["same", "unbuildable", "same"]
+    assert "had no stand-in for SentencePieces" in cases["pieces.config"]["not_exercised"][-1]
     lacking, wrong = cases["amp.config"]["not_exercised"]
     assert (
         lacking.endswith(f"To add them: shapeguard record . --rev {PINNED} --values") and "ignored torch_amp" in wrong

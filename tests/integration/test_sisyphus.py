@@ -97,7 +97,7 @@ def test_a_missing_package_is_named_with_its_command(library, work):
     assert "pip" not in inner and "needs another version of json" in inner
 
 
-def test_returnn_can_be_a_folder_or_a_commit_of_one(library, work, history):
+def test_returnn_can_be_a_folder_or_a_commit_of_one(library, work, history, release):
     library.commit("first")
     for returnn, expected in {f"{history.path}@main~1": "main~1", str(history.path): "main"}.items():
         with Guard(Options(repo=library.path, returnn=returnn)) as guard:
@@ -107,6 +107,9 @@ def test_returnn_can_be_a_folder_or_a_commit_of_one(library, work, history):
         assert (fixed / name).read_text().strip() == history.git("show", f"{expected}:{name}")
     with Guard(Options(returnn=f"{history.path}@main~1")) as guard:
         assert guard._session.resolver.resolve(None).commit == history.sha("main~1")
+    with Guard(Options(returnn=str(release(PINNED)), modes=["eval"])) as guard:
+        shown = guard.show(library.config("plain", "SIZE = 2\n" + library.MODEL))
+    assert shown.exit_code == 0 and shown.revision.label == str(release(PINNED) / "returnn")
 
 
 MINI = """#!rnn.py

@@ -55,6 +55,7 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
     folders, unused = [package.folder for package in revision.tested], revision.unused_packages
     is_any_used = len(unused) < len(folders)
     omitted = (f"{name} (the case never imports it)" for name in unused if is_any_used and not result.snapshot.failure)
+    lacked = (f"had no stand-in for {name}" for name in sorted(standins.newer_than_format_1) if job.format == 1)
     executed = footprint.within(folders) if job.traced else None
     # This reads the package's sources, which must not count as read by the build.
     borrowed = revision.borrowed()
@@ -66,6 +67,7 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
         seconds=time.process_time() - started,
         inputs=watcher.states,
         not_exercised=(*result.not_exercised, *omitted),
+        format_1_faults=(*result.format_1_faults, *lacked),
         looked_for=revision.looked_for,
         importers=tuple(sorted(watcher.importers)),
         borrowed=borrowed,

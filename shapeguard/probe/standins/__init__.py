@@ -9,7 +9,9 @@ from typing import Any, Callable
 from ..tracking import owners
 
 used: set[str] = set()
-"""The stand-ins that this case has needed. None of them alters a snapshot."""
+"""The stand-ins that this case has needed."""
+newer_than_format_1: set[str] = set()
+"""What they have stood in for, and what the release of that format failed on."""
 
 
 def is_users_code(frame: FrameType) -> bool:

@@ -28,6 +28,8 @@ class Workspace:
     trees: Trees
     processes: ProcessGroup
     given_repository: Repository | None = None
+    folder: Path | None = None
+    """The package's own folder, if that stands for the working tree without a repository."""
     fixed: tuple[Package, ...] = ()
     """The packages that every revision has besides the one under test."""
     note: Callable[[str], None] = lambda text: None

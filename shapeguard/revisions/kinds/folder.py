@@ -16,6 +16,8 @@ from shapeguard.revisions.repository import Repository
 class Folders(RevisionKind):
     def resolve(self, name: str) -> Revision | None:
         package = self.workspace.package
+        if name in ("worktree", ".") and (folder := self.workspace.folder):
+            return replace(self._revision("installed", str(folder), self._folder_alone(folder)), spec="worktree")
         if name in ("worktree", "."):
             repository = self.workspace.require_repository(name)
             worktree = self._revision("worktree", "the working tree", self._checked_out(repository))
@@ -24,7 +26,7 @@ class Folders(RevisionKind):
             if not (installed := dict(self.workspace.environment.modules).get(package)):
                 step = "Give --rev pypi:latest, or a clone with --repo DIR."
                 raise UsageError(f"no revision to build: {package} is not installed. {step}")
-            revision = self._revision(name, f"the installed {package}", self.folder_alone(Path(installed)))
+            revision = self._revision(name, f"the installed {package}", self._folder_alone(Path(installed)))
             return replace(revision, subject=package)
         return None
 
@@ -38,7 +40,7 @@ class Folders(RevisionKind):
         except NoPackageError as error:
             # A link to a folder outside the repository.
             if not str(error) and (repository.top / name / "__init__.py").is_file():
-                return self.folder_alone(repository.top / name)
+                return self._folder_alone(repository.top / name)
             if str(error):
                 raise UsageError(f"in {repository.top}, {error}. Remove one.") from None
             raise UsageError(
@@ -54,7 +56,7 @@ class Folders(RevisionKind):
             layout, _content(layout, digest), absent, functools.partial(files.copy, layout, digest)
         )
 
-    def folder_alone(self, folder: Path) -> Package:
+    def _folder_alone(self, folder: Path) -> Package:
         """Return the package that is this folder, without anything that lies beside it."""
         name, files = self.workspace.package, DiskFiles(folder.resolve())
         layout, digest = layout_of(files, ""), files.digest()

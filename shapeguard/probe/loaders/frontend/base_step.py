@@ -73,6 +73,7 @@ class BaseStep:
         if _STEP_ARGUMENT in parameters and parameters[_STEP_ARGUMENT].default is inspect.Parameter.empty:
             # The fork that some published configs were trained on passes this.
             standins.used.add(_STEP_ARGUMENT)
+            standins.newer_than_format_1.add(_STEP_ARGUMENT)
             self._note_read("step", name)
             arguments[_STEP_ARGUMENT] = self._step
         if not any(item.kind == item.VAR_KEYWORD for item in parameters.values()):

@@ -12,7 +12,7 @@ import types
 from typing import Any, Callable, Iterable, Iterator
 
 from ...failure import ProbeError
-from ...standins import used
+from ...standins import newer_than_format_1, used
 from . import eras
 
 _SIZE_KEY = "vocab_size"
@@ -29,6 +29,7 @@ def install(config: Any) -> None:
         if _is_absent(vocab_file):
             special = _named_labels(options)
             if _is_absent(options.get("special_symbols_via_file")):
+                newer_than_format_1.add("special_symbols_via_file")
                 options["special_symbols_via_file"], special = _write(repr(_SPECIAL)), [*_SPECIAL.values(), *special]
             labels = _labels([*special, "UNK"], options.get("num_labels") or _size(config, str(vocab_file)))
             vocab_file = _write(repr({label: index for index, label in enumerate(labels)}))
@@ -60,6 +61,7 @@ def _replace_library(cls: Any, option: str, library: str, config: Any, make_stub
             usual(self, *args, **options)
             return
         used.add("vocabularies")
+        newer_than_format_1.add(cls.__name__)
         real = sys.modules.get(library)
         sys.modules[library] = make_stub(_labels([*_SPECIAL.values(), *_named_labels(options)], _size(config, path)))
         try:
