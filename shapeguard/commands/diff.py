@@ -60,12 +60,15 @@ def against_revision(
     base_overrides: Mapping[str, object] | None = None,
     base_case: Case | None = None,
 ) -> Diff:
-    """Compare two revisions. With `base_case`, the old side has its config and settings, and the new side's files."""
+    """Compare two revisions. With `base_case`, the old side has its config and settings, and the new side's inputs."""
 
     def old_case(case: Case) -> Case:
         if base_case:
             config = replace(base_case.config, optional=case.config.optional)
-            case = replace(case, config=config, overrides=base_case.overrides)
+            checkpoint = case.checkpoint and (base_case.checkpoint or case.checkpoint)
+            case = replace(
+                case, config=config, overrides=base_case.overrides, step=base_case.step, checkpoint=checkpoint
+            )
         return case.with_overrides(base_overrides or {})
 
     def sides(cases: list[Case]) -> dict[Case, tuple[Side, Side]]:

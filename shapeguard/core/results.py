@@ -110,6 +110,13 @@ class Diff:
         return self.search.culprits if self.search else []
 
     @property
+    def unused_packages(self) -> list[str]:
+        """The packages under test that no case has imported, while some case has imported another."""
+        builds = [side for item in self.comparisons for side in (item.before, item.after) if is_built(side)]
+        unused = [set(side.unused_packages) for side in builds if side.loader and not side.unused_package]
+        return sorted(set.intersection(*unused)) if unused else []
+
+    @property
     def unfinished(self) -> list[Comparison]:
         return [item for item in self.comparisons if item.is_unfinished]
 

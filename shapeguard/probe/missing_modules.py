@@ -24,7 +24,17 @@ _DISTRIBUTIONS = {
 """What pip has to be given for a module, where that is not the module's own name."""
 _OF_THE_SAME_NAME = (
     *("better_exchook", "black", "einops", "flask", "h5py", "librosa", "lovely_tensors", "matplotlib", "numba"),
-    *("psutil", "scipy", "sentencepiece", "soundfile", "torch", "torchaudio", "transformers", "typeguard"),
+    *(
+        "psutil",
+        "safetensors",
+        "scipy",
+        "sentencepiece",
+        "soundfile",
+        "torch",
+        "torchaudio",
+        "transformers",
+        "typeguard",
+    ),
 )
 _RECIPES = "i6_core", "i6_experiments", "returnn_common"
 

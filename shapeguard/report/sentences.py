@@ -162,8 +162,14 @@ def left_out_lines(left_out: LeftOut, most: int) -> list[str]:
     return [*passed_over(left_out, most), *remarks(left_out)]
 
 
+def unused_packages(diff: Diff) -> Iterator[str]:
+    for name in diff.unused_packages:
+        yield f"No case imports {name}, so its revisions were not tested. --package can correct its name."
+
+
 def caveats(diff: Diff, verbose: bool = False) -> Iterator[str]:
     yield from remarks(diff.left_out)
+    yield from unused_packages(diff)
     for text, names in _by_text((item.label, item.golden_notes) for item in diff.comparisons):
         yield f"{names[0] if len(names) == 1 else counted(len(names), 'case')}: {text}"
     most, same = most_items(verbose), diff.having("same")

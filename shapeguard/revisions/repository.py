@@ -52,10 +52,21 @@ class Repository:
     def _only_package(self, folder: Path) -> str:
         found = (naming.packages_in(files, self._name.removesuffix(".git")) for files in self._checkouts())
         name, *others = next(filter(None, found), [RETURNN])
+        if name == self._name.removesuffix(".git") and any(map(naming.is_other_package, self._checkouts())):
+            name = self._name_of_origin() or name
         if others or not name.isidentifier():
             held = f"holds the packages {', '.join([name, *others])}" if others else "is itself a package"
             raise UsageError(f"--repo {folder} {held}. Say with --package NAME how the configs import it.")
         return name
+
+    def _name_of_origin(self) -> str | None:
+        """Return the name of the repository that this was cloned from, if its own code imports that name."""
+        origin = (self.objects.settings.get("remote.origin.url") or "").rstrip("/").removesuffix(".git")
+        name = re.split("[/:]", origin)[-1]
+        if name == self._name or not name.isidentifier():
+            return None
+        found = self.git.maybe("grep", "-q", "-E", f"^ *(from|import) {name}[. ]", "HEAD", "--", "*.py")
+        return None if found is None else name
 
     @property
     def holds_package(self) -> bool:

@@ -25,14 +25,17 @@ class Span(NamedTuple):
 class Resolver:
     """Serves one package under test."""
 
-    def __init__(self, workspace: Workspace, default: str | None = None) -> None:
-        """`default` names the revision to take if the user names none."""
+    def __init__(self, workspace: Workspace, default: str | None = None, refusal: UsageError | None = None) -> None:
+        """`default` names the revision to take if the user names none. `refusal` is raised for a commit's name."""
+        self._refusal = refusal
         self.workspace, self.workspaces, self._default = workspace, {workspace.package: workspace}, default
         self._kinds = [kind(workspace) for kind in _KINDS]
         self._commits = Commits(workspace)
 
     def resolve(self, name: str | None) -> Revision:
         """Return the revision of this name. The default is the repository's working tree, or else `installed`."""
+        if self._refusal and name not in (None, self._default, "worktree") and not str(name).startswith("pypi:"):
+            raise self._refusal
         if name is None:
             name = self._default or ("worktree" if self.workspace.repository or self.workspace.refusal else "installed")
         revision = next(filter(None, (kind.resolve(name) for kind in self._kinds)), None) or self._commits.resolve(name)
@@ -47,7 +50,8 @@ class Resolver:
     def find(self, commit: str) -> Revision | None:
         """Return the revision for what `stated_commit` has once returned, if the repository has it."""
         sha = self.workspace.repository.find(commit) if self.workspace.repository else None
-        return self.resolve(sha) if sha else None
+        revision = self._commits.by_sha(sha) if sha else None
+        return revision if revision and revision.package.content else None
 
     def folder(self, revision: Revision) -> Path:
         """Return the folder that holds the revision's package under test."""

@@ -29,7 +29,7 @@ class Sources:
         """Whether there is no other package, so that `--returnn` gives the revisions."""
         if self._folder and self._is_about_folder and (self._commit or (self._folder / ".git").exists()):
             repos = [self._folder]
-        clones = [_clone(folder, package, is_alone=len(repos) == 1) for folder in repos]
+        clones = _clones(repos, RETURNN if self._is_about_folder else package)
         self.clones: dict[str, Repository | None] = {item.package: item for item in clones}
         """The packages under test. None stands for the current repository, if that holds the package."""
         if len(self.clones) < len(clones):
@@ -52,7 +52,9 @@ class Sources:
             return JointResolver(list(map(Resolver, workspaces)), fixed)
         if self._is_about_folder and not self.clones[RETURNN]:
             return Resolver(replace(of_returnn, folder=self._package_folder()), "worktree")
-        return Resolver(replace(workspaces[0], fixed=fixed), self._commit if self._is_about_folder else None)
+        if self._is_about_folder and self._folder:
+            return Resolver(workspaces[0], self._commit, _ambiguity(self._folder))
+        return Resolver(replace(workspaces[0], fixed=fixed))
 
     def keep_repositories(self, resolver: AnyResolver) -> None:
         """Stay with the repository that a resolver has found in the current folder, also if that changes."""
@@ -86,11 +88,29 @@ def _folder_and_commit(returnn: str) -> tuple[Path | None, str | None]:
     raise UsageError(f"--returnn {returnn}: no such folder. Give DIR, DIR@COMMIT, pypi:VERSION or installed.")
 
 
-def _clone(folder: Path, package: str | None, is_alone: bool) -> Repository:
-    """Open a clone. Among several, `package` names the one whose own name cannot be inferred."""
-    if is_alone or not package:
-        return Repository(folder, package)
+def _clones(folders: Sequence[Path], package: str | None) -> list[Repository]:
+    """Open the clones. Among several, `package` names the one whose own name is missing or only a guess."""
+    if len(folders) == 1 or not package:
+        return [Repository(folder, package) for folder in folders]
+    clones = [_inferred(folder) or Repository(folder, package) for folder in folders]
+    guessed = [index for index, clone in enumerate(clones) if clone.is_package]
+    guessed = [index for index in guessed if package in clones[index].package] or guessed
+    if len(guessed) == 1 and package not in (clone.package for clone in clones):
+        clones[guessed[0]] = Repository(folders[guessed[0]], package)
+    return clones
+
+
+def _inferred(folder: Path, *, is_named: bool = True) -> Repository | None:
     try:
-        return Repository(folder, None)
+        return Repository(folder, None, is_named=is_named)
     except UsageError:
-        return Repository(folder, package)
+        return None
+
+
+def _ambiguity(returnn: Path) -> UsageError | None:
+    """Return why a revision's name may as well be meant for the current folder's package as for RETURNN."""
+    current = _inferred(Path.cwd(), is_named=False)
+    if current is None or current.package == RETURNN:
+        return None
+    choice = f"Give --package {current.package} for its revisions, or --repo {returnn} for RETURNN's."
+    return UsageError(f"--returnn holds RETURNN fixed, and {current.top} is a clone of {current.package}. {choice}")

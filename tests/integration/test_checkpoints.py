@@ -26,7 +26,7 @@ with numpy.load("batch.npz") as batch:
 _sizes = {"data": (6, 2), "classes": (5, 1)}
 train = eval = forward_data = {"class": "StaticDataset", "data": _sequences, "output_dim": _sizes}
 model, num_epochs, batch_size, learning_rate, device = "./epoch", 1, 1000, 0.3, "cpu"
-optimizer = {"class": "adam"}
+optimizer, learning_rates = {"class": "adam"}, [numpy.float64(0.3)]
 """
 CONFIGS = {
     "tensorflow": """

@@ -58,6 +58,21 @@ def test_what_cannot_be_inferred_is_asked_for(tmp_path):
     assert list(Sources([dashed], "recipes", None).clones) == ["recipes"]
 
 
+def test_a_clone_in_a_folder_of_another_name_is_known_by_its_origin_or_by_the_flag(library, tmp_path):
+    origin = repository(tmp_path / "recipes", {"__init__.py": "", "a.py": "from recipes import b"})
+    origin.commit("first")
+    origin.git("clone", "-q", ".", str(tmp_path / "old"))
+    assert list(Sources([library.path, tmp_path / "old"], None, None).clones) == ["mlib", "recipes"]
+    assert list(Sources([library.path, tmp_path / "old"], "ours", None).clones) == ["mlib", "ours"]
+
+
+def test_revisions_are_not_taken_for_returnns_in_the_clone_of_another_package(library, history, monkeypatch):
+    library.commit("first")
+    monkeypatch.chdir(library.path)
+    with Guard(Options(returnn=str(history.path))) as guard, pytest.raises(UsageError, match="Give --package mlib"):
+        guard.diff([library.model(2)], base="HEAD")
+
+
 def test_a_copy_of_a_large_repository_holds_what_builds_ask_for_and_no_more(library, work, shared):
     files = {
         "__init__.py": "",
@@ -66,12 +81,14 @@ def test_a_copy_of_a_large_repository_holds_what_builds_ask_for_and_no_more(libr
         "users/b/hidden/deep/size.py": "SIZE = 2",
         "users/b/size.txt": "2",
         "users/b/listed/one": "",
+        "users/b/counted/size": "2",
         **{f"users/c/{index}.py": "" for index in range(50)},
     }
     here = "import importlib, os, pathlib\nhere = pathlib.Path(__file__).parents[1] / 'b'"
     sizes = {
         "by_name": "importlib.import_module('.'.join(['recipes', 'users', 'b', 'hidden', 'deep', 'size'])).SIZE",
         "if_there": "int((here / 'size.txt').read_text()) if (here / 'size.txt').exists() else 2",
+        "by_command": "int(os.popen(f'cat {here}/counted/size || echo 2').read())",
         "listing": "1 + len(os.listdir(here / 'listed'))",
     }
     files |= {f"users/a/{name}.py": f"{here}\nSIZE = {size}\n{Library.MODEL}" for name, size in sizes.items()}
@@ -84,7 +101,7 @@ def test_a_copy_of_a_large_repository_holds_what_builds_ask_for_and_no_more(libr
     repo.write({"users/c/0.py": "edited"})
     repo.commit("unrelated")
     repo.write({"users/b/sizes.py": "SIZE = 3", "users/b/hidden/deep/size.py": "SIZE = 3"})
-    repo.write({"users/b/size.txt": "3", "users/b/listed/two": ""})
+    repo.write({"users/b/size.txt": "3", "users/b/listed/two": "", "users/b/counted/size": "3"})
     culprit = repo.commit("three")
     repo.write({"users/a/model.py": files["users/a/model.py"] + "# A remark.\n"})
     repo.commit("remark")
@@ -122,6 +139,8 @@ def test_several_clones_are_searched_together_by_date_and_the_culprit_names_its_
         result = guard.bisect("2024-01-15", "2024-03-15", [config], patches=True)
         assert f"First changed in sizes@{three[:9]} (2024-03-01) three" in render("text", "bisect", result)
         assert f",sizes@{three} " in result.bug_reports[0].command and result.bug_reports[0].files == ["sizes/table.py"]
+        alone = guard.diff([library.model(2, "alone")], base="worktree", rev="worktree")
+        assert "No case imports sizes, so its revisions were not tested" in render("text", "diff", alone)
         with pytest.raises(UsageError, match="is a revision of one package"):
             guard.show(config, rev=three)
 

@@ -127,9 +127,11 @@ def train_step(*, model, data, run_ctx, **_):
     loss = torch.nn.functional.ctc_loss(scores, data["labels"], *lengths, blank=5, reduction="sum")
     run_ctx.mark_as_loss(loss, "ctc", scale=config.float("scale", 1.0), inv_norm_factor=lengths[1].sum())
 def forward_step(*, model, data, run_ctx, **_):
-    run_ctx.kept.append(model(data["raw_audio"].transpose(1, 2)))
+    scores = model(data["raw_audio"].transpose(1, 2))
+    run_ctx.scores.append(scores * config.float("scale", 1.0))
+    run_ctx.file.write(str(scores.argmax(1).tolist()[:: config.int("every", 1)]))
 def forward_init_hook(run_ctx, **_):
-    run_ctx.kept = []
+    run_ctx.scores, run_ctx.file = [], open("search_out.py", "w")
 """
 
 
@@ -141,10 +143,15 @@ def test_steps_that_take_data_and_a_run_context_run_in_their_own_engine(library,
     (work / "mini.config").write_text(MINI)
     with Guard(Options(returnn=str(fork.parent), values=True)) as guard:
         result = guard.diff(["mini.config"], base_config="mini.config", base_overrides={"scale": 2.0, "clip": 9.0})
+        thinned = guard.diff(["mini.config"], base_config="mini.config", base_overrides={"every": 2})
     train, forward = result.comparisons
+    assert [(item.status, [one.tensor for one in item.changes]) for item in thinned.comparisons] == [
+        ("same", []),
+        ("changed", ["kept:file"]),
+    ]
     assert {(item.layer, item.kind) for item in train.changes if not item.caused_by} >= {("loss:ctc", "loss")}
     assert "update" in {item.kind for item in train.changes} and train.impact == (False, False, True)
     shapes = {layer.name: str(layer.shape) for layer in layers_of(train.after)}
     assert (shapes["data:raw_audio"], shapes["data:labels"]) == ("[B, T, 1]", "[B, T]")
     assert layers_of(train.after)[-1].values.summary[0] > 0
-    assert (forward.status, forward.impact.inference) == ("same", False)
+    assert forward.impact.inference and [item.tensor for item in forward.changes] == ["kept:scores"]

@@ -23,7 +23,12 @@ class Engine:
         assert config.typed_value("device") == "cpu"
         self.config, self._updater = config, None
 
+    def get_epoch_model(self, config):
+        assert config.value("task", "train") == "train", "no model is given"
+        return None, None
+
     def init_forward(self, dataset):
+        self.get_epoch_model(self.config)
         self._model = self.config.typed_value("get_model")(epoch=1, step=0)
 
     def init_train(self, train, dev):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import uv
-from support import AFTER, BEFORE, EARLY, LATE, PINNED, ROOT, SPLIT, causes
+from support import AFTER, BEFORE, EARLY, LATE, PINNED, ROOT, SPLIT, Library, causes, write_config
 
 
 def test_the_wheel_bisects_releases_with_no_clone(sg, tmp_path):
@@ -49,7 +49,13 @@ def python38(tmp_path):
     return python
 
 
-def test_python_3_8_with_tensorflow_2_10_builds_the_same(sg, history, python38):
+def test_python_3_8_with_tensorflow_2_10_builds_the_same(sg, work, history, python38):
+    # Its pathlib has its own references to the functions through which a partial copy learns what is asked for.
+    (recipes := Library(work / "recipes")).write({"__init__.py": "", "size.txt": ""})
+    recipes.git("init", "-q")
+    asks = "import pathlib, recipes\nsize = 1 / pathlib.Path(recipes.__file__).with_name('size.txt').exists()"
+    config = write_config(work / "asks.config", before=asks)
+    assert sg("show", config, "--repo", recipes.path, "--returnn", PINNED, "--python", python38).code == 0
     result = sg.json("bisect", EARLY, LATE, SPLIT, "--repo", history.path, "--python", python38)
     assert [culprit["commit"] for culprit in result.json["culprits"]] == [history.sha(AFTER)]
     result = sg(

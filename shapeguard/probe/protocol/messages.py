@@ -232,8 +232,10 @@ class Build:
     """The files outside a partial copy that import from it."""
     borrowed: tuple[str, ...] = ()
     """The files of the modules that a package under test imports, and that are neither installed nor in its root."""
+    unused_packages: tuple[str, ...] = ()
+    """The packages under test that the case never imported."""
     unused_package: str | None = None
-    """The packages under test, if the case imported none of them."""
+    """Their names, if these are all of them."""
     footprint: dict[str, list[str]] | None = None
     """For each file of the packages under test, the functions that were executed."""
     coverage: dict[str, str] = field(default_factory=dict)

@@ -224,8 +224,8 @@ class Layer:
 
     @property
     def is_marked(self) -> bool:
-        """Whether it is an output or a loss that the step of a module has marked."""
-        return self.layer_class in ("output", "loss") and self.name.startswith(self.layer_class + ":")
+        """Whether it is an output or a loss that the step of a module has marked, or a result that it has kept."""
+        return self.layer_class in ("output", "loss", "kept") and self.name.startswith(self.layer_class + ":")
 
     @property
     def shape(self) -> Shape:

@@ -41,7 +41,7 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
     except failure.ConfigFailure as failed:
         watcher.pause()
         error, layer = failed.error, failed.layer
-        revision.note_lacking(error)
+        watcher.note_mentions(str(error))
         message, exception = failure.summary(error), type(failure.unwrapped(error)).__name__
         lines = traceback.format_exception(type(error), error, error.__traceback__, limit=-40)
         result = Build(
@@ -53,8 +53,6 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
     watcher.pause()
     revision.check(job.config)
     folders, unused = [package.folder for package in revision.tested], revision.unused_packages
-    is_any_used = len(unused) < len(folders)
-    omitted = (f"{name} (the case never imports it)" for name in unused if is_any_used and not result.snapshot.failure)
     lacked = (f"had no stand-in for {name}" for name in sorted(standins.newer_than_format_1) if job.format == 1)
     executed = footprint.within(folders) if job.traced else None
     # This reads the package's sources, which must not count as read by the build.
@@ -66,12 +64,12 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
         stand_ins=tuple(sorted(standins.used)),
         seconds=time.process_time() - started,
         inputs=watcher.states,
-        not_exercised=(*result.not_exercised, *omitted),
         format_1_faults=(*result.format_1_faults, *lacked),
         looked_for=revision.looked_for,
         importers=tuple(sorted(watcher.importers)),
         borrowed=borrowed,
-        unused_package=None if is_any_used else " or ".join(unused),
+        unused_packages=tuple(unused),
+        unused_package=" or ".join(unused) if len(unused) == len(folders) else None,
         footprint=executed,
         coverage={name: lines for folder in folders for name, lines in coverage.within(folder).items()},
     )

@@ -7,7 +7,6 @@ import importlib
 import itertools
 import os
 import pkgutil
-import re
 import signal
 import sys
 import tempfile
@@ -47,12 +46,6 @@ class ImportedRevision:
         """Make the modules in these folders importable, unless the revision has some of the same names."""
         position = max((sys.path.index(item.folder) + 1 for item in self.tested if item.folder in sys.path), default=0)
         sys.path[position:position] = folders
-
-    def note_lacking(self, error: BaseException) -> None:
-        """Note the files of a partial copy that an error names. Compiled code opens them without being watched."""
-        for package in (item for item in self.tested if item.is_partial):
-            paths = re.findall(re.escape(package.root) + r"/([^\s'\";:]+)", str(error))
-            self.watcher.looked_for.update((package.name, os.path.normpath(path)) for path in paths)
 
     def hint(self, error: BaseException) -> str | None:
         """Return a remark on a failure to import one of the packages' modules, which installing would not mend."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import pathlib
 import re
 import sys
 import traceback
@@ -126,6 +127,15 @@ class Watcher:
             with unwatched():
                 self.states[key] = inputs.state(key, {})
 
+    def note_mentions(self, text: str) -> None:
+        """Note the paths of partial copies in a command or an error. Other programs and compiled code read unseen."""
+        for package in (item for item in self._tested if item.is_partial):
+            for found in re.findall(re.escape(package.root) + r"((?:/[^\s'\";:|<>()]*)?)", text):
+                path = os.path.normpath(found or "/").lstrip("/")
+                # A file may name others beside it.
+                places = path, os.path.join(path, LISTING), os.path.join(os.path.dirname(path), LISTING)
+                self.looked_for.update((package.name, place) for place in places)
+
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> None:
         """Note where a module is looked for, since one that appears there later would be imported."""
         importer = owners.caller().f_code.co_filename
@@ -164,6 +174,10 @@ class Watcher:
             if usual in supporting:
                 supporting.add(watched)
         setattr(os, name, watched)
+        # Until Python 3.11, pathlib keeps the functions that it has found on import.
+        accessor = getattr(pathlib, "_NormalAccessor", None)
+        if getattr(accessor, name, None) is usual:
+            setattr(accessor, name, staticmethod(watched))
 
     def _watch_variables(self) -> None:
         environ: Any = type(os.environ)
@@ -218,6 +232,8 @@ class Watcher:
     def _on_program(self, event: str, args: tuple[Any, ...]) -> None:
         if owners.is_for_the_user():
             self.note("command")
+        if not _is_paused:
+            self.note_mentions(repr(args[:3]))
 
     def _note_path(self, kind: str, path: Any) -> None:
         given = None if _is_paused else absolute(path)

@@ -184,7 +184,7 @@ def _layers(build: Build) -> Iterator[Object]:
 
 
 def _cases(result: Diff) -> Object:
-    not_run = sentences.code_not_run(result, 10)
+    not_run = [*sentences.code_not_run(result, 10), *sentences.unused_packages(result)]
     lines = [
         {"file": item.file, "function": item.function or None, "lines": item.lines} for item in result.code_not_run
     ]

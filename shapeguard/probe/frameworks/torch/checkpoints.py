@@ -9,9 +9,10 @@ import re
 from typing import Any, Iterator, Mapping
 from unittest import mock
 
+import numpy
 import torch
 
-from ... import failure
+from ... import failure, missing_modules
 from ...numerics import checkpoints
 
 _load = torch.load
@@ -33,7 +34,10 @@ class Checkpoint:
 
         def load(file: Any, *args: Any, **options: Any) -> Any:
             is_own = isinstance(file, (str, os.PathLike)) and os.path.realpath(file) == os.path.realpath(self.path)
-            return self._take() if is_own else _load(file, map_location="cpu", weights_only=True)
+            if not is_own:
+                return _weights_only(file)
+            content = self._take()
+            return {"epoch": self.epoch or 1, "step": 1, **(content if "model" in content else {"model": content})}
 
         with mock.patch.object(torch, "load", load):
             yield
@@ -64,12 +68,14 @@ def _read(path: str) -> Mapping[str, Any]:
 
             content = load_file(path)
         else:
-            content = _load(path, map_location="cpu", weights_only=True)
+            content = _weights_only(path)
     except Exception as error:
         if failure.is_environmental(error):
             raise
         refused = re.search(r"Unsupported (?:global: GLOBAL|class) (\S+)", str(error))
-        if refused and isinstance(error, pickle.UnpicklingError):
+        if hint := missing_modules.hint(error):
+            reason = f"needs {failure.missing_module(error)} ({hint})"
+        elif refused and isinstance(error, pickle.UnpicklingError):
             reason = f"holds {refused[1]}, and loading that would run code; save its tensors alone"
         else:
             reason = f"is damaged, or is none of PyTorch ({type(error).__name__})"
@@ -77,6 +83,20 @@ def _read(path: str) -> Mapping[str, Any]:
     if not isinstance(content, Mapping) or not isinstance(content.get("model", content), Mapping):
         raise failure.Misfit("the checkpoint holds no state dict, at its top or under 'model'")
     return content
+
+
+def _weights_only(file: Any) -> Any:
+    """Read a file of tensors and plain data. An engine may also save a number of numpy, such as a learning rate."""
+
+    def number(dtype: Any, data: bytes) -> Any:
+        return numpy.frombuffer(data, dtype)[0].item()
+
+    dtypes = [type(numpy.dtype(name)) for name in ("float32", "float64", "int32", "int64")]
+    numbers = [(number, f"numpy.{module}.multiarray.scalar") for module in ("core", "_core")]
+    # Only PyTorch 2.6 and later can be told of these.
+    can_allow = hasattr(torch.serialization, "get_unsafe_globals_in_checkpoint")
+    with torch.serialization.safe_globals([numpy.dtype, *dtypes, *numbers]) if can_allow else contextlib.nullcontext():
+        return _load(file, map_location="cpu", weights_only=True)
 
 
 def _shapes(module: Any) -> dict[str, tuple[int, ...]]:

@@ -149,7 +149,7 @@ def _sources(records: dict[str, TensorRecord]) -> Iterator[tuple[str, tuple[str,
 
 
 def _outputs(records: dict[str, TensorRecord]) -> set[str]:
-    """Return the outputs that the step marks, or if it marks none, the tensors that it gets from the model.
+    """Return the outputs that the step marks, or if it marks none, the tensors that it gets from the model or keeps.
 
     Left out are a loss that the model computes itself, and what the step only hands from one submodule to the next.
     """
@@ -175,7 +175,8 @@ def _outputs(records: dict[str, TensorRecord]) -> set[str]:
         for name, item in results.items()
         if item.bit & handed_on & ~for_losses and records[item.part_of or name].path
     }
-    return results.keys() - between - losses or results.keys() - between
+    kept = {name for name, item in records.items() if item.layer_class == "kept" and not item.caller}
+    return kept | (results.keys() - between - losses or results.keys() - between)
 
 
 def _is_for_the_step(record: TensorRecord, records: dict[str, TensorRecord]) -> bool:

@@ -25,7 +25,7 @@ from .update import Optimizer
 
 Tensors = Dict[str, Any]
 Watch = Callable[[Tensors, Callable[[], Tensors]], None]
-"""Takes the inputs by their keys, and calls a function that returns results as `output:NAME` or `loss:NAME`."""
+"""Takes the inputs by their keys, and calls a function that returns results as `output:`, `loss:` or `kept:NAME`."""
 
 
 class Step(Protocol):

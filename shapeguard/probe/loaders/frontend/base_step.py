@@ -51,7 +51,7 @@ class BaseStep:
             self.main = self.main.with_short_labels(labels)
         if job.inputs:
             self.main = given.batch(given.read(job.inputs), specs, self.main)
-            self._omit(*given.seeded_inputs(self.main, list(specs) if self.trains else ()))
+            self._omit(*given.seeded_inputs(self.main, list(specs)))
 
     def _omit(self, *phrases: str) -> None:
         self._omitted.update(dict.fromkeys(phrases))

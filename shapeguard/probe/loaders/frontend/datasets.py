@@ -28,7 +28,9 @@ def input_specs(config: Any, trains: bool, given: Mapping[str, Any]) -> dict[str
             if not given:
                 raise _unknown(f"its dataset cannot be read ({failure.summary(failed.error)})") from None
             specs = {}
-    specs = specs or {key: _of_array(array) for key, array in given.items() if ":" not in key}
+    specs = specs or {
+        key: _of_array(array) for key, array in given.items() if ":" not in key and not key.endswith("_seq_lens")
+    }
     if not specs:
         raise _unknown("it has no dataset")
     return {key: spec._replace(is_needed=trains or "float" in spec.dtype) for key, spec in specs.items()}
@@ -46,7 +48,9 @@ def _of_extern_data(options: Mapping[str, Any]) -> InputSpec:
 
 
 def _of_array(array: Any) -> InputSpec:
-    return InputSpec(Shape((BATCH, None, *array.shape[2:])[: array.ndim]), str(array.dtype))
+    return InputSpec(
+        Shape((BATCH, None, *array.shape[2:])[: array.ndim]), "float32" if array.dtype.kind == "f" else str(array.dtype)
+    )
 
 
 def _of_dataset(options: Any) -> dict[str, InputSpec]:

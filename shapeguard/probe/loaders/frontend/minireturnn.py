@@ -6,14 +6,17 @@
 from __future__ import annotations
 
 import importlib
+import io
 import tempfile
 import types
+import zlib
 from typing import Any, Callable, Iterator
 from unittest import mock
 
 import torch
 
 from ... import failure
+from ...frameworks.torch.flow import tensors_among
 from ...frameworks.torch.passes import Tensors, Watch
 from ...frameworks.torch.update import Optimizer
 from ...numerics import fingerprint, given
@@ -42,7 +45,9 @@ class MiniReturnnStep(BaseStep):
         if unsized := [key for key in integers if not specs[key].classes and not self.main.holds(key)]:
             self._omit(f"labels above 3 in {', '.join(unsized)} (their number is unknown; extern_data can give it)")
         if not self.trains:
-            self._omit("what forward_step writes or keeps, and forward_finish_hook")
+            self._omit(
+                "forward_finish_hook, and what forward_step keeps elsewhere than in tensors and files of run_ctx"
+            )
         self._engine: Any = None
         self._on_step: Callable[..., None] = driving.stop
 
@@ -54,6 +59,8 @@ class MiniReturnnStep(BaseStep):
         def start() -> None:
             self._engine = engine = module.Engine(config=config)
             engine._create_data_loader, engine._start_epoch = (lambda *args, **options: ()), self._epoch
+            if not checkpoint:
+                engine.get_epoch_model = lambda config: (None, None)
             engine.init_train(dataset, dataset) if self.trains else engine.init_forward(dataset)
 
         with driving.starting(module, checkpoint):
@@ -88,9 +95,11 @@ class MiniReturnnStep(BaseStep):
             was_called = True
 
             def step() -> Tensors:
+                kept = None if self.trains else _Kept(run_ctx)
                 with self._noting_reads(run_ctx, "global_step", "step"), self._noting_reads(run_ctx, "epoch", "epoch"):
                     self._call(self.name, data=data, run_ctx=run_ctx, **arguments)
-                return {f"loss:{name}": item.loss for name, item in run_ctx.losses.items()}
+                losses = {f"loss:{name}": item.loss for name, item in run_ctx.losses.items()}
+                return dict(kept.results()) if kept else losses
 
             # The autograd graph of the long batch would take much memory, and is not needed.
             with torch.set_grad_enabled(train_flag and batch.name != "long"):
@@ -204,3 +213,24 @@ class MiniReturnnStep(BaseStep):
                 return [*found, measured(self.name, total=run_ctx.total_loss())]
         except failure.ConfigFailure as failed:
             return [*found, self._failure("loss", failed.error)]
+
+
+class _Kept:
+    """Finds the results of a forward step, which marks none: the tensors and the text that it leaves in `run_ctx`."""
+
+    def __init__(self, run_ctx: Any) -> None:
+        """Create this before the step. From then on, the context's open files are written in memory."""
+        self._attributes = vars(run_ctx)
+        self._files = {
+            name: io.StringIO() for name, item in vars(run_ctx).items() if isinstance(item, io.TextIOWrapper)
+        }
+        self._attributes.update(self._files)
+        self._before = {id(raw): (raw, raw._version) for raw in tensors_among(list(self._attributes.values()))}
+
+    def results(self) -> Iterator[tuple[str, Any]]:
+        for name, item in self._attributes.items():
+            tensors = [raw for raw in tensors_among([item]) if self._before.get(id(raw), [0, None])[1] != raw._version]
+            if name in self._files:
+                yield f"kept:{name}", torch.tensor(zlib.crc32(self._files[name].getvalue().encode(errors="replace")))
+            elif tensors:
+                yield f"kept:{name}", item if torch.is_tensor(item) else torch.cat([raw.flatten() for raw in tensors])
