@@ -61,11 +61,11 @@ class Repository:
 
     def _name_of_origin(self) -> str | None:
         """Return the name of the repository that this was cloned from, if its own code imports that name."""
-        origin = (self.objects.settings.get("remote.origin.url") or "").rstrip("/").removesuffix(".git")
-        name = re.split("[/:]", origin)[-1]
+        origin = posixpath.normpath(self.objects.settings.get("remote.origin.url") or "")
+        name = re.split("[/:]", origin.removesuffix(".git").rstrip("/"))[-1]
         if name == self._name or not name.isidentifier():
             return None
-        found = self.git.maybe("grep", "-q", "-E", f"^ *(from|import) {name}[. ]", "HEAD", "--", "*.py")
+        found = self.git.maybe("grep", "-q", "-E", f"^ *(from|import) {name}[. ]", "--", "*.py")
         return None if found is None else name
 
     @property
