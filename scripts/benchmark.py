@@ -44,17 +44,20 @@ def measure(command: str, folder: Path, expected: str = "") -> Measure:
     command += "; exit $?"
     environ = {**os.environ, "SHAPEGUARD_CACHE": str(folder / "cache"), "PYTHONDONTWRITEBYTECODE": ""}
     with (folder / "output").open("w") as output:
-        started, peak = time.perf_counter(), 0
+        started, peak, pause = time.perf_counter(), 0, 0.25
         process = subprocess.Popen(command, shell=True, cwd=folder, env=environ, stdout=output, stderr=output)
         while True:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(0.25)
+                process.wait(pause)
                 break
+            sampled = time.process_time()
             with contextlib.suppress(psutil.Error):
                 peak = max(
                     peak,
                     sum(child.memory_full_info().pss for child in psutil.Process(process.pid).children(recursive=True)),
                 )
+            # Reading the pages of gigabytes takes a tenth of a second, on the cores that are being measured.
+            pause = max(0.25, 30 * (time.process_time() - sampled))
         seconds = time.perf_counter() - started
     said = (folder / "output").read_text()
     if process.wait() or expected not in said:

@@ -21,7 +21,8 @@ import numpy
 from ..protocol.snapshot import FINGERPRINT_SUMS, MEASUREMENT_SUMS, Axis, Layer, Values
 
 _MOST_STEPS = 32
-_CHUNK = 1 << 20
+_CHUNK = 1 << 15
+"""This many numbers in float64 stay in the processor's cache."""
 _ROW = 1 << 12
 _THINNED = 48
 # No weight is near 0, so each element counts in each sum.
@@ -179,6 +180,7 @@ def of_variable(array: Any) -> Values:
     flat = numpy.ascontiguousarray(array).reshape(-1)
     flat = flat.view(flat.real.dtype) if flat.dtype.kind == "c" else flat
     columns = _weights(numpy.arange(min(flat.size, _ROW)))
+    of_rows = _weights(_ROW + numpy.arange(flat.size // _ROW + 1))
     sums, low, high = numpy.zeros(MEASUREMENT_SUMS), numpy.inf, -numpy.inf
     total = squares = 0.0
     nan = finite = 0
@@ -194,7 +196,7 @@ def of_variable(array: Any) -> Values:
         total, squares = total + numbers.sum(), squares + numbers @ numbers
         rows = numpy.pad(numbers, (0, -numbers.size % len(columns))) if numbers.size % len(columns) else numbers
         rows = rows.reshape(-1, len(columns))
-        sums += (rows @ columns * _weights(_ROW + start // _ROW + numpy.arange(len(rows)))).sum(0)
+        sums += (rows @ columns * of_rows[start // _ROW :][: len(rows)]).sum(0)
     root = max(flat.size, 1) ** 0.5
     values = Values(
         count=flat.size,

@@ -24,8 +24,9 @@ class Sample(NamedTuple):
     def of(cls, array: Any) -> Sample:
         flat = array.reshape(-1)
         mean = float(flat.mean(dtype=numpy.float64))
-        parts = numpy.array_split(flat, flat.size // _MOST_FOR_SPREAD + 1)
-        variance = sum(float(numpy.square(part - numpy.float64(mean)).sum()) for part in parts) / flat.size
+        # Parts of this size stay in the processor's cache.
+        parts = (flat[start : start + (1 << 15)].astype(numpy.float64) - mean for start in range(0, flat.size, 1 << 15))
+        variance = sum(float(part @ part) for part in parts) / flat.size
         return cls(flat.size, mean, variance**0.5, float(flat.min()), float(flat.max()))
 
     @property

@@ -131,6 +131,10 @@ class Draws:
 
     def _follow(self, name: str, operation: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
         """Apply to a draw's grid an operation that treats each of its numbers alike."""
+        # Most draws are freed at once, and then no operation has to be looked at.
+        if all(storage is None or storage.expired() for storage in reversed(self._grids)):
+            self._grids.clear()
+            return
         known = [self._grids.get(storage_of(item)) for item in args]
         followed = [item for item in known if item]
         if not followed or operation.is_view:
