@@ -103,7 +103,7 @@ class Passes:
 
         reset_generators()
         try:
-            with self._precision, recorder.flow:
+            with self._precision if values else nullcontext(), recorder.flow:
                 observed.measurements = self._run(item, watch)
         except failure.ConfigFailure as failed:
             observed.failed = failed
