@@ -88,11 +88,17 @@ def _first_differing(old: Sequence[FunctionCall], new: Sequence[FunctionCall], t
         earlier[call.batch, call.function.name, call.settings].append(call)
     for call in new:
         limit = tolerance.rtol * _SHARE
-        candidates = earlier[call.batch, call.function.name, call.settings]
+        candidates = (
+            item for item in earlier[call.batch, call.function.name, call.settings] if _lengths_agree(item, call)
+        )
         alike = [item for item in candidates if _distance(item.arguments, call.arguments) <= limit * _SHARE]
         if alike and all(_distance(item.results, call.results) > limit * looseness(call.batch) for item in alike):
             return call.function
     return None
+
+
+def _lengths_agree(old: FunctionCall, new: FunctionCall) -> bool:
+    return all(one == other for one, other in zip(old.lengths, new.lengths, strict=False) if one and other)
 
 
 def _distance(old: Sequence[Values], new: Sequence[Values]) -> float:

@@ -37,6 +37,7 @@ def train_step(*, model, extern_data, global_train_step, **_):
     assert len(set(vocab.labels)) == 20 and vocab.id_to_label(vocab.eos_label_id) == "</s>"
     if get_global_config().bool("use_eos_postfix", False):
         targets, (out,) = rf.pad(targets, axes=[out], padding=[(0, 1)], value=vocab.eos_label_id)
+    rf.cast(rf.range_over_dim(out) * targets, "float32").mark_as_loss("positions", as_error=True)
     logits, time = model(data, in_spatial_dim=data.dims[1])
     rf.ctc_loss(
         logits=logits, targets=targets, input_spatial_dim=time, targets_spatial_dim=out, blank_index=20
@@ -81,8 +82,10 @@ def test_jobs_build_as_they_are_and_sisyphus_does_not_defeat_the_cache(sg, work,
         "diff", "jobs/pieces", *flags, "--base", PINNED, "--base-set", "use_eos_postfix=True", "--values"
     ).json
     assert ("loss:ctc", "loss") in causes(eos["changes"]) and "saving" not in str(eos["cases"][0]["not_exercised"])
+    # RETURNN's functions get the same dim with other lengths, and are not to blame for what follows from that.
+    assert not any((change["function"] or "").startswith("returnn.") for change in eos["changes"])
     shown = sg.json("show", "jobs/pieces", *flags, "--values").json["cases"][0]
-    assert shown["snapshot"][-1]["name"] == "loss:ctc" and shown["snapshot"][-1]["values"]["summary"][0] > 0
+    assert next(layer for layer in shown["snapshot"] if layer["name"] == "loss:ctc")["values"]["summary"][0] > 0
     assert "building" not in sg("show", "jobs/pieces", *flags, "--values", env={"UNRELATED": "1"}).err
     assert "building" in sg("show", "jobs/pieces", *flags, "--values", env={"SIS_DEBUG": "1"}).err
 

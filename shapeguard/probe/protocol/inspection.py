@@ -128,6 +128,8 @@ class FunctionCall:
     settings: str
     """A text for its arguments other than tensors."""
     arguments: tuple[Values, ...]
+    lengths: tuple[tuple[int, ...], ...]
+    """The sequence lengths of each dynamic dim in its arguments. They are empty where they were never computed."""
     results: tuple[Values, ...]
 
 

@@ -54,9 +54,8 @@ class FunctionTrace:
         _, layer, function, arguments, earlier = self._running.pop()
         if operations > earlier and self._counts[layer, self.batch] < _MOST_CALLS and (results := self._values(result)):
             self._counts[layer, self.batch] += 1
-            self.calls.append(
-                FunctionCall(layer, self.batch, function, _text(arguments), self._values(arguments), results)
-            )
+            values, lengths = self._values(arguments), tuple(self._adapter.lengths_in(arguments))
+            self.calls.append(FunctionCall(layer, self.batch, function, _text(arguments), values, lengths, results))
 
     def _values(self, value: Any) -> tuple[Values, ...]:
         arrays = (array_of(self._adapter.raw(tensor), copy=False) for _, tensor, _ in self._adapter.tensors_in(value))

@@ -64,6 +64,14 @@ class FrontendAdapter(Adapter):
                     sizes = placed(sizes, along, captured.array.shape)
                 captured.lengths[axis] = numpy.full([1] * len(dims), captured.shape[axis]) if sizes is None else sizes
 
+    def lengths_in(self, value: Any) -> Iterator[tuple[int, ...]]:
+        if isinstance(value, Dim) and value.dimension is None and not value.is_batch_dim():
+            sizes = None if value.dyn_size_ext is None else array_of(value.dyn_size_ext.raw_tensor, copy=False)
+            yield () if sizes is None else tuple(sizes.ravel().tolist())
+        elif isinstance(value, (Tensor, list, tuple)):
+            for item in value.dims if isinstance(value, Tensor) else value:
+                yield from self.lengths_in(item)
+
     def describe_dim(self, tag: Any) -> DimInfo:
         return DimInfo(eras.dim_key(tag), tag.dimension, tag.is_batch_dim())
 
