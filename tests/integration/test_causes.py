@@ -53,6 +53,7 @@ LONGER = HELD.format("held").replace("))", "), nn.ReLU(), nn.Linear(4, 4))")
 PARALLEL = "self.{}, self.{}, self.{} = (nn.Linear(4, 4) for _ in range(3))"
 AS_TUPLE, AS_DICT = "return self.out(x), x.sin(), x.cos()", "return dict(b=x.cos(), a=x.sin(), logits=self.out(x))"
 SUM = "return self.out(self.second(x) + self.spare(self.first(x)){})"
+TABLE, ORDERS = "self.register_buffer('table', torch.tensor({}))", ([1.0, 2, 3, 5], [5.0, 3, 2, 1])
 # For each model, the parts of MODULE before and after.
 EDITS = {
     "grows": {"first": ("x + 20", "(x + 20).half().float()")},
@@ -135,6 +136,12 @@ EDITS = {
         "make": ("self.gain = nn.Parameter(torch.ones(4))", "self.register_buffer('gain', torch.ones(4))"),
         "forward": ("return self.out(x * self.gain)",) * 2,
     },
+    "table": {"make": tuple(map(TABLE.format, ORDERS)), "forward": ("return self.out(x * self.table)",) * 2},
+    "table_after_a_draw": {
+        "make": tuple("import random; random.random(); " + TABLE.format(order) for order in ORDERS),
+        "forward": ("return self.out(x * self.table)",) * 2,
+    },
+    "first_values": {"make": tuple(f"self.out.bias = nn.Parameter(torch.tensor({order}))" for order in ORDERS)},
     "constructor": {
         "make": ("self.factor = 1", "self.factor = 2"),
         "helper": ("x.tanh()", "torch.tanh(x)"),
@@ -234,6 +241,9 @@ def edited(shared):
         ("only_in_eval", {("(model)", "values")}, "inference"),
         ("later_item", {("(model)", "values")}, "inference"),
         ("now_a_buffer", {("(model)", "params")}, "training"),
+        ("table", {("(model)", "values"), ("(model)", "init")}, "inference training"),
+        ("table_after_a_draw", {("(model)", "values"), ("(model)", "init")}, "inference training"),
+        ("first_values", {("out", "init")}, "training"),
         ("to_dict", set(), ""),
         ("from_dict_and_edited", {("(model)", "values")}, "inference"),
         ("exchanged_keys", {("(model)", "values")}, "inference"),

@@ -29,8 +29,8 @@ def observe(
 ) -> Build:
     """Build the step's snapshot. `try_laws` gets the first pass while its dims still have their sizes."""
     values, format = job.values, job.format
-    initial = InitialDraws() if values and format > 1 else None
     reset_generators()
+    initial = InitialDraws() if values and format > 1 else None
     with initial if initial and not job.checkpoint else contextlib.nullcontext():
         root = step.make_model()
     model = Model(root, adapter, step.checkpoint(), format, dict(job.seeds), is_loaded=bool(job.checkpoint))
