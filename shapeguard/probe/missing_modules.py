@@ -44,8 +44,10 @@ def hint(error: BaseException) -> str | None:
     name = failure.missing_module(error)
     if name is None:
         return None
-    package, parent = name.partition(".")[0], sys.modules.get(name.rpartition(".")[0])
-    if folder := next(iter(module_attribute(parent, "__path__") or ()), None):
+    package, _, inner = name.partition(".")
+    if inner:
+        # A package whose own import has failed is gone from `sys.modules`.
+        folder = next(iter(module_attribute(sys.modules.get(package), "__path__") or ()), package)
         return f"{folder} has no such module, so the config needs another version of {package}"
     install = shlex.join([sys.executable, "-m", "pip", "install", _DISTRIBUTIONS.get(package, package)])
     if package in _OF_THE_SAME_NAME:

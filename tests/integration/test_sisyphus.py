@@ -91,13 +91,14 @@ def test_jobs_build_as_they_are_and_sisyphus_does_not_defeat_the_cache(sg, work,
 
 
 def test_a_missing_package_is_named_with_its_command(library, work):
-    modules = "sentencepiece_absent", "sklearn.svm", "i6_core.util", "json.absent"
+    modules = "sentencepiece_absent", "sklearn", "i6_core.util", "json.absent", "torn.parts"
+    write(work, {"torn/__init__.py": "", "torn/parts/__init__.py": "import torn.parts.absent"})
     configs = [library.config(name, f"import sys; sys.modules['sklearn'] = None\nimport {name}") for name in modules]
     with Guard(Options(modes=["eval"])) as guard:
-        unknown, known, recipe, inner = map(sentences.error_of, guard.show(configs, rev=PINNED).outcomes.values())
+        unknown, known, recipe, *inner = map(sentences.error_of, guard.show(configs, rev=PINNED).outcomes.values())
     assert f"if that is its name on PyPI, run: {sys.executable} -m pip install sentencepiece_absent" in unknown
     assert "-m pip install scikit-learn" in known and "git clone https://github.com/rwth-i6/i6_core" in recipe
-    assert "pip" not in inner and "needs another version of json" in inner
+    assert [line.rpartition("needs another version of ")[2] for line in inner] == ["json)", "torn)"]
 
 
 def test_returnn_can_be_a_folder_or_a_commit_of_one(library, work, history, release):
