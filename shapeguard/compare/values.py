@@ -178,8 +178,16 @@ def _dependencies(
             yield layer.beam.origin, True
         yield from ((f"{loop}/end", True) for loop in loops)
         for source in (source for loop in loops for source in pair.sources(loop) if not source.startswith(loop + "/")):
-            if len({side.values.lengths for side in pair.sides(source) if side.values}) > 1:
+            if _has_other_lengths(pair, source):
                 yield source, True
+    if not layer.has_floats and not layer.is_input:
+        # A module can take a count or a position from the lengths in its inputs' dim tags, which no source shows.
+        inputs = (other.name for other in pair.new.values() if other.is_input and other.call == layer.call)
+        yield from ((source, False) for source in inputs if _has_other_lengths(pair, source))
+
+
+def _has_other_lengths(pair: SnapshotPair, name: str) -> bool:
+    return len({side.values.lengths for side in pair.sides(name) if side.values}) > 1
 
 
 def _is_unread(pair: SnapshotPair, name: str) -> bool:

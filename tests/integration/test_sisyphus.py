@@ -14,7 +14,7 @@ import sys
 sys.path.insert(0, "/u/someone/setups/2024-01-01/recipe")
 import returnn.frontend as rf
 from returnn.tensor import Dim, batch_dim
-backend, use_horovod, torch_distributed = "torch", True, {}
+backend, behavior_version, use_horovod, torch_distributed = "torch", 21, True, {}
 labels = Dim(20, name="vocab")
 extern_data = {
     "data": {"dim_tags": [batch_dim, Dim(None, name="time"), Dim(1, name="audio")]},
@@ -28,16 +28,23 @@ import returnn.frontend as rf
 from returnn.config import get_global_config
 from returnn.tensor import Dim
 CLASSES = Dim(int(open("/u/someone/setups/2024-01-01/recipe/size").read()) + 1)
+class Decoder(rf.Module):
+    def __call__(self, labels, position, *, axis):
+        return rf.range_over_dim(axis) * labels, position + axis.get_size_tensor()
 def get_model(**_):
     audio = get_global_config().typed_value("extern_data")["data"]["dim_tags"][-1]
-    return rf.Conv1d(audio, CLASSES, 640, strides=640, padding="same")
+    model = rf.Conv1d(audio, CLASSES, 640, strides=640, padding="same")
+    model.decoder = Decoder()
+    return model
 def train_step(*, model, extern_data, global_train_step, **_):
     data, targets = extern_data["data"], extern_data["classes"]
     out, vocab = targets.dims[1], targets.sparse_dim.vocab
     assert len(set(vocab.labels)) == 20 and vocab.id_to_label(vocab.eos_label_id) == "</s>"
     if get_global_config().bool("use_eos_postfix", False):
         targets, (out,) = rf.pad(targets, axes=[out], padding=[(0, 1)], value=vocab.eos_label_id)
-    rf.cast(rf.range_over_dim(out) * targets, "float32").mark_as_loss("positions", as_error=True)
+    model.decoder(targets, rf.zeros((), dtype="int32"), axis=out)
+    positions = rf.cond(True, lambda: rf.range_over_dim(out) * targets, None)
+    rf.cast(positions, "float32").mark_as_loss("positions", as_error=True)
     logits, time = model(data, in_spatial_dim=data.dims[1])
     rf.ctc_loss(
         logits=logits, targets=targets, input_spatial_dim=time, targets_spatial_dim=out, blank_index=20
@@ -82,7 +89,8 @@ def test_jobs_build_as_they_are_and_sisyphus_does_not_defeat_the_cache(sg, work,
         "diff", "jobs/pieces", *flags, "--base", PINNED, "--base-set", "use_eos_postfix=True", "--values"
     ).json
     assert ("loss:ctc", "loss") in causes(eos["changes"]) and "saving" not in str(eos["cases"][0]["not_exercised"])
-    # RETURNN's functions get the same dim with other lengths, and are not to blame for what follows from that.
+    # The decoder and RETURNN's functions get the same dim with other lengths, and are not to blame for what follows.
+    assert {change["caused_by"] for change in eos["changes"] if change["layer"] == "decoder"} == {"train_step"}
     assert not any((change["function"] or "").startswith("returnn.") for change in eos["changes"])
     shown = sg.json("show", "jobs/pieces", *flags, "--values").json["cases"][0]
     assert next(layer for layer in shown["snapshot"] if layer["name"] == "loss:ctc")["values"]["summary"][0] > 0

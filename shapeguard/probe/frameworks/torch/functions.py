@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections import Counter
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any, Collection, NamedTuple
 
 from ... import failure
@@ -44,9 +44,12 @@ class FunctionTrace:
         name = ".".join(filter(None, (_module_of(frame), getattr(code, "co_qualname", code.co_name))))
         function = Function(name, failure.without_folders(code.co_filename), code.co_firstlineno)
         self.functions[layer][function] = None
-        if not code.co_flags & inspect.CO_GENERATOR:
-            positional, named = arguments_of(frame)
-            self._running.append(_Running(frame, layer, function, [*positional, *named.values()], operations))
+        positional, named = arguments_of(frame)
+        arguments = [*positional, *named.values()]
+        # What a closure has captured is not recorded, so its calls cannot be shown to be on the same arguments.
+        has_closure = set(code.co_freevars) - {"__class__"} or any(map(_is_closure, arguments))
+        if not has_closure and not code.co_flags & inspect.CO_GENERATOR:
+            self._running.append(_Running(frame, layer, function, arguments, operations))
 
     def returned(self, frame: FrameType, result: Any, operations: int) -> None:
         if not self._running or frame is not self._running[-1].frame:
@@ -60,6 +63,10 @@ class FunctionTrace:
     def _values(self, value: Any) -> tuple[Values, ...]:
         arrays = (array_of(self._adapter.raw(tensor), copy=False) for _, tensor, _ in self._adapter.tensors_in(value))
         return tuple(fingerprint.of_variable(array) for array in arrays if array is not None)
+
+
+def _is_closure(value: Any) -> bool:
+    return isinstance(value, FunctionType) and bool(value.__closure__)
 
 
 def _module_of(frame: FrameType) -> str | None:
