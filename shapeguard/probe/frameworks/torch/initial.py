@@ -34,7 +34,7 @@ class InitialDraws(Operations):
     def of(self, raw: Any) -> list[Draw] | None:
         """Return the draws that a tensor was made from, or None if it is not random."""
         origin = self._origins.get(storage_of(raw))
-        # A table that is not trained, such as a filterbank, must not lose its values to a guess.
+        # A table that is not trained, such as a filterbank, is compared exactly unless it is known to be random.
         return None if origin is None or (origin.is_guess and not raw.requires_grad) else sorted(origin.known)
 
     def observe(self, operation: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
