@@ -120,6 +120,15 @@ class SnapshotPair:
                 readers[source].append(name)
         return dict(readers)
 
+    @cached_property
+    def inputs(self) -> dict[str, list[str]]:
+        """The inputs of each call of a module, on the new side."""
+        inputs = defaultdict(list)
+        for layer in self.new.values():
+            if layer.is_input:
+                inputs[layer.call].append(layer.name)
+        return dict(inputs)
+
     def has_half_precision(self, batch: str) -> bool:
         """Return whether the layers had their dtypes on this batch. Further batches run without autocast."""
         return batch.startswith(MAIN_BATCH) or not self.measured.autocast

@@ -13,7 +13,7 @@ from shapeguard.core.change import Change, Lengths, Numbers, Padding, RunState
 from shapeguard.core.graph import reached_from
 from shapeguard.core.kinds import Kind, Tolerance
 from shapeguard.probe.protocol.inspection import Replayed
-from shapeguard.probe.protocol.snapshot import IN_EVAL, MAIN_BATCH, Layer, Values
+from shapeguard.probe.protocol.snapshot import BATCH, IN_EVAL, MAIN_BATCH, Layer, Values
 
 _INCOMPARABLE: set[Kind] = {"layer", "dims", "sparse", "dtype", "beam", "batch"}
 _ALWAYS = -1.0
@@ -180,10 +180,9 @@ def _dependencies(
         for source in (source for loop in loops for source in pair.sources(loop) if not source.startswith(loop + "/")):
             if _has_other_lengths(pair, source):
                 yield source, True
-    if not layer.has_floats and not layer.is_input:
-        # A module can take a count or a position from the lengths in its inputs' dim tags, which no source shows.
-        inputs = (other.name for other in pair.new.values() if other.is_input and other.call == layer.call)
-        yield from ((source, False) for source in inputs if _has_other_lengths(pair, source))
+    if layer.dtype.startswith("int") and layer.shape.sizes == (BATCH,) and not layer.is_input:
+        # A count for each sequence may come from the lengths of a module's inputs, which no source shows.
+        yield from ((source, False) for source in pair.inputs.get(layer.call, ()) if _has_other_lengths(pair, source))
 
 
 def _has_other_lengths(pair: SnapshotPair, name: str) -> bool:

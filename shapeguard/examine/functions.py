@@ -44,7 +44,9 @@ class FunctionFinder:
         old, new = (
             [call for call in side.calls if call.layer == name] for side, name in zip(findings, names, strict=True)
         )
-        first = _first_differing(old, new, tolerance)
+        # Other results of a closure that was not edited may come from what it has captured.
+        suspects = [call for call in new if not call.has_closure or self._edit_of(call.function)]
+        first = _first_differing(old, suspects, tolerance)
         if first and (edit := self._edit_of(first)):
             return self._as_function(edit)
         executed = filter(None, map(self._edit_of, findings[1].functions.get(names[1], ())))

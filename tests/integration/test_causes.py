@@ -18,6 +18,11 @@ def helper(x):
 def unused(x):
     return {unused}
 
+def scaling(factor):
+    def scaled(x):
+        return {closure}
+    return scaled
+
 class First(nn.Module):
     def forward(self, x):
         return {first}
@@ -43,6 +48,7 @@ def train_step(*, model, extern_data, **_):
 USUAL = {
     "helper": "x.tanh()",
     "unused": "x",
+    "closure": "x * factor",
     "first": "x + 20",
     "second": "helper(x)",
     "make": "pass",
@@ -142,6 +148,13 @@ EDITS = {
         "forward": ("return self.out(x * self.table)",) * 2,
     },
     "first_values": {"make": tuple(f"self.out.bias = nn.Parameter(torch.tensor({order}))" for order in ORDERS)},
+    "own_generator": {
+        "make": ("import numpy; self.out.bias.data.copy_(torch.tensor(numpy.random.default_rng().normal(size=4)))",)
+        * 2,
+        "helper": ("x.tanh()", "torch.tanh(x)"),
+    },
+    "closure": {"closure": ("x * factor", "x.sin() * factor"), "helper": ("scaling(2)(x) + 1", "1 + scaling(2)(x)")},
+    "captured": {"helper": ("scaling(2)(x)", "scaling(3)(x)")},
     "constructor": {
         "make": ("self.factor = 1", "self.factor = 2"),
         "helper": ("x.tanh()", "torch.tanh(x)"),
@@ -244,6 +257,7 @@ def edited(shared):
         ("table", {("(model)", "values"), ("(model)", "init")}, "inference training"),
         ("table_after_a_draw", {("(model)", "values"), ("(model)", "init")}, "inference training"),
         ("first_values", {("out", "init")}, "training"),
+        ("own_generator", set(), ""),
         ("to_dict", set(), ""),
         ("from_dict_and_edited", {("(model)", "values")}, "inference"),
         ("exchanged_keys", {("(model)", "values")}, "inference"),
@@ -268,6 +282,11 @@ def test_a_helper_is_named_with_its_line_although_another_function_was_edited_to
         "mlib.two.First.forward",
         "mlib.two.Second.forward",
     ]
+
+
+def test_a_closure_is_named_for_its_edit_and_not_for_what_it_has_captured(edited):
+    assert edited.cause("closure", "second")["function"] == "mlib.closure.scaling"
+    assert edited.cause("captured", "second")["function"] == "mlib.captured.helper"
 
 
 def test_a_helper_that_computes_the_same_is_not_blamed(edited):

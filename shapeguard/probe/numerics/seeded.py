@@ -14,9 +14,10 @@ from ..protocol.snapshot import Layer, Seed
 
 
 def reset_generators(seed: int) -> None:
-    """Seed the global generators of Python and numpy."""
+    """Seed the global generators of Python and numpy, and those that numpy makes without a seed."""
     random.seed(seed)
     numpy.random.seed(seed)
+    vars(numpy.random.bit_generator)["randbits"] = random.Random(seed).getrandbits
 
 
 def generator(key: object) -> Any:

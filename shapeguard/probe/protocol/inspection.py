@@ -131,6 +131,8 @@ class FunctionCall:
     lengths: tuple[tuple[int, ...], ...]
     """The sequence lengths of each dynamic dim in its arguments. They are empty where they were never computed."""
     results: tuple[Values, ...]
+    has_closure: bool
+    """Whether the function or one of its arguments has captured variables, which are not recorded."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections import Counter
 from types import FrameType, FunctionType
@@ -44,12 +45,9 @@ class FunctionTrace:
         name = ".".join(filter(None, (_module_of(frame), getattr(code, "co_qualname", code.co_name))))
         function = Function(name, failure.without_folders(code.co_filename), code.co_firstlineno)
         self.functions[layer][function] = None
-        positional, named = arguments_of(frame)
-        arguments = [*positional, *named.values()]
-        # What a closure has captured is not recorded, so its calls cannot be shown to be on the same arguments.
-        has_closure = set(code.co_freevars) - {"__class__"} or any(map(_is_closure, arguments))
-        if not has_closure and not code.co_flags & inspect.CO_GENERATOR:
-            self._running.append(_Running(frame, layer, function, arguments, operations))
+        if not code.co_flags & inspect.CO_GENERATOR:
+            positional, named = arguments_of(frame)
+            self._running.append(_Running(frame, layer, function, [*positional, *named.values()], operations))
 
     def returned(self, frame: FrameType, result: Any, operations: int) -> None:
         if not self._running or frame is not self._running[-1].frame:
@@ -58,7 +56,10 @@ class FunctionTrace:
         if operations > earlier and self._counts[layer, self.batch] < _MOST_CALLS and (results := self._values(result)):
             self._counts[layer, self.batch] += 1
             values, lengths = self._values(arguments), tuple(self._adapter.lengths_in(arguments))
-            self.calls.append(FunctionCall(layer, self.batch, function, _text(arguments), values, lengths, results))
+            has_closure = bool(set(frame.f_code.co_freevars) - {"__class__"}) or any(map(_is_closure, arguments))
+            self.calls.append(
+                FunctionCall(layer, self.batch, function, _text(arguments), values, lengths, results, has_closure)
+            )
 
     def _values(self, value: Any) -> tuple[Values, ...]:
         arrays = (array_of(self._adapter.raw(tensor), copy=False) for _, tensor, _ in self._adapter.tensors_in(value))
@@ -66,7 +67,7 @@ class FunctionTrace:
 
 
 def _is_closure(value: Any) -> bool:
-    return isinstance(value, FunctionType) and bool(value.__closure__)
+    return isinstance(value, functools.partial) or (isinstance(value, FunctionType) and bool(value.__closure__))
 
 
 def _module_of(frame: FrameType) -> str | None:

@@ -71,7 +71,7 @@ class Adapter:
     def read_lengths(self, captured: CapturedTensor) -> None:
         """Fill in the sequence lengths from the dim tags. This is called once the step has ended."""
 
-    def lengths_in(self, value: Any) -> Iterator[tuple[int, ...]]:
+    def lengths_in(self, arguments: list[Any]) -> Iterator[tuple[int, ...]]:
         """Yield the lengths that each dynamic dim tag in a function's arguments has so far, without computing any."""
         yield from ()
 

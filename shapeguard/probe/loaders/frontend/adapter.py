@@ -64,13 +64,13 @@ class FrontendAdapter(Adapter):
                     sizes = placed(sizes, along, captured.array.shape)
                 captured.lengths[axis] = numpy.full([1] * len(dims), captured.shape[axis]) if sizes is None else sizes
 
-    def lengths_in(self, value: Any) -> Iterator[tuple[int, ...]]:
-        if isinstance(value, Dim) and value.dimension is None and not value.is_batch_dim():
-            sizes = None if value.dyn_size_ext is None else array_of(value.dyn_size_ext.raw_tensor, copy=False)
-            yield () if sizes is None else tuple(sizes.ravel().tolist())
-        elif isinstance(value, (Tensor, list, tuple)):
-            for item in value.dims if isinstance(value, Tensor) else value:
-                yield from self.lengths_in(item)
+    def lengths_in(self, arguments: list[Any]) -> Iterator[tuple[int, ...]]:
+        tags = [item for value in arguments for item in (value if isinstance(value, (list, tuple)) else [value])]
+        tags += [dim for _, item, _ in self.tensors_in(arguments) if isinstance(item, Tensor) for dim in item.dims]
+        for dim in tags:
+            if isinstance(dim, Dim) and dim.dimension is None and not dim.is_batch_dim():
+                sizes = None if dim.dyn_size_ext is None else array_of(dim.dyn_size_ext.raw_tensor, copy=False)
+                yield () if sizes is None else tuple(sizes.ravel().tolist())
 
     def describe_dim(self, tag: Any) -> DimInfo:
         return DimInfo(eras.dim_key(tag), tag.dimension, tag.is_batch_dim())
