@@ -121,7 +121,7 @@ class SnapshotPair:
         return dict(readers)
 
     @cached_property
-    def inputs(self) -> dict[str, list[str]]:
+    def call_inputs(self) -> dict[str, list[str]]:
         """The inputs of each call of a module, on the new side."""
         inputs = defaultdict(list)
         for layer in self.new.values():

@@ -182,7 +182,8 @@ def _dependencies(
                 yield source, True
     if layer.dtype.startswith("int") and layer.shape.sizes == (BATCH,) and not layer.is_input:
         # A count for each sequence may come from the lengths of a module's inputs, which no source shows.
-        yield from ((source, False) for source in pair.inputs.get(layer.call, ()) if _has_other_lengths(pair, source))
+        inputs = pair.call_inputs.get(layer.call, ())
+        yield from ((source, False) for source in inputs if _has_other_lengths(pair, source))
 
 
 def _has_other_lengths(pair: SnapshotPair, name: str) -> bool:

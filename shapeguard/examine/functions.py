@@ -100,6 +100,7 @@ def _first_differing(old: Sequence[FunctionCall], new: Sequence[FunctionCall], t
 
 
 def _lengths_agree(old: FunctionCall, new: FunctionCall) -> bool:
+    """Return whether two calls had the same sequence lengths, as far as both sides have computed them."""
     return all(one == other for one, other in zip(old.lengths, new.lengths, strict=False) if one and other)
 
 

@@ -44,9 +44,9 @@ def hint(error: BaseException) -> str | None:
     name = failure.missing_module(error)
     if name is None:
         return None
-    package, _, inner = name.partition(".")
-    if inner:
-        # A package whose own import has failed is gone from `sys.modules`.
+    package, _, submodule = name.partition(".")
+    if submodule:
+        # The package is there. Its folder is unknown only if its own import has failed.
         folder = next(iter(module_attribute(sys.modules.get(package), "__path__") or ()), package)
         return f"{folder} has no such module, so the config needs another version of {package}"
     install = shlex.join([sys.executable, "-m", "pip", "install", _DISTRIBUTIONS.get(package, package)])

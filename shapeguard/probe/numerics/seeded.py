@@ -17,6 +17,7 @@ def reset_generators(seed: int) -> None:
     """Seed the global generators of Python and numpy, and those that numpy makes without a seed."""
     random.seed(seed)
     numpy.random.seed(seed)
+    # A generator without a seed, such as `default_rng()`, gets one from this function.
     vars(numpy.random.bit_generator)["randbits"] = random.Random(seed).getrandbits
 
 

@@ -18,13 +18,13 @@ _OVERWRITING = {"fill", "zero", "copy"}
 class _Origin(NamedTuple):
     """Where the random numbers of a storage come from."""
 
-    known: frozenset[Draw]
+    known_draws: frozenset[Draw]
     is_guess: bool = False
     """Whether they only seem random, as they came from Python after it had drawn some."""
 
 
 class InitialDraws(Operations):
-    """Create this after the generators have been seeded."""
+    """Follows random numbers into the variables. Create it after the generators have been seeded."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -35,7 +35,7 @@ class InitialDraws(Operations):
         """Return the draws that a tensor was made from, or None if it is not random."""
         origin = self._origins.get(storage_of(raw))
         # A table that is not trained, such as a filterbank, is compared exactly unless it is known to be random.
-        return None if origin is None or (origin.is_guess and not raw.requires_grad) else sorted(origin.known)
+        return None if origin is None or (origin.is_guess and not raw.requires_grad) else sorted(origin.known_draws)
 
     def observe(self, operation: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
         name, results = draws.operation_name(operation), list(tensors_among([result]))
@@ -57,7 +57,7 @@ class InitialDraws(Operations):
         origins = [self._origins[source] for source in sources if source in self._origins]
         for storage in filter(None, map(storage_of, results)):
             if origins:
-                joined = frozenset(draw for origin in origins for draw in origin.known)
+                joined = frozenset(draw for origin in origins for draw in origin.known_draws)
                 self._origins[storage] = _Origin(joined, all(origin.is_guess for origin in origins))
             else:
                 self._origins.pop(storage, None)
