@@ -14,7 +14,7 @@ def import_framework() -> None:
     torch.set_num_threads(1)
     library_names.install()
     _keep_tensors_on_cpu()
-    importlib.import_module(".observer", __name__)
+    importlib.import_module("..modules.observer", __name__)
     importlib.import_module(".draws", __name__).install_for_python()
     importlib.import_module(".eager", __name__).install()
 

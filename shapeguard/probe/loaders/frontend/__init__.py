@@ -98,7 +98,7 @@ class Loader(ReturnnLoader):
 
 
 def _on_returnn(loaded: LoadedConfig, step_name: str, job: Job) -> Build:
-    from ...frameworks.torch.observer import observe
+    from ...frameworks.modules.observer import observe
     from . import laws
     from .adapter import FrontendAdapter
     from .engine import EngineStep
@@ -117,7 +117,7 @@ def _on_returnn(loaded: LoadedConfig, step_name: str, job: Job) -> Build:
 
 
 def _on_minireturnn(loaded: LoadedConfig, step_name: str, job: Job) -> Build:
-    from ...frameworks.torch.observer import observe
+    from ...frameworks.modules.observer import observe
     from ...frameworks.torch.tensors import Adapter
     from .minireturnn import MiniReturnnStep
 

@@ -17,7 +17,7 @@ import torch
 from returnn.datasets.basic import Dataset
 
 from ... import failure
-from ...frameworks.torch.passes import Tensors, Watch
+from ...frameworks.modules.passes import Tensors, Watch
 from ...frameworks.torch.update import Optimizer
 from ...numerics.batches import Batch
 from ...protocol.messages import Job

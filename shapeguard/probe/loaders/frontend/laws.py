@@ -11,7 +11,7 @@ import torch
 from returnn.tensor import Dim, Tensor
 
 from ... import failure
-from ...frameworks.torch.calls import Call, Recorder
+from ...frameworks.modules.calls import Call, Recorder
 from ...frameworks.torch.draws import Draws
 from ...frameworks.torch.flow import Flow
 from ...frameworks.torch.tensors import Adapter, CapturedTensor

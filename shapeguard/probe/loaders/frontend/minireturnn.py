@@ -16,8 +16,8 @@ from unittest import mock
 import torch
 
 from ... import failure
+from ...frameworks.modules.passes import Tensors, Watch
 from ...frameworks.torch.flow import tensors_among
-from ...frameworks.torch.passes import Tensors, Watch
 from ...frameworks.torch.update import Optimizer
 from ...numerics import fingerprint, given
 from ...numerics.batches import Batch

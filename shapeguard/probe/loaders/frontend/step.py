@@ -9,8 +9,8 @@ import torch
 from returnn.tensor import Tensor, TensorDict, batch_dim
 
 from ... import failure, standins
-from ...frameworks.torch.model import modules_of
-from ...frameworks.torch.passes import Tensors, Watch, unobserved
+from ...frameworks.modules.model import modules_of
+from ...frameworks.modules.passes import Tensors, Watch, unobserved
 from ...frameworks.torch.update import Optimizer
 from ...numerics import fingerprint
 from ...numerics.batches import Batch

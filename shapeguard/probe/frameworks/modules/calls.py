@@ -16,11 +16,11 @@ from ...numerics import fingerprint
 from ...numerics.passes import Pass
 from ...protocol.snapshot import Layer
 from ...tracking import footprint
-from .backward import Backward
-from .draws import Draws, Format1Draws
-from .flow import FLOATS, Flow, Origins
+from ..torch.backward import Backward
+from ..torch.draws import Draws, Format1Draws
+from ..torch.flow import FLOATS, Flow, Origins
+from ..torch.tensors import CapturedTensor
 from .model import ROOT, Model
-from .tensors import CapturedTensor
 
 _MOST_STEPS = 200
 

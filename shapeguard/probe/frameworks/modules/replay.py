@@ -14,11 +14,11 @@ from ...numerics.inspector import Inspector
 from ...numerics.passes import Pass
 from ...protocol.inspection import Findings
 from ...protocol.snapshot import Layer
+from ..torch.tensors import storage_of
 from . import layers
 from .functions import FunctionTrace
 from .model import Model
 from .passes import Passes
-from .tensors import storage_of
 
 
 class Replay:

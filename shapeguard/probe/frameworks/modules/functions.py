@@ -13,8 +13,8 @@ from ...numerics import fingerprint
 from ...protocol.inspection import Function, FunctionCall
 from ...protocol.snapshot import Values
 from ...tracking import owners
+from ..torch.tensors import Adapter, array_of
 from .calls import arguments_of
-from .tensors import Adapter, array_of
 
 _MOST_CALLS = 1000
 """For one layer in one pass."""

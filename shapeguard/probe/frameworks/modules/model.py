@@ -11,7 +11,7 @@ import torch
 from ...numerics import seeded
 from ...numerics.batches import Batch
 from ...protocol.snapshot import Seed, Variable
-from .tensors import Adapter, ModuleVariable, array_of, dtype_name, storage_of
+from ..torch.tensors import Adapter, ModuleVariable, array_of, dtype_name, storage_of
 
 ROOT = "(model)"
 

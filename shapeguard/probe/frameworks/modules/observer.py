@@ -11,13 +11,13 @@ from ...numerics.inspector import Inspector
 from ...numerics.passes import Pass
 from ...protocol.messages import Build, Job, Trial
 from ...protocol.snapshot import Snapshot
+from ..torch.initial import InitialDraws
+from ..torch.tensors import Adapter
 from . import layers
 from .calls import Recorder
-from .initial import InitialDraws
 from .model import Model
 from .passes import Observed, Passes, Step, reset_generators
 from .replay import Replay
-from .tensors import Adapter
 from .training import Training
 
 

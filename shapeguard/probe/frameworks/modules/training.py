@@ -12,12 +12,13 @@ from ...numerics.draws import USUAL
 from ...numerics.passes import Pass, Plan, in_order_of_layers
 from ...protocol.messages import Job
 from ...protocol.snapshot import ENGINE, MAIN_BATCH, NO_GRADIENT, Layer, Measurement, NotRun, StepRun
-from . import layers, update
+from ..torch import update
+from ..torch.initial import InitialDraws
+from ..torch.tensors import array_of
+from . import layers
 from .calls import Recorder
-from .initial import InitialDraws
 from .passes import Observed, Passes
 from .replay import Replay
-from .tensors import array_of
 
 
 class Training:

@@ -14,9 +14,9 @@ from ...numerics import fingerprint, seeded
 from ...numerics.fingerprint import Padded
 from ...protocol.messages import Signature
 from ...protocol.snapshot import BATCH, MAIN_BATCH, NO_GRADIENT, Axis, CodePlace, Layer, Measurement, NotRun
+from ..torch.tensors import CapturedTensor, DimInfo, array_of
 from .calls import Recorder, TensorRecord
 from .model import ROOT, Model
-from .tensors import CapturedTensor, DimInfo, array_of
 
 _MOST_SOURCES = 16
 

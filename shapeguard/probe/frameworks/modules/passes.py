@@ -16,12 +16,12 @@ from ...numerics.batches import Batch
 from ...numerics.draws import USUAL
 from ...numerics.passes import Pass
 from ...protocol.snapshot import MAIN_BATCH, Layer, Measurement
+from ..torch.draws import Draws
+from ..torch.float64 import Float64
+from ..torch.flow import Flow
+from ..torch.update import Optimizer
 from .calls import LayerNames, Listener, Recorder, arguments_of
-from .draws import Draws
-from .float64 import Float64
-from .flow import Flow
 from .model import ROOT, Model
-from .update import Optimizer
 
 Tensors = Dict[str, Any]
 Watch = Callable[[Tensors, Callable[[], Tensors]], None]
