@@ -9,17 +9,15 @@ import inspect
 import sys
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from types import FrameType, FunctionType
-from typing import Any, Callable, Collection, Hashable, Iterable, Iterator, Mapping, Protocol, Sequence
+from types import FrameType
+from typing import Any, Callable, Collection, Hashable, Iterable, Mapping, Protocol, Sequence
 
 from ...numerics import fingerprint
 from ...numerics.passes import Pass
 from ...protocol.snapshot import Layer
 from ...tracking import footprint
-from ..torch.backward import Backward
-from ..torch.draws import Draws, Format1Draws
-from ..torch.flow import FLOATS, Flow, Origins
-from ..torch.tensors import CapturedTensor
+from .adapter import CapturedTensor
+from .flow import FLOATS, Origins
 from .model import ROOT, Model
 
 _MOST_STEPS = 200
@@ -57,7 +55,7 @@ class Call:
     inputs: dict[str, tuple[Any, Origins]] = field(default_factory=dict)
     """Each tensor among the arguments, with the origins that it has in the caller."""
     arguments: tuple[list[Any], dict[str, Any]] | None = None
-    edges: dict[tuple[Any, int], str] = field(default_factory=dict)
+    edges: Any = None
     """In a pass with gradients, the inputs as `Backward` knows them."""
 
 
@@ -106,15 +104,14 @@ class Recorder:
         self.records: dict[str, TensorRecord] = {}
         """In the order in which they were first computed."""
         self.calls: dict[str, Call] = {}
-        draws = Format1Draws if model.format == 1 else Draws
-        self.flow = Flow(
-            draws(item.draws, lambda: self._stack[-1].name if values and self._stack[0].frame else None), follows
+        self.flow = model.adapter.flow(
+            item.draws, lambda: self._stack[-1].name if values and self._stack[0].frame else None, follows
         )
-        self.backward = Backward() if item.backward else None
+        self.backward = model.adapter.backward() if item.backward else None
         self._layers = {layer.name: layer for layer in layers}
-        self._model, self._adapter, self._names, self._values = model, model.adapter, names, values
+        self._model, self.adapter, self._names, self._values = model, model.adapter, names, values
         classes = {type(module) for _, module in model.modules}
-        methods = [method for item in classes for method in self._entry_points(item)]
+        methods = [method for item in classes for method in self.adapter.entry_points(item)]
         self._methods = {id(function.__code__): name for function, name in methods}
         self._namespaces = {function.__globals__.get("__name__") for function, _ in methods}
         self._stack = [Call(step, None, None)]
@@ -134,8 +131,8 @@ class Recorder:
 
     def add_inputs(self, inputs: dict[str, Any]) -> None:
         variables = [item.raw for _, _, item in self._model.variables if not item.is_state]
-        for raw in (*variables, *map(self._adapter.raw, inputs.values())) if self.flow.follows else ():
-            self.flow.set_origins(raw, FLOATS if raw.is_floating_point() else 0)
+        for raw in (*variables, *map(self.adapter.raw, inputs.values())) if self.flow.follows else ():
+            self.flow.set_origins(raw, FLOATS if self.adapter.is_float(raw) else 0)
         for key, tensor in inputs.items():
             self._add(f"data:{key}", TensorRecord("extern_data"), tensor)
 
@@ -143,7 +140,7 @@ class Recorder:
         for name, tensor in sorted(results.items()):
             self._add(name, TensorRecord(name.partition(":")[0]), tensor)
             if self.backward:
-                self.backward.watch_output(name, self._adapter.raw(tensor), name)
+                self.backward.watch_output(name, self.adapter.raw(tensor), name)
         # The backward pass follows, whose operations are no layer's sources.
         self.flow.follows = False
 
@@ -159,7 +156,7 @@ class Recorder:
     def read_lengths(self) -> None:
         for record in self.records.values():
             for captured in record.steps:
-                self._adapter.read_lengths(captured)
+                self.adapter.read_lengths(captured)
 
     def _add(self, name: str, record: TensorRecord, tensor: Any, default_sources: Iterable[str] = ()) -> None:
         """Record a tensor. From here on, whatever is computed from it has `name` as a source."""
@@ -168,7 +165,7 @@ class Recorder:
         record.is_computed |= bool(origins & FLOATS)
         is_kept = fingerprint.is_sampled_step(record.count) if self._layers else record.count < _MOST_STEPS
         if not record.steps or (self._values and is_kept):
-            captured = self._adapter.capture(tensor, self._values)
+            captured = self.adapter.capture(tensor, self._values)
             if captured.array is not None:
                 layer = self._layers.get(name)
                 captured.array = (fingerprint.thinned(captured.array, layer) if layer else captured.array).copy()
@@ -188,10 +185,10 @@ class Recorder:
         return sum({self.records[name].bit for name in names})
 
     def _origins(self, tensor: Any) -> Origins:
-        return self.flow.origins(self._adapter.raw(tensor))
+        return self.flow.origins(self.adapter.raw(tensor))
 
     def _set_origins(self, tensor: Any, origins: Origins) -> None:
-        self.flow.set_origins(self._adapter.raw(tensor), origins)
+        self.flow.set_origins(self.adapter.raw(tensor), origins)
 
     def _event(self, frame: FrameType, event: str, result: Any) -> None:
         if event == "call":
@@ -232,7 +229,7 @@ class Recorder:
         method = self._methods[id(frame.f_code)]
         declared = _parameters(module) if not method and self._model.format > 1 else []
         keys = [*(key for key in declared if key in named), *sorted(named.keys() - set(declared))]
-        tensors = list(self._adapter.tensors_in((*positional, *(named[key] for key in keys))))
+        tensors = list(self.adapter.tensors_in((*positional, *(named[key] for key in keys))))
         if method and not tensors:
             return
         base = ".".join(filter(None, (path, method))) or ROOT
@@ -243,7 +240,7 @@ class Recorder:
             self._set_origins(tensor, origins)
             record = TensorRecord("input", part_of=caller.name, is_input=True, in_list=in_list)
             self._add(part, record, tensor, caller.inputs)
-        raws = {part: self._adapter.raw(tensor) for part, (tensor, _) in call.inputs.items()}
+        raws = {part: self.adapter.raw(tensor) for part, (tensor, _) in call.inputs.items()}
         if self.backward:
             call.edges = self.backward.edges_of(raws)
         if self._listener:
@@ -259,11 +256,11 @@ class Recorder:
         first = TensorRecord(module_class.__name__, module_class, self._model.paths[id(call.module)], caller=caller)
         positional, named = call.arguments or ([], {})
         dims = [self._dim_origins[id(item)] for item in (*positional, *named.values()) if id(item) in self._dim_origins]
-        outputs = [(*item, self._origins(item[1])) for item in self._adapter.tensors_in(result)]
+        outputs = [(*item, self._origins(item[1])) for item in self.adapter.tensors_in(result)]
         for tensor, origins in call.inputs.values():
             self._set_origins(tensor, origins)
         names = [call.name + key for key, *_ in outputs]
-        if outputs and self._adapter.has_first_result(result):
+        if outputs and self.adapter.has_first_result(result):
             names[0] = call.name
         else:
             first.sources = self._bits(call.inputs)
@@ -273,7 +270,7 @@ class Recorder:
             self._set_origins(tensor, origins)
             part = TensorRecord(first.layer_class, part_of=call.name, caller=caller, in_list=in_list)
             self._add(name, first if name == call.name else part, tensor, call.inputs or dims)
-        raws = {name: self._adapter.raw(tensor) for name, (_, tensor, *_) in zip(names, outputs)}
+        raws = {name: self.adapter.raw(tensor) for name, (_, tensor, *_) in zip(names, outputs)}
         if self.backward:
             self.backward.watch_call(call.name, caller, call.edges, raws)
         if self._listener:
@@ -281,17 +278,6 @@ class Recorder:
         # If a result is a view of an input, the rest of that input keeps its earlier origins.
         for tensor, origins in call.inputs.values():
             self._set_origins(tensor, origins | self._origins(tensor))
-
-    def _entry_points(self, module_class: type) -> Iterator[tuple[FunctionType, str]]:
-        """Yield a module's public methods with their names. `__call__` and `forward` get an empty name."""
-        for base in module_class.__mro__:
-            is_library = base.__module__.startswith("torch.") or base in self._adapter.module_classes
-            for name, member in vars(base).items():
-                is_call = name in ("__call__", "forward")
-                if inspect.isfunction(member) and (is_call or not (is_library or name.startswith("_"))):
-                    function = inspect.unwrap(member)
-                    if hasattr(function, "__globals__") and not inspect.isgeneratorfunction(function):
-                        yield function, "" if is_call else name
 
 
 def arguments_of(frame: FrameType) -> tuple[list[Any], dict[str, Any]]:

@@ -13,7 +13,7 @@ from ...numerics import fingerprint
 from ...protocol.inspection import Function, FunctionCall
 from ...protocol.snapshot import Values
 from ...tracking import owners
-from ..torch.tensors import Adapter, array_of
+from .adapter import Adapter
 from .calls import arguments_of
 
 _MOST_CALLS = 1000
@@ -38,7 +38,7 @@ class FunctionTrace:
         self._counts: Counter[tuple[str, str]] = Counter()
 
     def called(self, frame: FrameType, layer: str, operations: int) -> None:
-        """`operations` counts those of PyTorch so far, which tells the functions that compute from the others."""
+        """`operations` counts those of the framework so far, which tells the functions that compute from the others."""
         code = frame.f_code
         if layer not in self.functions or code.co_name.startswith("<") or owners.is_installed(code.co_filename):
             return
@@ -62,7 +62,7 @@ class FunctionTrace:
             )
 
     def _values(self, value: Any) -> tuple[Values, ...]:
-        arrays = (array_of(self._adapter.raw(tensor), copy=False) for _, tensor, _ in self._adapter.tensors_in(value))
+        arrays = (self._adapter.array_of(self._adapter.raw(item[1])) for item in self._adapter.tensors_in(value))
         return tuple(fingerprint.of_variable(array) for array in arrays if array is not None)
 
 

@@ -14,7 +14,7 @@ from ...numerics import fingerprint, seeded
 from ...numerics.fingerprint import Padded
 from ...protocol.messages import Signature
 from ...protocol.snapshot import BATCH, MAIN_BATCH, NO_GRADIENT, Axis, CodePlace, Layer, Measurement, NotRun
-from ..torch.tensors import CapturedTensor, DimInfo, array_of
+from .adapter import CapturedTensor, DimInfo
 from .calls import Recorder, TensorRecord
 from .model import ROOT, Model
 
@@ -250,7 +250,7 @@ def backward(layers: Sequence[Layer], recorder: Recorder, batch: str) -> Iterato
             found = Measurement(captured.computed_in[layer.name], "backward", layer.name, batch)
             if captured.gradients[layer.name] is None:
                 yield replace(found, not_run=NO_GRADIENT)
-            elif (array := array_of(captured.gradients[layer.name], copy=False)) is not None:
+            elif (array := recorder.adapter.array_of(captured.gradients[layer.name])) is not None:
                 array = array if batch == MAIN_BATCH else fingerprint.thinned(array, layer)
                 # The gradient of a packed tensor has other axes than the tensor.
                 if array.shape == tensor.array.shape:

@@ -11,12 +11,11 @@ from ...numerics.inspector import Inspector
 from ...numerics.passes import Pass
 from ...protocol.messages import Build, Job, Trial
 from ...protocol.snapshot import Snapshot
-from ..torch.initial import InitialDraws
-from ..torch.tensors import Adapter
 from . import layers
+from .adapter import Adapter
 from .calls import Recorder
 from .model import Model
-from .passes import Observed, Passes, Step, reset_generators
+from .passes import Observed, Passes, Step
 from .replay import Replay
 from .training import Training
 
@@ -29,11 +28,13 @@ def observe(
 ) -> Build:
     """Build the step's snapshot. `try_laws` gets the first pass while its dims still have their sizes."""
     values, format = job.values, job.format
-    reset_generators()
-    initial = InitialDraws() if values and format > 1 else None
+    adapter.reset_generators()
+    initial = adapter.initial_draws() if values and format > 1 else None
     with initial if initial and not job.checkpoint else contextlib.nullcontext():
         root = step.make_model()
-    model = Model(root, adapter, step.checkpoint(), format, dict(job.seeds), is_loaded=bool(job.checkpoint))
+    model = adapter.model_class(root, adapter, step.checkpoint(), dict(job.seeds))
+    if job.checkpoint:
+        model.keep([item for _, _, item in model.variables])
     passes = Passes(step, model, job.float64)
     replay = Replay(passes, Inspector(job.inspection, job.tensors)) if job.inspection else None
     training = initial and Training(passes, initial, replay, job)
@@ -87,14 +88,14 @@ def observe(
     run = training.measure(main, first, found) if training else None
     if replay:
         return Build(Snapshot(), findings=replay.findings())
-    idle = model.idle_modules(passes.called, recorded[0].flow.read)
+    idle = model.idle_modules(passes.called, recorded[0].flow)
     omitted = (f"the modules that were never called: {', '.join(idle)}",) if idle else ()
     return Build(Snapshot(tuple(found), run=run), layers.signatures(found), tuple(trials), not_exercised=omitted)
 
 
 def _raise_as_ours_or_the_configs(failed: failure.ConfigFailure, step: Step, model: Model, so_far: list[Pass]) -> None:
     """Raise the config's failure, unless a new model gets through the same passes unseeded and unobserved."""
-    reset_generators()
+    model.adapter.reset_generators()
     step.make_model()
     passes = Passes(step, model)
     if all(map(passes.runs_unobserved, so_far)):

@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, Callable, Dict, Protocol, Sequence
 
-import torch
-
 from ... import failure
-from ...numerics import seeded
 from ...numerics.batches import Batch
 from ...numerics.draws import USUAL
 from ...numerics.passes import Pass
 from ...protocol.snapshot import MAIN_BATCH, Layer, Measurement
-from ..torch.draws import Draws
-from ..torch.float64 import Float64
-from ..torch.flow import Flow
-from ..torch.update import Optimizer
 from .calls import LayerNames, Listener, Recorder, arguments_of
 from .model import ROOT, Model
 
@@ -49,8 +41,8 @@ class Step(Protocol):
         After a `backward` pass, the variables have their gradients, and have not been updated.
         """
 
-    def make_optimizer(self) -> Optimizer | None:
-        """Return the optimizer, if the user's file defines one."""
+    def make_optimizer(self) -> Any:
+        """Return the optimizer as the adapter takes it, if the user's file defines one."""
 
 
 @dataclass
@@ -63,7 +55,7 @@ class Observed:
 
 class Passes:
     def __init__(self, step: Step, model: Model, float64: bool = False) -> None:
-        self._precision = Float64() if float64 else nullcontext()
+        self._precision = model.adapter.in_float64() if float64 else nullcontext()
         self.step, self.model, self._names = step, model, LayerNames()
         self.growing: set[str] = set()
         """The calls whose lists of results are folded."""
@@ -90,18 +82,18 @@ class Passes:
             layers=layers,
             listener=listener,
         )
-        observed = Observed(recorder)
+        observed, adapter = Observed(recorder), self.model.adapter
 
         def watch(inputs: Tensors, function: Callable[[], Tensors]) -> None:
-            observed.autocast = _is_autocast_enabled() and torch.get_default_dtype() == torch.float32
+            observed.autocast = adapter.has_autocast()
             is_further = not item.name.startswith(MAIN_BATCH)
-            precision = torch.autocast("cpu", enabled=False) if is_further and observed.autocast else nullcontext()
+            precision = adapter.without_autocast() if is_further and observed.autocast else nullcontext()
             recorder.add_inputs(inputs)
             with precision, failure.config_code(self._layer_of):
                 results = recorder.watch(function)
             recorder.add_results(results)
 
-        reset_generators()
+        adapter.reset_generators()
         try:
             with self._precision if values else nullcontext(), recorder.flow:
                 observed.measurements = self._run(item, watch)
@@ -116,10 +108,10 @@ class Passes:
 
     def runs_unobserved(self, item: Pass) -> bool:
         """Return whether the pass runs when nothing is recorded. Its draws are real, unless it is one of rare draws."""
-        reset_generators()
-        draws, is_rare = Draws(item.draws), item.draws is not USUAL
+        self.model.adapter.reset_generators()
+        flow, is_rare = self.model.adapter.flow(item.draws), item.draws is not USUAL
         try:
-            with Flow(draws) if is_rare else nullcontext(), draws.in_python() if is_rare else nullcontext():
+            with flow if is_rare else nullcontext(), flow.draws.in_python() if is_rare else nullcontext():
                 measurements = self._run(item, unobserved)
         except failure.ConfigFailure:
             return False
@@ -136,16 +128,3 @@ class Passes:
 def unobserved(inputs: Tensors, function: Callable[[], Tensors]) -> None:
     with failure.config_code():
         function()
-
-
-def reset_generators() -> None:
-    seeded.reset_generators(0)
-    torch.manual_seed(0)
-
-
-# Before PyTorch 2.4 there was a function for each device.
-_is_autocast_enabled = (
-    functools.partial(torch.is_autocast_enabled, "cpu")
-    if hasattr(torch, "get_autocast_dtype")
-    else torch.is_autocast_cpu_enabled
-)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any, Mapping, Sequence
+from typing import Any, Iterable, Mapping, Sequence
 
-import torch
+import numpy
 
 from ...numerics import fingerprint
 from ...numerics.fingerprint import Padded
@@ -14,7 +14,6 @@ from ...numerics.inspector import Inspector
 from ...numerics.passes import Pass
 from ...protocol.inspection import Findings
 from ...protocol.snapshot import Layer
-from ..torch.tensors import storage_of
 from . import layers
 from .functions import FunctionTrace
 from .model import Model
@@ -67,20 +66,21 @@ class _Substitutes:
         self.called, self.returned = trace.called, trace.returned
         self.refused: set[str] = set()
         """The layers whose readers have not got the old tensor in every step."""
-        self._old, self._variables = old, {storage_of(variable.raw) for _, _, variable in model.variables}
+        self._old, self._adapter = old, model.adapter
+        self._variables = self._storages(variable.raw for _, _, variable in model.variables)
         self._steps: Counter[str] = Counter()
         self._calls: list[tuple[set[Any], list[tuple[Any, Any, Any]]]] = []
         """For each running call, the storages of its inputs, and what `_overwrite` has returned for them."""
 
     def entered(self, inputs: Mapping[str, Any]) -> None:
-        self._calls.append((set(map(storage_of, inputs.values())), self._overwrite(inputs, self._variables)))
+        self._calls.append((self._storages(inputs.values()), self._overwrite(inputs, self._variables)))
 
     def left(self, results: Mapping[str, Any]) -> None:
         inputs, overwritten = self._calls.pop()
         # The caller may read its own tensor again.
         for raw, own, old in reversed(overwritten):
-            if storage_of(raw) not in map(storage_of, results.values()) and _is_equal(raw, old):
-                raw.copy_(own)
+            if self._adapter.storage_of(raw) not in self._storages(results.values()) and self._holds(raw, old):
+                self._adapter.overwrite(raw, own)
         self._overwrite(results, self._variables | inputs)
 
     def _overwrite(self, tensors: Mapping[str, Any], protected: set[Any]) -> list[tuple[Any, Any, Any]]:
@@ -89,22 +89,19 @@ class _Substitutes:
         for name, raw in tensors.items():
             steps, step = self._old.get(name, ()), self._steps[name]
             self._steps[name] += 1
-            if (
-                step < len(steps)
-                and storage_of(raw) is not None
-                and not raw.is_nested
-                and raw.shape == steps[step].shape
-            ):
-                wanted[name] = raw.detach(), torch.as_tensor(steps[step]).to(raw.dtype)
+            array = self._adapter.array_of(raw) if step < len(steps) else None
+            if array is not None and array.shape == steps[step].shape:
+                wanted[name] = raw, self._adapter.rounded_like(raw, steps[step])
         for raw, old in wanted.values():
-            is_expanded = any(size > 1 and not stride for size, stride in zip(raw.shape, raw.stride()))
-            if not (_is_equal(raw, old) or is_expanded or storage_of(raw) in protected):
-                overwritten.append((raw, raw.clone(), old))
-                raw.copy_(old)
+            if not (self._holds(raw, old) or self._adapter.storage_of(raw) in protected):
+                overwritten.append((raw, self._adapter.array_of(raw).copy(), old))
+                self._adapter.overwrite(raw, old)
         # Two of them may be one tensor now, and have been two before.
-        self.refused.update(name for name in tensors if name not in wanted or not _is_equal(*wanted[name]))
+        self.refused.update(name for name in tensors if name not in wanted or not self._holds(*wanted[name]))
         return overwritten
 
+    def _storages(self, tensors: Iterable[Any]) -> set[Any]:
+        return set(map(self._adapter.storage_of, tensors))
 
-def _is_equal(one: Any, other: Any) -> bool:
-    return bool(((one == other) | ((one != one) & (other != other))).all())
+    def _holds(self, raw: Any, array: Any) -> bool:
+        return bool(numpy.array_equal(self._adapter.array_of(raw), array, equal_nan=True))

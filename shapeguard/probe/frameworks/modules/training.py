@@ -12,11 +12,9 @@ from ...numerics.draws import USUAL
 from ...numerics.passes import Pass, Plan, in_order_of_layers
 from ...protocol.messages import Job
 from ...protocol.snapshot import ENGINE, MAIN_BATCH, NO_GRADIENT, Layer, Measurement, NotRun, StepRun
-from ..torch import update
-from ..torch.initial import InitialDraws
-from ..torch.tensors import array_of
 from . import layers
 from .calls import Recorder
+from .initial import InitialDraws
 from .passes import Observed, Passes
 from .replay import Replay
 
@@ -34,11 +32,15 @@ class Training:
         self._replay, self._job = replay, job
         self._layers: Sequence[Layer] = ()
         made = self._model.saved_variables() if job.needs("init") and not job.checkpoint else ()
-        arrays = ((item, array_of(item.raw, copy=False)) for item in made)
+        arrays = ((item, self._model.adapter.array_of(item.raw)) for item in made)
         self._found = [
-            initial.measure("", item.name, array, draws.of(item.raw)) for item, array in arrays if array is not None
+            initial.measure("", item.name, array, draws.of(item.raw, item.is_trainable))
+            for item, array in arrays
+            if array is not None
         ]
-        self._model.random_buffers = {item.name for _, _, item in self._model.variables if draws.of(item.raw)}
+        self._model.random_buffers = {
+            item.name for _, _, item in self._model.variables if draws.of(item.raw, item.is_trainable)
+        }
 
     def finish_pass(self, item: Pass, observed: Observed, is_main: bool = False) -> None:
         """Measure what the pass has left in the variables, and put them back as they were."""
@@ -121,15 +123,14 @@ class Training:
 
     def _updates(self, owners: dict[str, str], with_gradient: set[str]) -> list[Measurement]:
         variables = {item.name: item.raw for _, _, item in self._model.variables if item.name in with_gradient}
-        update.shrink(variables.values())
         try:
-            optimizer = self._step.make_optimizer() if variables else None
-            return update.measure(optimizer, variables, owners, self._step.name) if optimizer else []
+            make, step = self._step.make_optimizer, self._step.name
+            return self._model.adapter.updates(make, variables, owners, step) if variables else []
         except failure.ConfigFailure as failed:
             return [Measurement(self._step.name, "update", not_run=NotRun("fails", failure.summary(failed.error)))]
 
 
-def _gradient(name: str, raw: Any) -> Measurement:
-    if raw is None:
+def _gradient(name: str, array: Any) -> Measurement:
+    if array is None:
         return Measurement("", "gradient", name, not_run=NO_GRADIENT)
-    return Measurement("", "gradient", name, values=fingerprint.of_variable(array_of(raw.to_dense(), copy=False)))
+    return Measurement("", "gradient", name, values=fingerprint.of_variable(array))

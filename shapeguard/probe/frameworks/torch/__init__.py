@@ -1,4 +1,4 @@
-"""Runs a step of a PyTorch model on seeded variables, and records each call of a module as a layer."""
+"""Lets the observer of modules run a PyTorch model."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ def import_framework() -> None:
     library_names.install()
     _keep_tensors_on_cpu()
     importlib.import_module("..modules.observer", __name__)
-    importlib.import_module(".draws", __name__).install_for_python()
+    importlib.import_module(".adapter", __name__)
+    importlib.import_module("..modules.draws", __name__).install_for_python()
     importlib.import_module(".eager", __name__).install()
 
 

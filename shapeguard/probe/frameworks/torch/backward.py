@@ -1,4 +1,4 @@
-"""Captures the gradients that pass between the modules, which show where a backward pass first differs."""
+"""Captures gradients through hooks in the autograd graph, while that is built."""
 
 from __future__ import annotations
 
@@ -7,18 +7,11 @@ from typing import Any, Mapping
 
 import torch
 
+from ..modules.backward import Backward
 from .tensors import storage_of
 
 
-class Backward:
-    """Hooks into the autograd graph while it is built. Of a loop it takes the first step."""
-
-    def __init__(self) -> None:
-        self.gradients: dict[str, Any] = {}
-        """By the name of each recorded tensor that requires a gradient. None means that none has arrived."""
-        self.computed_in: dict[str, str] = {}
-        """For each of these, the layer whose code computes the gradient."""
-
+class TorchBackward(Backward):
     def watch_output(self, name: str, raw: Any, caller: str) -> None:
         if _requires_gradient(raw) and self._is_new(name, caller):
             raw.register_hook(functools.partial(self._add, name))
@@ -30,10 +23,6 @@ class Backward:
     def watch_call(
         self, layer: str, caller: str, inputs: dict[tuple[Any, int], str], outputs: Mapping[str, Any]
     ) -> None:
-        """Capture the gradients that a call gets, and those that it passes on, without an input's other readers'.
-
-        A tensor that the call returns as it got it is left out.
-        """
         returned = self.edges_of(outputs)
         for name in (name for edge, name in returned.items() if edge not in inputs):
             self.watch_output(name, outputs[name], caller)
@@ -49,12 +38,6 @@ class Backward:
                 elif edge[0] is not None and edge[0] not in seen:
                     seen.add(edge[0])
                     pending.append(edge[0])
-
-    def _is_new(self, name: str, layer: str) -> bool:
-        is_new = name not in self.gradients
-        if is_new:
-            self.gradients[name], self.computed_in[name] = None, layer
-        return is_new
 
     def _add_among(self, name: str, index: int, passed_on: Any, received: Any) -> None:
         self._add(name, passed_on[index])

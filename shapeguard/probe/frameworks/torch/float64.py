@@ -13,11 +13,11 @@ import torch
 from torch.utils._pytree import tree_map
 
 from .draws import operation_name
-from .flow import Operations, tensors_among
+from .flow import Dispatched, tensors_among
 from .tensors import storage_of
 
 
-class Float64(Operations):
+class Float64(Dispatched):
     def __init__(self) -> None:
         super().__init__()
         # Its kernels, such as that of the LSTM, have no float64.

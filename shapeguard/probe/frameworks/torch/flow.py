@@ -2,31 +2,28 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from typing import Any, Iterator
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .draws import Draws
+from ..modules.flow import FLOATS, Flow
+from .draws import TorchDraws
 from .tensors import storage_of
 
-Origins = int
-"""A set of recorded tensors, with one bit for each. Along a residual chain it grows to hold every layer."""
-FLOATS = 1
-"""An origin of all that is computed from variables or from floats of the inputs, and not only from their shapes."""
 
-
-class Operations(TorchDispatchMode):  # type: ignore[misc]
+class Dispatched(TorchDispatchMode):  # type: ignore[misc]
     """Calls `observe` after each operation."""
 
     supports_higher_order_operators = True
+    own_error: Exception | None = None
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.own_error: Exception | None = None
-        """An exception in our bookkeeping. It is kept here, since the model could catch it or be blamed for it."""
+    def __init__(self, *args: Any) -> None:
+        TorchDispatchMode.__init__(self)
+        super(TorchDispatchMode, self).__init__(*args)
+
+    def key_of(self, raw: Any) -> Any:
+        return storage_of(raw)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -46,24 +43,8 @@ class Operations(TorchDispatchMode):  # type: ignore[misc]
         raise NotImplementedError
 
 
-class Flow(Operations):
-    """Knows for each storage, and so for all its views, from which recorded tensors it was computed."""
-
-    def __init__(self, draws: Draws, follows: bool = False) -> None:
-        super().__init__()
-        self.draws, self.follows = draws, follows
-        self.count = 0
-        """How many operations have run, without those that only make a view."""
-        self.read: set[Any] = set()
-        """The storages that operations have read while it followed them."""
-        self._origins: dict[Any, Origins] = {}
-
-    def origins(self, raw: Any) -> Origins:
-        return self._origins.get(storage_of(raw), 0) if self.follows else 0
-
-    def set_origins(self, raw: Any, origins: Origins) -> None:
-        if self.follows and (storage := storage_of(raw)) is not None:
-            self._origins[storage] = origins
+class TorchFlow(Dispatched, Flow):
+    draws: TorchDraws
 
     def observe(self, operation: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
         self.draws.observe(operation, args, kwargs, result)
@@ -72,8 +53,7 @@ class Flow(Operations):
             return
         storages = list(map(storage_of, tensors_among([args, list(kwargs.values())])))
         self.read.update(() if operation is torch.ops.aten.detach.default else storages)
-        origins = functools.reduce(operator.or_, (self._origins.get(storage, 0) for storage in storages), 0)
-        if origins:
+        if origins := self._origins_among(storages):
             reads_shape = "_like" in operation.__name__ or operation.__name__.startswith("new_")
             for raw in tensors_among([result]):
                 self.set_origins(raw, origins & ~FLOATS if reads_shape or not raw.is_floating_point() else origins)

@@ -14,8 +14,8 @@ import torch
 from ... import failure
 from ...numerics import fingerprint, seeded
 from ...protocol.snapshot import Measurement
-from .draws import Draws
-from .flow import Flow
+from .draws import TorchDraws
+from .flow import TorchFlow
 from .tensors import array_of
 
 _CORNER = 8
@@ -45,7 +45,7 @@ def measure(made: Optimizer, variables: Mapping[str, Any], owners: Mapping[str, 
     for turn in range(2):
         for name, raw in variables.items():
             raw.grad = torch.tensor(gradients[name][turn], dtype=raw.dtype)
-        with failure.config_code(), Flow(Draws()):
+        with failure.config_code(), TorchFlow(TorchDraws()):
             made.update()
     found = [Measurement(step, "update", numbers=made.settings)]
     for name, raw in variables.items():

@@ -118,10 +118,10 @@ def _on_returnn(loaded: LoadedConfig, step_name: str, job: Job) -> Build:
 
 def _on_minireturnn(loaded: LoadedConfig, step_name: str, job: Job) -> Build:
     from ...frameworks.modules.observer import observe
-    from ...frameworks.torch.tensors import Adapter
+    from ...frameworks.torch.adapter import TorchAdapter
     from .minireturnn import MiniReturnnStep
 
     with failure.config_code():
         step = MiniReturnnStep(loaded, step_name, job)
-    build = observe(step, Adapter(job.format), job)
+    build = observe(step, TorchAdapter(job.format), job)
     return dataclasses.replace(build, not_exercised=(*build.not_exercised, *step.not_exercised()))

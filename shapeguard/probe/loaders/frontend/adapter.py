@@ -11,12 +11,14 @@ import returnn.frontend as rf
 import torch
 from returnn.tensor import Dim, Tensor
 
-from ...frameworks.torch.tensors import Adapter, CapturedTensor, DimInfo, ModuleVariable, array_of
+from ...frameworks.modules.adapter import CapturedTensor, DimInfo, ModuleVariable
+from ...frameworks.torch.adapter import TorchAdapter
+from ...frameworks.torch.tensors import array_of
 from ...numerics.fingerprint import placed
 from ..returnn import eras
 
 
-class FrontendAdapter(Adapter):
+class FrontendAdapter(TorchAdapter):
     module_classes = torch.nn.Module, rf.Module
 
     def variables(self, module: Any) -> Iterator[ModuleVariable]:
@@ -26,10 +28,14 @@ class FrontendAdapter(Adapter):
         for name, item in vars(module).items():
             if isinstance(item, rf.Parameter):
                 is_product = len(item.dims) == 2 and item.dims[0] == getattr(module, "in_dim", None)
-                yield ModuleVariable(name, item.raw_tensor, bool(item.auxiliary), is_product)
+                yield ModuleVariable(
+                    name, item.raw_tensor, bool(item.auxiliary), item.raw_tensor.requires_grad, is_product
+                )
             elif isinstance(item, torch.Tensor):
                 # Only the engine knows whether it saves these.
-                yield ModuleVariable(name, item, not isinstance(item, torch.nn.Parameter), is_saved=False)
+                yield ModuleVariable(
+                    name, item, not isinstance(item, torch.nn.Parameter), item.requires_grad, is_saved=False
+                )
 
     def is_tensor(self, value: Any) -> bool:
         return isinstance(value, torch.Tensor) or (isinstance(value, Tensor) and value.dtype != "string")

@@ -11,10 +11,10 @@ import torch
 from returnn.tensor import Dim, Tensor
 
 from ... import failure
+from ...frameworks.modules.adapter import Adapter, CapturedTensor
 from ...frameworks.modules.calls import Call, Recorder
-from ...frameworks.torch.draws import Draws
-from ...frameworks.torch.flow import Flow
-from ...frameworks.torch.tensors import Adapter, CapturedTensor
+from ...frameworks.torch.draws import TorchDraws
+from ...frameworks.torch.flow import TorchFlow
 from ...numerics import fingerprint
 from ...numerics.fingerprint import Padded
 from ...protocol.messages import Trial, VariantValues
@@ -80,7 +80,7 @@ class _RepeatedCall:
         positional, named = tree.map_structure(altered, self._call.arguments)
         shapes = " and ".join(map(_shape, given))
         try:
-            with Flow(Draws()), torch.no_grad():
+            with TorchFlow(TorchDraws()), torch.no_grad():
                 result = self._call.module(*positional, **named)
         except Exception as error:
             if failure.is_environmental(error):
