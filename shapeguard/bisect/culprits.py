@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from shapeguard.bisect.confirm import MisledError, confirm
+from shapeguard.bisect.dependencies import with_dependencies
 from shapeguard.bisect.evidence import Boundary, Evidence, TracedChanges
+from shapeguard.bisect.finer import FinerSearch
 from shapeguard.bisect.guide import Guide
 from shapeguard.bisect.scan import scan
 from shapeguard.bisect.search import search
 from shapeguard.bisect.verdicts import as_diff_sees_them
 from shapeguard.core.case import Case
 from shapeguard.core.change import Change, Selection
-from shapeguard.core.comparison import Comparison, Culprit, SearchResult, layers_of
+from shapeguard.core.comparison import Comparison, Culprit, SearchResult, is_built, layers_of
 from shapeguard.core.revision import Revision
 from shapeguard.examine.examiner import Examiner
 from shapeguard.probe.protocol.messages import Build, Outcome
@@ -33,7 +35,7 @@ def find_culprits(
 ) -> SearchResult:
     """Trace the changes between the `ends`. With `scans`, build every revision and report each change on the way."""
     history, by_case = span.history, {item.case: item for item in ends if item.case}
-    untested: dict[Revision, None] = {}
+    untested: dict[Revision, str] = {}
 
     def get_snapshots(revision: Revision, cases: Sequence[Case]) -> dict[Case, Snapshot | None]:
         snapshots: dict[Case, Snapshot | None] = dict.fromkeys(cases)
@@ -44,10 +46,13 @@ def find_culprits(
             if isinstance(outcome, Build) and not hides_layers:
                 snapshots[case] = outcome.snapshot
             elif scans:
-                untested[revision] = None
+                untested[revision] = ""
+            if revision.release and not is_built(outcome) and is_built(end.before) and is_built(end.after):
+                untested[revision] = outcome.reason if not isinstance(outcome, Build) else str(outcome.snapshot.failure)
         return snapshots
 
     evidence, scanned = Evidence(history, get_snapshots, selection.tolerance), []
+    guide = Guide(runner, resolver.workspace.repository if isinstance(resolver, Resolver) else None, history)
     # Small cases come first: they are quick to bisect, and their culprits often serve the others.
     sizes = {case: len(layers_of(item.before)) + len(layers_of(item.after)) for case, item in by_case.items()}
     changed = sorted((case for case in by_case if by_case[case].status == "changed"), key=sizes.__getitem__)
@@ -64,8 +69,9 @@ def find_culprits(
         targets = {case: _unseen(evidence, case, changes, traced) for case, changes in targets.items()}
         traced += (item for item in search(evidence, span.good, span.bad, targets) if item.boundary.is_drift)
     else:
-        repository = resolver.workspace.repository if isinstance(resolver, Resolver) else None
-        traced = search(evidence, span.good, span.bad, targets, Guide(runner, repository, history))
+        traced = search(evidence, span.good, span.bad, targets, guide)
+    finer = FinerSearch(resolver, evidence, guide, span)
+    traced = [found for item in traced for found in finer.narrowed(item, selection)]
     try:
         flaky, unconfirmed = confirm(runner, history, traced, selection)
     except MisledError:
@@ -83,7 +89,14 @@ def find_culprits(
             )
         else:
             unconfirmed[case] = "differs between the ends, and no tested revision differs so from the one before it"
-    return SearchResult(_culprits(resolver, span, counted, list(by_case)), flaky, unconfirmed, list(untested), scanned)
+    # The mixes that are tried for dependencies are no revisions of the search.
+    reasons = {**untested, **dict.fromkeys(finer.yanked, "it is yanked")}
+    culprits = [
+        with_dependencies(finer.with_releases(culprit, runner.overlays), evidence, runner.overlays)
+        for culprit in _culprits(resolver, span, counted, list(by_case), finer)
+    ]
+    known = {revision: reason for revision, reason in reasons.items() if reason}
+    return SearchResult(culprits, flaky, unconfirmed, list(reasons), scanned, known)
 
 
 def _targets(ends: Comparison, seen: list[Change], selection: Selection) -> list[Change]:
@@ -109,7 +122,9 @@ def _not_running(*outcomes: Outcome | None) -> set[str]:
     return {layer.name for layer in layers if layer.not_run and not layer.not_run.is_harmless}
 
 
-def _culprits(resolver: AnyResolver, span: Span, traced: list[TracedChanges], order: list[Case]) -> list[Culprit]:
+def _culprits(
+    resolver: AnyResolver, span: Span, traced: list[TracedChanges], order: list[Case], finer: FinerSearch
+) -> list[Culprit]:
     history = span.history
     groups: dict[tuple[str, ...], list[TracedChanges]] = defaultdict(list)
     for item in traced:
@@ -134,5 +149,9 @@ def _culprits(resolver: AnyResolver, span: Span, traced: list[TracedChanges], or
             boundary.is_drift,
         )
 
-    ordered = sorted(groups.values(), key=lambda group: position.get(group[0].boundary.after, -1))
+    def place(group: list[TracedChanges]) -> tuple[int, int]:
+        node, index = finer.places.get(group[0].boundary.after, (group[0].boundary.after, 0))
+        return position.get(node, -1), index
+
+    ordered = sorted(groups.values(), key=place)
     return [culprit(group[0].boundary, group) for group in ordered]

@@ -21,6 +21,8 @@ def reduce_first_cause(session: Session, result: Bisection) -> Reduction | None:
         return None
     found = [(case, change) for case, changes in culprit.changes.items() for change in changes if not change.caused_by]
     case, change = min(found, key=lambda item: (not selection.counts(item[1]), item[1].level == "notice"))
+    if case.config.is_model_file:
+        return Reduction(case, culprit.after, None, reason="a model file cannot be reduced")
     stretches = [(culprit.before, culprit.after)]
     if any(other.key == change.key for item in result.ends.comparisons if item.case == case for other in item.changes):
         stretches.append((result.good, result.ends.revision))
@@ -28,6 +30,8 @@ def reduce_first_cause(session: Session, result: Bisection) -> Reduction | None:
 
 
 def for_culprit(session: Session, result: Bisection, culprit: Culprit) -> BugReport:
+    if culprit.after.is_environment:
+        return BugReport("", [], None, _command(session, result, culprit))
     before, after = map(session.resolver.folder, _parts(culprit))
     causes = (change for changes in culprit.changes.values() for change in changes if not change.caused_by)
     patch = hunks.hunks(before, after, {change.layer_class for change in causes if change.layer_class})
@@ -61,7 +65,9 @@ def _command(session: Session, result: Bisection, culprit: Culprit) -> str:
     checkpoint, inputs = (file and os.path.relpath(file.path) for file in (case.checkpoint, case.inputs))
     stated = replace(session.project.stated(session.given), checkpoint=checkpoint, inputs=inputs)
     options = replace(stated, modes=[case.mode], overrides=overrides, epoch=epoch, step=case.step, values=case.values)
-    base, rev, selection = culprit.before.spec, culprit.after.spec, result.ends.selection
+    # A step between two environments has no name of its own.
+    sides = (result.good, result.ends.revision) if culprit.after.is_environment else (culprit.before, culprit.after)
+    base, rev, selection = sides[0].spec, sides[1].spec, result.ends.selection
     arguments = DiffArguments([config], base=base, rev=rev, strict=selection.strict, impact=selection.impact)
     return command_line(arguments, options)
 

@@ -97,6 +97,7 @@ def against_revision(
         comparisons = [replace(item, base_config=base_case.config.name) for item in comparisons]
     _refuse_empty_selection(comparisons, corpus, selection)
     diff = Diff(base, revision, comparisons, corpus.left_out_beside(cases), selection)
+    diff = replace(diff, moves=session.runner.overlays.moves(base, revision))
     return _with_code_not_run(session, diff, [base])
 
 
@@ -141,7 +142,7 @@ def _against_goldens(session: Session, arguments: DiffArguments, revision: Revis
 def _recorded_at(session: Session, diff: Diff) -> Iterator[Revision]:
     """Yield the commits at which the unchanged cases were recorded, as far as the repository has them."""
     origins = {diff.origins[item.case].commit for item in diff.having("same") if item.case in diff.origins}
-    if all(part.commit for part in diff.revision.each_part):
+    if not diff.revision.is_environment and all(part.commit for part in diff.revision.each_part):
         yield from filter(None, map(session.resolver.find, sorted(filter(None, origins))))
 
 

@@ -31,7 +31,10 @@ def bisect_changes(session: Session, diff: Diff) -> SearchResult:
             why = f"its golden is from {start}, a later revision" if isinstance(error, SwappedError) else error
             part = SearchResult(unconfirmed=dict.fromkeys(comparisons, f"could not be bisected: {why}"))
         culprits = _merged(found.culprits, part.culprits)
-        found = SearchResult(culprits, found.flaky | part.flaky, found.unconfirmed | part.unconfirmed)
+        reasons = found.reasons | part.reasons
+        found = SearchResult(
+            culprits, found.flaky | part.flaky, found.unconfirmed | part.unconfirmed, list(reasons), reasons=reasons
+        )
     return found
 
 

@@ -90,11 +90,16 @@ class Session:
     def corpus(self, configs: Configs, *revisions: Revision, sharded: bool = True) -> Corpus:
         """Return the cases to build at these revisions. `configs` are names, or cases that were found before."""
         if cases := [item for item in configs if isinstance(item, Case)]:
-            return Corpus(cases, is_preselected=True, reports_orphans=False)
-        environments = [revision.environment for revision in revisions] or [self.environment]
-        builtin = functools.partial(corpus.select, cache=self.cache)
-        found = discover(list(map(str, configs)), self.project, self.given, builtin, environments)
-        return found.shard(*self.options.shard) if self.options.shard and sharded else found
+            found = Corpus(cases, is_preselected=True, reports_orphans=False)
+        else:
+            environments = [revision.environment for revision in revisions] or [self.environment]
+            builtin = functools.partial(corpus.select, cache=self.cache)
+            found = discover(list(map(str, configs)), self.project, self.given, builtin, environments)
+            found = found.shard(*self.options.shard) if self.options.shard and sharded else found
+        for revision in revisions if not all(case.config.is_model_file for case in found.cases) else ():
+            if all(package.name != RETURNN for package in revision.packages):
+                raise self.sources.without_returnn(revision)
+        return found
 
     def build(self, revision: Revision, cases: list[Case], task: Task = "snapshot") -> Outcomes:
         """Build the cases, and any default modes that discovery has missed."""

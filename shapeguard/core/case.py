@@ -11,6 +11,7 @@ from shapeguard.probe.protocol.snapshot import FORMAT, GivenFiles, Seed
 Mode = Literal["train", "eval", "search"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 BUILTIN = "builtin:"
+MODEL_FILE_LOADERS = "torch_file", "keras_file"
 Seeds = tuple[tuple[str, Seed | None], ...]
 
 
@@ -36,11 +37,17 @@ class Config:
     import_paths: tuple[Path, ...] = ()
     paths: tuple[tuple[str, str], ...] = ()
     """Folders that the config names, each with the one to use in its place."""
+    prelude: str = ""
+    """For a model file, the imports that it starts with."""
     epoch: int | None = None
     golden: str | None = None
     """The name of its golden, for a config that shapeguard has generated."""
     since_format: int = 1
     """For a built-in config, the format of goldens that was current when it was added."""
+
+    @property
+    def is_model_file(self) -> bool:
+        return self.loaders[0] in MODEL_FILE_LOADERS
 
 
 class GivenFile(NamedTuple):

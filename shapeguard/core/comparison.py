@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypeGuard
 
 from shapeguard.core.case import Case
 from shapeguard.core.change import Change
-from shapeguard.core.revision import Revision
+from shapeguard.core.revision import Move, Revision
 from shapeguard.probe.protocol.inspection import OutputDifference
 from shapeguard.probe.protocol.messages import Build, Outcome, Unfinished
 from shapeguard.probe.protocol.snapshot import Layer
@@ -115,6 +115,15 @@ class Culprit:
     impacts: dict[Case, Impact] = field(default_factory=dict)
     is_drift: bool = False
     """Whether the candidates make the change together, while each stays inside the tolerance."""
+    previous_release: str | None = None
+    yanked: list[Revision] = field(default_factory=list)
+    """The releases between `before` and `after`, which the search has left out."""
+    are_releases_searched: bool = True
+    """False if a distribution has moved between two environments, and no index has its releases in between."""
+    dependencies: list[Move] = field(default_factory=list)
+    """The distributions that have moved together with it."""
+    by_itself: bool | None = None
+    """With `dependencies`: whether the change shows without their moves. None means that this cannot be tried."""
 
     @property
     def after(self) -> Revision:
@@ -133,5 +142,8 @@ class SearchResult:
     unconfirmed: dict[Case, str] = field(default_factory=dict)
     """The cases whose changes have no culprit, each with the reason."""
     untested: list[Revision] = field(default_factory=list)
+    """The revisions that a scan could not test, and the releases that any search could not, or has left out."""
     scanned: list[Revision] = field(default_factory=list)
-    """For a scan: the revisions that it could not test, and all of them, oldest first."""
+    """For a scan, all its revisions, oldest first."""
+    reasons: dict[Revision, str] = field(default_factory=dict)
+    """Why each of the untested releases is so."""

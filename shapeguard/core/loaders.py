@@ -11,6 +11,7 @@ FRAMEWORKS = {"tensorflow": "tensorflow tf-keras dm-tree", "torch": "torch dm-tr
 
 class LoaderInfo(NamedTuple):
     framework: str
+    """The one that its server imports. It is empty if the file chooses."""
     default_modes: Mapping[Mode, str]
     """Each with a word whose presence in a file suggests that the file has this mode."""
     code_pattern: str
@@ -19,7 +20,19 @@ class LoaderInfo(NamedTuple):
     """A regex that a Python file in a folder has to match in order to be loaded."""
 
 
+# A model file has a function that no config has, or else it has no sign of a config.
+_MODEL_FILE = (
+    r"\A(?!(?s:.*)^extern_data\b)(?=(?s:.*)\bget_inputs\b"
+    r"|(?!(?s:.*)(\b(extern_data|num_outputs|forward_step|returnn|use_tensorflow|get_network)\b|import \*"
+    r"|^(network|backend|def train_step)\b))(?s:.*)^(def get_model\(\)|(from|import) (torch|keras|tf_keras)\b))"
+)
+_BOTH_FUNCTIONS = r"\A(?=(?s:.*)^(def |from .*\b|)get_model\b)(?s:.*)^(def |from .*\b|)get_inputs\b"
+
 LOADERS = {
+    "keras_file": LoaderInfo(
+        "", {"train": ""}, _MODEL_FILE + r"(?s:.*)^\s*(from|import) .*(keras|tensorflow)", _BOTH_FUNCTIONS
+    ),
+    "torch_file": LoaderInfo("torch", {"train": ""}, _MODEL_FILE, _BOTH_FUNCTIONS),
     "frontend": LoaderInfo(
         "torch",
         {"train": "train_step", "eval": "forward_step"},

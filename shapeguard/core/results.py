@@ -9,7 +9,7 @@ from shapeguard.core.case import Case
 from shapeguard.core.change import Change, Selection
 from shapeguard.core.comparison import Comparison, Culprit, SearchResult, Status, is_built
 from shapeguard.core.errors import Exit
-from shapeguard.core.revision import Origin, Revision
+from shapeguard.core.revision import Move, Origin, Revision
 from shapeguard.probe.protocol.messages import Build, Trial, Unfinished
 
 
@@ -97,6 +97,8 @@ class Diff:
     search: SearchResult | None = None
     code_not_run: list[CodeNotRun] = field(default_factory=list)
     """It is filled only if some case is unchanged."""
+    moves: list[Move] = field(default_factory=list)
+    """The distributions that differ between two revisions, other than the packages under test."""
 
     def having(self, *statuses: Status) -> list[Comparison]:
         return [item for item in self.comparisons if item.status in statuses]

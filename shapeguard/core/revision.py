@@ -46,6 +46,40 @@ class Package(NamedTuple):
     """Whether it is the top of its checkout, of which a copy holds only what builds need. See `revisions.partial`."""
 
 
+class Distribution(NamedTuple):
+    """One version of what an installer installs, by its canonical name."""
+
+    name: str
+    version: str
+    site: str = ""
+    """The folder in which an environment has it installed. Otherwise it comes from an index."""
+    extras: tuple[str, ...] = ()
+
+
+class Pins(NamedTuple):
+    """The distributions that a revision asks for on top of its interpreter's. `revisions.overlays` adds their needs."""
+
+    fixed: tuple[Distribution, ...] = ()
+    loose: tuple[Distribution, ...] = ()
+    later: tuple[Distribution, ...] = ()
+    """On the way between two environments: those that have not moved yet, as they are at the start and at the end."""
+    is_complete: bool = False
+    """Whether no further distribution is to be added."""
+
+
+class Move(NamedTuple):
+    """A distribution whose version differs between two revisions. None means that it is absent."""
+
+    name: str
+    before: str | None
+    after: str | None
+    is_cause: bool | None = None
+    """Beside a culprit: whether the change shows with this move, and without the culprit. None means unknown."""
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.before or 'absent'} -> {self.after or 'absent'}"
+
+
 @dataclass(frozen=True)
 class Revision:
     """An environment, and the packages that are imported in place of any that it has installed."""
@@ -63,18 +97,36 @@ class Revision:
     date: str = ""
     subject: str = ""
     parts: tuple["Revision", ...] = field(default=(), repr=False)
-    """With several clones, the revision of each."""
+    """With several clones, the revision of each. For an environment, that of a clone which is held fixed."""
     moved: int = -1
     """In their merged history, the part that differs from the step before. It gives the commit, date and subject."""
+    pins: Pins = field(default=Pins(), repr=False)
+    distribution: str = ""
+    """For a release, or a step between two environments: the distribution that it is a version of."""
+
+    @property
+    def is_environment(self) -> bool:
+        """Whether it is a whole environment, and no version of one package."""
+        return self.kind in ("env", "req", "pins")
+
+    @property
+    def has_dependencies(self) -> bool:
+        """Whether it is a release that gets what it requires. RETURNN's run on what the interpreter has."""
+        return self.kind == "release" and self.distribution != RETURNN
 
     @property
     def each_part(self) -> tuple["Revision", ...]:
         """A revision for each package under test. The other packages are held fixed."""
-        return self.parts or (self,)
+        return self.parts if self.parts or self.is_environment else (self,)
 
     @property
     def moved_part(self) -> "Revision":
-        return self.each_part[self.moved]
+        return self if self.is_environment else self.each_part[self.moved]
+
+    @property
+    def moved_name(self) -> str | None:
+        """The name of the distribution or package that a culprit is a version of. A whole environment has none."""
+        return self.moved_part.distribution or (None if self.is_environment else self.package.name)
 
     def part_of(self, package: str) -> "Revision":
         return next(part for part in self.each_part if part.package.name == package)
@@ -90,20 +142,25 @@ class Revision:
 
     @property
     def fixed(self) -> tuple[Package, ...]:
-        return self.packages[: -len(self.each_part)]
+        return self.packages[: len(self.packages) - len(self.each_part)]
 
     @property
     def identity(self) -> Hashable:
         """Equal for revisions that run the same code."""
-        return self.environment, self.packages
+        return self.environment, self.packages, self.pins
+
+    def has(self, framework: str) -> bool:
+        """Return whether builds can import a framework. The empty name stands for none."""
+        brought = *(item.name for item in self.packages), *(item.name for item in self.pins.fixed + self.pins.loose)
+        return not framework or self.environment.has(framework) or framework in brought
 
     @property
     def versions(self) -> dict[str, str]:
         """The versions of Python and of the frameworks."""
         versions = {"python": self.environment.python}
-        for distribution in self.environment.distributions:
-            name, _, version = distribution.partition("-")
-            if (framework := re.sub(r"_(cpu|gpu|macos)$", "", name.lower())) in FRAMEWORKS:
+        installed = (item.partition("-")[::2] for item in self.environment.distributions)
+        for name, version in (*installed, *(item[:2] for item in self.pins.fixed)):
+            if (framework := re.sub(r"[_-](cpu|gpu|macos)$", "", name.lower())) in FRAMEWORKS:
                 versions[framework] = version.partition("+")[0]
         return versions
 

@@ -111,7 +111,9 @@ class Examiner:
             for sides in zip(*((item.before, item.after) for item in comparisons), strict=True)
         )
         edits = self._edits(base.tested, revision.tested)
-        return list(edits.not_run(merged(old) if old else None, merged(new))) if edits else []
+        # Most of a library's release is about other models, and would take minutes to read.
+        files = {name for side in (*old, *new) for name in side} if revision.has_dependencies else None
+        return list(edits.not_run(merged(old) if old else None, merged(new), files)) if edits else []
 
     def _on_old_weights(
         self, befores: Sequence[Build | Unfinished | None], news: list[Side], tolerance: Tolerance
@@ -193,13 +195,19 @@ class Examiner:
     def _sole_difference(self, item: _Examination) -> PackageEdits | None:
         """Return the edits to the packages under test, unless the two sides differ in more than that."""
         old, new = (
-            (side.revision.environment, side.revision.fixed, side.case.config, side.case.overrides)
+            (
+                side.revision.environment,
+                self._runner.overlays.of(side.revision),
+                side.revision.fixed,
+                side.case.config,
+                side.case.overrides,
+            )
             for side in (item.old, item.new)
         )
         return self._edits(item.old.revision.tested, item.new.revision.tested) if old == new else None
 
     def _read_edits(self, befores: tuple[Package, ...], afters: tuple[Package, ...]) -> PackageEdits | None:
-        pairs = [(old, new) for old, new in zip(befores, afters, strict=True) if old != new]
+        pairs = [(old, new) for old, new in zip(befores, afters, strict=False) if old != new]
         if not pairs or any(old.content is None for old, _ in pairs):
             return None
         try:

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 
 import msgspec
@@ -13,6 +13,7 @@ from shapeguard.core.results import CodeNotRun
 from shapeguard.core.revision import Package
 from shapeguard.examine import edits
 from shapeguard.examine.edits import Coverage, Edit
+from shapeguard.revisions.distributions import main_module
 from shapeguard.runner import outline
 from shapeguard.system.store import Store
 
@@ -26,7 +27,10 @@ _DECODER = msgspec.json.Decoder(list[Edit], dec_hook=lambda _, ends: range(*ends
 class PackageEdits:
     def __init__(self, folders: Mapping[Package, tuple[Path, Path]], store: Store) -> None:
         """Each package has the folders that it is imported from before and after."""
-        self._folders, self._store = {package.name: pair for package, pair in folders.items()}, store
+        self._folders, self._store = (
+            {main_module(pair[1], package.name): pair for package, pair in folders.items()},
+            store,
+        )
         self._partial = tuple(package.name + "/" for package in folders if package.is_partial)
         self._edits: dict[str, list[Edit]] = {}
 
@@ -45,9 +49,9 @@ class PackageEdits:
             self._edits[file] = [edit._replace(file=file) for edit in found]
         return self._edits[file]
 
-    def not_run(self, old: Coverage | None, new: Coverage) -> Iterator[CodeNotRun]:
-        """Yield the edits that the builds with this coverage have not run."""
-        for file in self.files:
+    def not_run(self, old: Coverage | None, new: Coverage, among: Set[str] | None = None) -> Iterator[CodeNotRun]:
+        """Yield the edits that the builds with this coverage have not run, in all files or `among` some."""
+        for file in (file for file in self.files if among is None or file in among):
             # A file that only one partial copy has may be the same in both checkouts.
             if file.startswith(self._partial) and not all(self._sources(file)):
                 continue

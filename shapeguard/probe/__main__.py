@@ -1,4 +1,4 @@
-"""Runs a module of `server`: `python __main__.py describe|serve ARGUMENT...`. The host starts it by its path."""
+"""Runs a module of `server`: `python __main__.py MODULE[.FUNCTION] ARGUMENT...`. The host starts it by its path."""
 
 import importlib
 import os
@@ -12,4 +12,5 @@ if __name__ == "__main__":
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != folder]
     package = sys.modules["shapeguard_probe"] = types.ModuleType("shapeguard_probe")
     package.__path__ = [folder]
-    importlib.import_module("shapeguard_probe.server." + sys.argv[1]).main(*sys.argv[2:])
+    module, _, function = sys.argv[1].partition(".")
+    getattr(importlib.import_module("shapeguard_probe.server." + module), function or "main")(*sys.argv[2:])

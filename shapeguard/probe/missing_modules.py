@@ -7,18 +7,13 @@ import shlex
 import sys
 
 from . import failure
+from .protocol.environment import DISTRIBUTIONS
 from .tracking import owners
 from .tracking.inputs import module_attribute
 
 _DISTRIBUTIONS = {
-    "PIL": "pillow",
-    "Levenshtein": "levenshtein",
-    "cv2": "opencv-python",
-    "dateutil": "python-dateutil",
+    **DISTRIBUTIONS,
     "google": "protobuf",
-    "sklearn": "scikit-learn",
-    "tree": "dm-tree",
-    "yaml": "PyYAML",
     **{name: f"git+https://github.com/rwth-i6/{name}" for name in ("i6_models", "i6_native_ops", "sisyphus")},
 }
 """What pip has to be given for a module, where that is not the module's own name."""

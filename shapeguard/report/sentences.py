@@ -179,6 +179,8 @@ def caveats(diff: Diff, verbose: bool = False) -> Iterator[str]:
         yield f"Not counted, as they have no impact: the changes in {listing(labels, most)}."
     if labels := [item.label for item in diff.comparisons if item.in_float64]:
         yield f"Judged by a run in float64, as rounding alone makes numbers differ: {listing(labels, most)}."
+    if diff.moves:
+        yield f"Between the two revisions, these distributions differ: {listing(list(map(str, diff.moves)), 2 * most)}."
     omitted = ((item.label, item.not_exercised) for item in diff.comparisons)
     yield from not_exercised(omitted, verbose, code_not_run(diff, most - 2))
     if not diff.having("changed"):
@@ -204,6 +206,14 @@ def title(revision: Revision) -> str:
         return f"{revision.label} ({revision.date}) {revision.subject}"
     if revision.kind in ("worktree", "installed"):
         return f"the uncommitted edits in {revision.label}"
+    if revision.kind in ("env", "req"):
+        return f"the rest of {revision.label}: its interpreter, a package that it lacks, or another build of one"
+    if revision.kind == "pins" or revision.has_dependencies:
+        return (
+            f"{revision.distribution} {revision.release}"
+            if revision.release
+            else f"the removal of {revision.distribution}"
+        )
     return f"release {revision.release}" if revision.release else revision.label
 
 
@@ -220,7 +230,9 @@ def culprit_lines(culprit: Culprit, most: int) -> Iterator[str]:
         if len(shown) < len(culprit.candidates):
             yield f"  {len(culprit.candidates) - len(shown)} from {culprit.candidates[0].label} on, and"
         yield from (f"  {title(revision)}" for revision in shown)
-    if culprit.after.release:
+    if culprit.after.kind == "pins" or culprit.after.moved_part.has_dependencies:
+        yield from _previous_release(culprit)
+    elif culprit.after.release:
         old, new = (culprit.commits[revision] for revision in (culprit.before, culprit.after))
         yield (
             f"  {culprit.after.release} is commit {(new or 'unknown')[:9]}; "
@@ -228,8 +240,38 @@ def culprit_lines(culprit: Culprit, most: int) -> Iterator[str]:
         )
         if old and new:
             yield f"  To find the commit, bisect {old[:9]} {new[:9]} in a clone of RETURNN."
+    if labels := [str(item.release) for item in culprit.yanked]:
+        yield f"  It may have come with {listing(labels, most)}, which the search left out as yanked."
+    if culprit.dependencies:
+        yield from _dependency_lines(culprit, most)
     if culprit.on_good_branch:
         yield "  That is on GOOD's branch: BAD differs because it lacks this change."
+
+
+def _previous_release(culprit: Culprit) -> Iterator[str]:
+    if not culprit.previous_release:
+        yield from ["  It was absent before."] if culprit.after.release else []
+    elif culprit.are_releases_searched:
+        yield f"  The release before it is {culprit.previous_release}."
+    else:
+        yield f"  It was {culprit.previous_release} before."
+        yield "  The releases in between were not tried: no index has such builds."
+
+
+def _dependency_lines(culprit: Culprit, most: int) -> Iterator[str]:
+    name, moves = culprit.after.moved_name, culprit.dependencies
+    yield f"  These moved with it: {listing(list(map(str, moves)), most)}."
+    if causes := [move.name for move in moves if move.is_cause]:
+        yield f"  The change comes from {listing(causes, most)}: it shows with the old {name} too."
+    elif culprit.by_itself:
+        yield f"  The change comes from {name} itself: it shows without them too."
+    elif all(move.is_cause is False for move in moves):
+        alone = "it takes both" if culprit.by_itself is False else f"the new {name} cannot be tried without them"
+        yield f"  They do not make the change by themselves, and {alone}."
+    elif culprit.by_itself is False:
+        yield f"  The new {name} does not make the change without them, and the old one cannot be tried with them."
+    elif name and culprit.is_exact:
+        yield "  Which of them makes the change is unknown, as they cannot be tried apart."
 
 
 def bisect_warnings(search: SearchResult, most: int) -> Iterator[str]:
@@ -237,7 +279,9 @@ def bisect_warnings(search: SearchResult, most: int) -> Iterator[str]:
         flaky = f"{case.label} is flaky: it builds to different snapshots at {revision.label}"
         yield f"{flaky}, so no commit is blamed for it. Make the config deterministic."
     yield from (f"{case.label} {why}" for case, why in search.unconfirmed.items())
-    if labels := [revision.label for revision in search.untested]:
+    for reason, labels in _by_text((revision.label, [reason]) for revision, reason in search.reasons.items()):
+        yield f"Not tested: {listing(labels, most)} ({reason})."
+    if labels := [revision.label for revision in search.untested if revision not in search.reasons]:
         yield f"{counted(len(labels), 'revision')} could not be tested: {listing(labels, most)}."
 
 

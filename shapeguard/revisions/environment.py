@@ -47,23 +47,28 @@ def describe_environment(
     processes: ProcessGroup,
     packages: Sequence[str] = (),
     variables: dict[str, str] | None = None,
+    flag: str = "",
 ) -> Environment:
-    """Describe an interpreter, by default our own, and find the frameworks and the given packages in it."""
-    executable = shutil.which(python) if python else sys.executable
+    """Describe an interpreter, by default our own, and find the frameworks and the given packages in it.
+
+    `flag` is what the user has written for it, if that is not `--python`.
+    """
+    executable = shutil.which(python or "") if python or flag else sys.executable
+    flag = flag or f"--python {python}"
     if not executable:
-        raise UsageError(f"--python {python}: no such interpreter. Give the path of one, such as venv/bin/python.")
+        raise UsageError(f"{flag}: no such interpreter. Give the path of one, such as venv/bin/python.")
     executable = os.path.abspath(executable)
     command = [executable, str(PROBE / "__main__.py"), "describe", executable, *FRAMEWORKS, *packages]
     try:
         done = processes.run(command, variables or probe_variables())
     except OSError as error:
-        raise UsageError(f"--python {python} does not start: {error.strerror}. Give a Python interpreter.") from None
+        raise UsageError(f"{flag} does not start: {error.strerror}. Give a Python interpreter.") from None
     try:
         # msgspec's own decoder refuses paths that are not UTF-8.
         environment = msgspec.convert(json.loads(done.stdout.strip().rpartition("\n")[2]), Environment)
     except (json.JSONDecodeError, msgspec.ValidationError):
         said = done.stderr.strip().rpartition("\n")[2] or "it does not answer as Python does"
-        raise UsageError(f"--python {python}: {said}. Give an interpreter of Python 3.8 or newer.") from None
+        raise UsageError(f"{flag}: {said}. Give an interpreter of Python 3.8 or newer.") from None
     if not any(map(environment.has, FRAMEWORKS)):
         raise UsageError(
             f"{executable} has no TensorFlow and no PyTorch. Run: {install_command(executable, 'tensorflow')}"

@@ -10,6 +10,7 @@ from pathlib import Path
 from shapeguard.core.errors import UsageError
 from shapeguard.core.revision import Package, Revision
 from shapeguard.revisions.history import History, Node
+from shapeguard.revisions.kinds.environment import PREFIXES
 from shapeguard.revisions.resolver import Resolver, Span
 
 
@@ -21,6 +22,8 @@ class JointResolver:
         self.workspaces = {name: item.workspace for name, item in self._resolvers.items()}
 
     def resolve(self, name: str | None) -> Revision:
+        if name and name.startswith(PREFIXES):
+            raise UsageError(f"{name} is an environment, which goes with one --repo at most. Install the others in it.")
         pairs = [item.partition("@")[::2] for item in (name or "").split(",")]
         if is_for_each := all(package in self._resolvers and rev for package, rev in pairs):
             names = dict(pairs)
@@ -72,6 +75,9 @@ class JointResolver:
         history = History(scratch, None, self.resolve)
         nodes = history.graph(merged.parents, revision)
         return Span(history, nodes[merged.start], nodes[-1])
+
+    def finer(self, before: Revision, after: Revision) -> None:
+        return None
 
     def _joined(self, parts: tuple[Revision, ...], label: str) -> Revision:
         packages = *self._fixed, *(part.package for part in parts)

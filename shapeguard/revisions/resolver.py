@@ -1,18 +1,22 @@
 """Resolves the names of revisions, and finds the history between two of them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from shapeguard.core.errors import SwappedError, UsageError
-from shapeguard.core.revision import RETURNN, Revision
+from shapeguard.core.revision import RETURNN, Pins, Revision
+from shapeguard.probe.protocol.environment import Environment
+from shapeguard.revisions.distributions import distribution_name
 from shapeguard.revisions.history import History, Node
-from shapeguard.revisions.kinds import Workspace
+from shapeguard.revisions.kinds import Line, Workspace
 from shapeguard.revisions.kinds.commit import Commits
+from shapeguard.revisions.kinds.environment import PREFIXES, Environments
 from shapeguard.revisions.kinds.folder import Folders
 from shapeguard.revisions.kinds.release import Releases, release_commit
 from shapeguard.revisions.repository import UNSHALLOW, Repository
 
-_KINDS = (Releases, Folders)
+_KINDS = (Environments, Releases, Folders)
 """They are asked in this order. A name that none of them takes is a commit's."""
 
 
@@ -20,6 +24,7 @@ class Span(NamedTuple):
     history: History
     good: Node
     bad: Node
+    yanked: Sequence[Revision] = ()
 
 
 class Resolver:
@@ -31,21 +36,44 @@ class Resolver:
         self.workspace, self.workspaces, self._default = workspace, {workspace.package: workspace}, default
         self._kinds = [kind(workspace) for kind in _KINDS]
         self._commits = Commits(workspace)
+        workspace.held = self._held
 
     def resolve(self, name: str | None) -> Revision:
         """Return the revision of this name. The default is the repository's working tree, or else `installed`."""
-        if self._refusal and name not in (None, self._default, "worktree") and not str(name).startswith("pypi:"):
+        is_environment, workspace = str(name).startswith(PREFIXES), self.workspace
+        if workspace.package == RETURNN and workspace.fixed and not is_environment:
+            raise UsageError(
+                "--returnn holds RETURNN fixed, and goes with --package NAME, another package's --repo, env: or req:."
+            )
+        if (
+            self._refusal
+            and name not in (None, self._default, "worktree")
+            and not str(name).startswith(("pypi:", *PREFIXES))
+        ):
             raise self._refusal
         if name is None:
             name = self._default or ("worktree" if self.workspace.repository or self.workspace.refusal else "installed")
         revision = next(filter(None, (kind.resolve(name) for kind in self._kinds)), None) or self._commits.resolve(name)
-        if revision.package.content is None:
+        if not revision.is_environment and revision.package.content is None:
             package, problem = revision.package.name, revision.package.problem
             if problem:
                 raise UsageError(f"at {name}, {problem}.")
             step = "Give one from 2020-08-05 or later." if package == RETURNN else "Check --package and --repo."
             raise UsageError(f"{name} has no {package}/ package. {step}")
         return revision
+
+    def _held(self, environment: Environment, pins: Pins) -> tuple[Revision, ...]:
+        """Return the checkout that the user has named, or the current one if an environment lacks the package."""
+        workspace = self.workspace
+        pinned = (item.name for item in (*pins.fixed, *pins.loose))
+        has_own = environment.has(workspace.package) or distribution_name(workspace.package, environment) in pinned
+        is_named = workspace.given_repository or workspace.folder
+        is_given_otherwise = workspace.package == RETURNN and workspace.fixed
+        return (
+            (self.resolve(None),)
+            if (is_named or (workspace.repository and not has_own)) and not is_given_otherwise
+            else ()
+        )
 
     def find(self, commit: str) -> Revision | None:
         """Return the revision for what `stated_commit` has once returned, if the repository has it."""
@@ -59,6 +87,8 @@ class Resolver:
 
     def stated_commit(self, revision: Revision) -> str | None:
         """Return the commit that a revision is, or says that it was made from. A release states a short sha."""
+        if revision.is_environment or revision.has_dependencies:
+            return None
         return revision.commit or release_commit(self.folder(revision) / revision.package.name)
 
     def commit_of(self, revision: Revision) -> str | None:
@@ -71,8 +101,8 @@ class Resolver:
         for kind in self._kinds:
             if (between := kind.between(good, bad)) is not None:
                 history = History(scratch, None, self._commits.by_sha)
-                nodes = history.line([good, *between, bad] if good != bad else [good])
-                return Span(history, nodes[0], nodes[-1])
+                nodes = history.line([good, *between.revisions, bad] if good != bad else [good])
+                return Span(history, nodes[0], nodes[-1], between.yanked)
         repository = self.workspace.require_repository(f"the range from {good.label} to {bad.label}")
         history = History(scratch, repository, self._commits.by_sha)
         start, end = (self._commit_in(repository, revision) for revision in (good, bad))
@@ -95,6 +125,9 @@ class Resolver:
         if bad.kind != "commit":
             (end,) = history.line([bad], parent=end)
         return Span(history, start, end)
+
+    def finer(self, before: Revision, after: Revision) -> Line | None:
+        return next(filter(None, (kind.finer(before, after) for kind in self._kinds)), None)
 
     def _commit_in(self, repository: Repository, revision: Revision) -> Node:
         commit = self.stated_commit(revision)

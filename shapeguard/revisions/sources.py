@@ -1,13 +1,15 @@
 """Works out from `--repo`, `--package` and `--returnn` which packages move, and which RETURNN is held fixed."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from shapeguard.core.errors import UsageError
-from shapeguard.core.revision import RETURNN, Package
+from shapeguard.core.revision import RETURNN, Package, Revision
 from shapeguard.probe.protocol.environment import Environment
+from shapeguard.revisions.distributions import module_name
 from shapeguard.revisions.joint import JointResolver
 from shapeguard.revisions.kinds import Workspace
 from shapeguard.revisions.repository import Repository
@@ -21,8 +23,9 @@ AnyResolver = Resolver | JointResolver
 class Sources:
     def __init__(self, repos: Sequence[Path], package: str | None, returnn: str | None, is_flag: bool = True) -> None:
         """`is_flag` says that `returnn` is not from the settings."""
-        if package and not package.isidentifier():
-            raise UsageError(f"--package {package}: give the name under which a top-level package is imported.")
+        if package and not re.fullmatch(r"\w([\w.-]*\w)?", package):
+            raise UsageError(f"--package {package}: give the name of a distribution, or of a top-level package.")
+        package = package and module_name(package)
         self._returnn = returnn
         self._folder, self._commit = _folder_and_commit(returnn) if returnn else (None, None)
         self._is_about_folder = bool(self._folder) and not repos and package in (None, RETURNN)
@@ -39,14 +42,18 @@ class Sources:
             raise UsageError(f"--package {package} is in none of the clones, which hold {', '.join(self.clones)}.")
         self.clones = self.clones or {package or RETURNN: None}
         # A clone that the user names wins over the settings.
-        if returnn and RETURNN in self.clones and not self._is_about_folder and (is_flag or not clones):
+        self._holds_returnn = bool(returnn) and (
+            RETURNN not in self.clones or (not self._is_about_folder and (is_flag or not clones))
+        )
+        if self._holds_returnn and self.clones.get(RETURNN):
             raise UsageError("--returnn holds RETURNN fixed, and goes with --package NAME or another package's --repo.")
 
     def resolver(
         self, environment: Environment, trees: Trees, processes: ProcessGroup, note: Callable[[str], None]
     ) -> AnyResolver:
-        of_returnn = Workspace(RETURNN, environment, trees, processes, note=note)
-        fixed = () if RETURNN in self.clones else (self._fixed(of_returnn),)
+        of_returnn = Workspace(RETURNN, environment, trees, processes, is_returnn_given=self._holds_returnn, note=note)
+        has_fixed = self._holds_returnn or (RETURNN not in self.clones and environment.has(RETURNN))
+        fixed = (self._fixed(of_returnn),) if has_fixed else ()
         workspaces = [replace(of_returnn, package=name, given_repository=item) for name, item in self.clones.items()]
         if len(workspaces) > 1:
             return JointResolver(list(map(Resolver, workspaces)), fixed)
@@ -55,6 +62,18 @@ class Sources:
         if self._is_about_folder and self._folder:
             return Resolver(workspaces[0], self._commit, _ambiguity(self._folder))
         return Resolver(replace(workspaces[0], fixed=fixed))
+
+    def without_returnn(self, revision: Revision) -> UsageError:
+        """Return the error for a RETURNN config at a revision that has no RETURNN."""
+        if revision.is_environment and revision.spec != "installed":
+            return UsageError(
+                f"{revision.label} has no RETURNN. Add it, or give --returnn DIR or --returnn pypi:VERSION."
+            )
+        if RETURNN in self.clones:
+            step = "Give --rev pypi:latest, or a clone with --repo DIR."
+            return UsageError(f"no revision to build: returnn is not installed. {step}")
+        step = "Install it, or give --returnn DIR or --returnn pypi:VERSION."
+        return UsageError(f"the revisions of {', '.join(self.clones)} need one RETURNN to hold fixed. {step}")
 
     def keep_repositories(self, resolver: AnyResolver) -> None:
         """Stay with the repository that a resolver has found in the current folder, also if that changes."""
@@ -72,10 +91,10 @@ class Sources:
             return Resolver(replace(workspace, given_repository=Repository(self._folder))).resolve(self._commit).package
         if self._folder:
             return Resolver(replace(workspace, folder=self._package_folder())).resolve("worktree").package
-        if not self._returnn and not workspace.environment.has(RETURNN):
-            step = "Install it, or give --returnn DIR or --returnn pypi:VERSION."
-            raise UsageError(f"the revisions of {', '.join(self.clones)} need one RETURNN to hold fixed. {step}")
-        return Resolver(workspace).resolve(self._returnn or "installed").package
+        found = Resolver(workspace).resolve(self._returnn or "installed")
+        if found.is_environment:
+            raise self.without_returnn(found)
+        return found.package
 
 
 def _folder_and_commit(returnn: str) -> tuple[Path | None, str | None]:

@@ -17,7 +17,7 @@ Export = Callable[[Path], None]
 
 class Trees:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.home = folder
         self._exporters: dict[Package, Export] = {}
         self._ready: dict[Package, Path] = {}
 
@@ -28,7 +28,7 @@ class Trees:
     def root(self, package: Package) -> Path:
         """Return the folder that holds the package's files, exporting them on first use."""
         if package not in self._ready:
-            home = self._folder / _home(package.name, str(package.content))
+            home = self.home / _home(package.name, str(package.content))
             self._ready[package] = (_intact_copy(home) or self._export(package, home)).resolve()
             touch(home)
         return self._ready[package]
@@ -39,7 +39,7 @@ class Trees:
 
     def last_used(self, name: str, prefix: str) -> Path | None:
         """Return the root of the most recently used copy of a package whose content starts with `prefix`."""
-        homes = sorted(self._folder.glob(_home(name, prefix) + "*"), key=lambda home: -home.stat().st_mtime)
+        homes = sorted(self.home.glob(_home(name, prefix) + "*"), key=lambda home: -home.stat().st_mtime)
         return next(filter(None, map(_intact_copy, homes)), None)
 
     def _export(self, package: Package, home: Path) -> Path:

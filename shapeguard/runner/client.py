@@ -33,7 +33,14 @@ class BuildOrder:
 
     environment: Environment
     packages: tuple[PackageCopy, ...]
+    overlay: tuple[str, ...]
     job: Job
+
+    def has(self, framework: str) -> bool:
+        folders = *self.overlay, *(item.folder for item in self.packages)
+        return (
+            not framework or self.environment.has(framework) or any(Path(item, framework).is_dir() for item in folders)
+        )
 
 
 class _Target(NamedTuple):
@@ -41,6 +48,8 @@ class _Target(NamedTuple):
 
     server: tuple[Environment, str]
     packages: tuple[PackageCopy, ...]
+    overlay: tuple[str, ...]
+    prelude: str
 
 
 @dataclass
@@ -122,8 +131,8 @@ class LocalBuilder:
             servers: dict[tuple[Environment, str], dict[_Target, _Exchange]] = defaultdict(dict)
             for index, loader in pending.items():
                 order, framework = orders[index], LOADERS[loader].framework
-                if order.environment.has(framework):
-                    target = _Target((order.environment, loader), order.packages)
+                if order.has(framework):
+                    target = _Target((order.environment, loader), order.packages, order.overlay, order.job.prelude)
                     exchange = servers[target.server].setdefault(target, _Exchange(target, []))
                     exchange.jobs.append((index, replace(order.job, loader=loader)))
                 else:
@@ -171,7 +180,15 @@ class LocalBuilder:
         if channel is None:
             channel, scratch = self._servers[target.server].connect(), str(self._processes.scratch)
             requests.insert(
-                0, messages.ImportRequest(list(target.packages), scratch, not self._verbose, limits.timeout)
+                0,
+                messages.ImportRequest(
+                    list(target.packages),
+                    list(target.overlay),
+                    target.prelude,
+                    scratch,
+                    not self._verbose,
+                    limits.timeout,
+                ),
             )
         with contextlib.suppress(ConnectionError):
             channel.sendall(b"".join(map(messages.encode, requests)))

@@ -125,7 +125,7 @@ class _Worker:
                 step = "Start it in the same environment."
                 raise UnfinishedError(f"a worker's packages or its shapeguard differ from ours. {step}")
             self._checked.add(wanted)
-        for path in (*(package.folder for package in order.packages), order.job.config):
+        for path in (*(package.folder for package in order.packages), *order.overlay, order.job.config):
             if not Path(path).exists():
                 raise UnfinishedError(
                     f"a worker cannot see {path}. Put the configs and SHAPEGUARD_CACHE on a shared disk."

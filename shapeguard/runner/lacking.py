@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from shapeguard.core.case import Case
 from shapeguard.core.comparison import is_built
-from shapeguard.core.revision import Revision
+from shapeguard.core.revision import RETURNN, Revision
 from shapeguard.probe.protocol.messages import Build, Outcome, Unfinished, Untestable
 from shapeguard.revisions import partial
 from shapeguard.revisions.kinds import Workspace
@@ -34,6 +35,12 @@ def judged(
         outcomes = {
             case: _with_submodules(part, _with_own_modules(workspace, part, outcome))
             for case, outcome in outcomes.items()
+        }
+    if revision.is_environment or (revision.kind == "installed" and revision.package.name == RETURNN):
+        # The question is then about all that is installed, and not about one package.
+        outcomes = {
+            case: replace(item, unused_package=None, unused_packages=()) if isinstance(item, Build) else item
+            for case, item in outcomes.items()
         }
     return outcomes
 

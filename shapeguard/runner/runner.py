@@ -14,6 +14,7 @@ from shapeguard.core.loaders import LOADERS
 from shapeguard.core.revision import Package, Revision, display_name
 from shapeguard.probe.protocol.inspection import Findings
 from shapeguard.probe.protocol.messages import Build, Job, Outcome, PackageCopy, Task, Unfinished, Untestable
+from shapeguard.revisions.distributions import main_module
 from shapeguard.revisions.environment import probe_variables
 from shapeguard.revisions.kinds import Workspace
 from shapeguard.runner.cache import Cache, Inputs
@@ -66,6 +67,7 @@ class Runner:
         progress: Progress,
     ) -> None:
         self._workspaces, self.jobs, self._progress = workspaces, jobs, progress
+        self.overlays = next(iter(workspaces.values())).overlays
         self._inputs = Inputs(probe_variables())
         self._cache = Cache(cache / "builds", self._inputs)
         self._tensors = cache / "tensors"
@@ -83,6 +85,7 @@ class Runner:
         # One outcome holds for a whole command, even one that the cache would not keep.
         self._known: dict[tuple[Hashable, Case, Task], Outcome] = {}
         self._reused: set[tuple[Hashable, Case, Task]] = set()
+        self._unresolved: dict[Revision, Untestable] = {}
         self._seconds: dict[Path, float] = {}
 
     def start_search(self) -> None:
@@ -121,8 +124,9 @@ class Runner:
             for outcome in outcomes.values():
                 if isinstance(outcome, Untestable):
                     names = " or ".join(display_name(package.name) for package in revision.tested)
+                    subject = "the packages" if revision.is_environment else names
                     raise UntestableError(
-                        f"{names} cannot be imported at {revision.label}: "
+                        f"{subject} cannot be imported at {revision.label}: "
                         f"{outcome.reason}. Choose another revision, or an environment that suits it with --python; "
                         "-v gives the traceback.",
                         revision.spec,
@@ -169,17 +173,27 @@ class Runner:
                 self._recall(revision, case, "snapshot", False)
 
     def _key(self, revision: Revision, case: Case, task: Task, reused: bool = False) -> str:
-        return self._cache.key(revision, _job(revision, case, task), case.attempt, reused)
+        code = revision.environment, revision.packages, self.overlays.of(revision)
+        return self._cache.key(code, _job(revision, case, task), case.attempt, reused)
+
+    def _obstacle(self, revision: Revision) -> Untestable | None:
+        """Return why a revision cannot be built, if that shows before it is imported."""
+        if lacking := next((package for package in revision.tested if package.content is None), None):
+            return Untestable(lacking.problem or f"it has no {lacking.name}/ package")
+        if revision not in self._unresolved:
+            try:
+                self.overlays.of(revision)
+            except UntestableError as error:
+                self._unresolved[revision] = Untestable(str(error))
+        return self._unresolved.get(revision)
 
     def _recall(self, revision: Revision, case: Case, task: Task, reusing: bool) -> bool:
         """Look an outcome up without building, and return whether it is known."""
         outcome = self._known.get((revision.identity, case, task))
         if not reusing and (revision.identity, case, task) in self._reused:
             outcome = None
-        lacking = next((package for package in revision.tested if package.content is None), None)
-        if outcome is None and lacking:
-            outcome = Untestable(lacking.problem or f"it has no {lacking.name}/ package")
-        elif outcome is None:
+        outcome = outcome or self._obstacle(revision)
+        if outcome is None:
             outcome = self._cache.get(self._key(revision, case, task))
             if outcome is not None:
                 self._reused.discard((revision.identity, case, task))
@@ -213,20 +227,23 @@ class Runner:
         missing.sort(key=cost, reverse=True)
         self._progress.start([revision.label for revision in revisions], len(missing))
         self.built.update(revision.identity for revision in revisions)
-        copies: dict[Revision, tuple[PackageCopy, ...]] = {}
+        copies: dict[Revision, tuple[tuple[PackageCopy, ...], tuple[str, ...]]] = {}
         for revision in revisions:
             try:
-                copies[revision] = tuple(map(self._copy, revision.packages))
+                copies[revision] = (
+                    tuple(self._copy(item, revision) for item in revision.packages),
+                    tuple(map(str, self.overlays.folders(revision))),
+                )
             except UntestableError as error:
                 for case in (case for other, case in missing if other == revision):
                     self._remember(revision, case, task, Untestable(str(error)))
                     self._progress.advance()
         missing, orders = [item for item in missing if item[0] in copies], []
         for revision, case in missing:
-            is_committed = all(part.kind == "commit" for part in revision.each_part)
+            is_committed = not revision.is_environment and all(part.kind == "commit" for part in revision.each_part)
             traced = traces and is_committed and not (case.attempt or case.float64 or tensors)
             job = replace(_job(revision, case, task), traced=traced, tensors=tensors[revision, case] if tensors else "")
-            orders.append(BuildOrder(revision.environment, copies[revision], job))
+            orders.append(BuildOrder(revision.environment, *copies[revision], job))
         for index, outcome in self._builder().run(orders):
             revision, case = missing[index]
             if isinstance(outcome, Build):
@@ -235,23 +252,23 @@ class Runner:
             self._remember(revision, case, task, outcome)
             self._progress.advance()
 
-    def _copy(self, package: Package) -> PackageCopy:
+    def _copy(self, package: Package, revision: Revision) -> PackageCopy:
         workspace = self._workspaces.get(package.name) or next(iter(self._workspaces.values()))
         folder = workspace.trees.folder(package)
         return PackageCopy(
-            package.name,
+            package.name if package.is_partial else main_module(folder, package.name),
             str(folder / package.name if package.is_partial else workspace.trees.root(package)),
             str(folder),
             absent=tuple(item.path for item in package.absent),
             originals=tuple(map(str, workspace.own_folders(package.name))),
-            is_tested=package.name in self._workspaces,
+            is_tested=package in revision.tested,
             is_partial=package.is_partial,
         )
 
 
 def _job(revision: Revision, case: Case, task: Task) -> Job:
     config = case.config
-    usable = (name for name in config.loaders if revision.environment.has(LOADERS[name].framework))
+    usable = (name for name in config.loaders if revision.has(LOADERS[name].framework))
     return Job(
         config=str(config.path),
         workdir=str(config.workdir or config.path.parent),
@@ -272,6 +289,7 @@ def _job(revision: Revision, case: Case, task: Task) -> Job:
         optional_mode=case.optional,
         main_mode=config.main_mode,
         is_loader_certain=len(config.loaders) == 1,
+        prelude=config.prelude,
         seeds=case.seeds,
         float64=case.float64,
         scope=case.scope,

@@ -52,7 +52,9 @@ class Corpus:
         if self.left_out.no_framework and not self.cases:
             return UsageError(f"these configs need a library that is absent. Run: {self.left_out.install_command}")
         places = ", ".join(map(str, self.scopes))
-        return UsageError(f"found no RETURNN network in {places}. Name a config file to learn why it is passed over.")
+        return UsageError(
+            f"found no RETURNN network or model file in {places}. Name a file to learn why it is passed over."
+        )
 
 
 def discover(
@@ -81,8 +83,11 @@ def discover(
         for config, text in _files(name, corpus):
             settings = project.for_config(config.path).updated(given)
             if not config.optional or (not settings.exclude and config.path not in cases):
-                loaders, modes = guess.loaders_and_modes(text, settings.overrides)
+                loaders, modes = guess.loaders_and_modes(config.path.suffix, text, settings.overrides)
                 config = replace(config, loaders=loaders, main_mode=modes[0])
+                if config.is_model_file:
+                    prelude = "" if settings.import_paths else guess.prelude(text, config.path.parent)
+                    config, settings = replace(config, prelude=prelude), replace(settings, values=True)
                 cases[config.path] = _cases(_configured(config, settings, project), settings, [], modes)
     corpus.cases = [case for of_config in cases.values() for case in of_config]
     return corpus

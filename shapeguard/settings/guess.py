@@ -3,17 +3,20 @@
 The probe hands a case whose loader was guessed wrongly to the right one, and that loader's modes are then tried too.
 """
 
+import ast
+import itertools
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from shapeguard.core.case import MODES, Mode
+from shapeguard.core.case import MODEL_FILE_LOADERS, MODES, Mode
 from shapeguard.core.loaders import LOADERS
 
+_SHEBANG = r"\A#!.*\b(c?rnn|returnn)\.py\b"
 CONFIG_PATTERNS = {
     ".config": r"\A\s*(#!|\{)|^(network|hidden_size|include|num_outputs|extern_data|backend)\b",
     ".json": r'(?s)"network"\s*:.*"(extern_data|num_outputs)"|"(extern_data|num_outputs)".*"network"',
-    ".py": "|".join([r"\A#!.*\b(c?rnn|returnn)\.py\b", *(loader.file_pattern for loader in LOADERS.values())]),
+    ".py": "|".join([_SHEBANG, *dict.fromkeys(loader.file_pattern for loader in LOADERS.values())]),
 }
 """For each suffix, what a file in a folder has to match in order to be loaded. Loading a file runs it."""
 COMMENT_OR_STRING = (
@@ -32,11 +35,16 @@ def looks_like_config(suffix: str, text: str) -> bool:
     return bool(re.search(CONFIG_PATTERNS[suffix], text, re.MULTILINE))
 
 
-def loaders_and_modes(text: str, overrides: Mapping[str, object]) -> tuple[tuple[str, ...], list[Mode]]:
+def loaders_and_modes(suffix: str, text: str, overrides: Mapping[str, object]) -> tuple[tuple[str, ...], list[Mode]]:
     """Return the loaders that may apply and their default modes, each likeliest first."""
     # Comments and prose can mention any name, so of the strings only single words are kept.
     code = re.sub(rf"""(?P<word>"\w+"|'\w+')|{COMMENT_OR_STRING}""", r"\g<word>", text, flags=re.DOTALL)
-    found = next((name for name, loader in LOADERS.items() if re.search(loader.code_pattern, code, re.MULTILINE)), None)
+    may_be_model = suffix == ".py" and not re.match(_SHEBANG, text)
+    possible = (name for name in LOADERS if may_be_model or name not in MODEL_FILE_LOADERS)
+    found = next((name for name in possible if re.search(LOADERS[name].code_pattern, code, re.MULTILINE)), None)
+    if found == "torch_file" and "torch" not in code:
+        # It may import its model from elsewhere, in an environment without PyTorch.
+        return MODEL_FILE_LOADERS, ["train"]
     asks_for_torch = overrides.get("backend") == "torch"
     if found and not (found == "netdict" and asks_for_torch):
         modes = LOADERS[found].default_modes
@@ -45,3 +53,26 @@ def loaders_and_modes(text: str, overrides: Mapping[str, object]) -> tuple[tuple
     imports_all = re.search(r"^from \S+ import \*", code, re.MULTILINE)
     is_frontend = asks_for_torch or (imports_all and not re.search(LOADERS["netdict"].code_pattern, text))
     return ("frontend", "netdict") if is_frontend else ("netdict", "frontend"), list(MODES)
+
+
+def prelude(text: str, folder: Path) -> str:
+    """Return the imports and settings of variables that a model file starts with, up to one of a module beside it."""
+
+    def belongs(statement: ast.stmt) -> bool:
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            names = (
+                [statement.module or ""]
+                if isinstance(statement, ast.ImportFrom)
+                else [item.name for item in statement.names]
+            )
+            return not any(
+                any(folder.glob(f"{name.partition('.')[0] or '*'}{end}")) for name in names for end in ("", ".*")
+            )
+        return bool(re.fullmatch(r"os\.environ(\['\w+'\] = |\.setdefault\('\w+', )'[^']*'\)?", ast.unparse(statement)))
+
+    try:
+        module = ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError):
+        return ""
+    statements = module.body[ast.get_docstring(module) is not None :]
+    return "\n".join(map(ast.unparse, itertools.takewhile(belongs, statements)))

@@ -16,7 +16,7 @@ from shapeguard.settings.rules import COUNT, NOT_NEGATIVE, OVERRIDES, PATH, POSI
 DEFAULT_EXAMPLES = 300
 _MODES = "train, eval or search; repeatable. Default: those that the config has."
 _REPO = "A clone of RETURNN or of another package. Several move together, by date. Default: the current one."
-_PACKAGE = "The package whose revisions vary. Default: the one in --repo, else returnn."
+_PACKAGE = "The distribution or package whose revisions vary. Default: the one in --repo, else returnn."
 _RETURNN = "The RETURNN to hold fixed: DIR, DIR@COMMIT, pypi:VERSION or installed."
 
 
@@ -81,8 +81,8 @@ class Options(ProjectOptions):
     verbose: Annotated[bool, Flag("--verbose -v", SWITCH, "Shorten no list; show tracebacks and all output.")] = False
 
 
-_CONFIGS = "Config files, folders or builtin:PART. Default: the settings' corpus, else the built-in one."
-_REVISION = "A git revision, a date, pypi:VERSION, worktree or installed."
+_CONFIGS = "Configs, model files, folders or builtin:PART. Default: the settings' corpus, else the built-in one."
+_REVISION = "A git revision, a date, pypi:VERSION, env:PYTHON, req:FILE, worktree or installed."
 _CONFIG = rules.Rule("a path", lambda value: isinstance(value, str | os.PathLike | Case))
 
 Configs = Annotated[Sequence[str | Path | Case], Flag("[CONFIG]...", list_of(_CONFIG), _CONFIGS)]
@@ -175,7 +175,7 @@ class ShowArguments(Declared):
     """Print a config's layers as a table, or draw them."""
 
     config: Annotated[
-        str | Path | Sequence[str | Path], Flag("CONFIG", _ONE_OR_MORE, "A config file, or builtin:PART.")
+        str | Path | Sequence[str | Path], Flag("CONFIG", _ONE_OR_MORE, "A config, a model file or builtin:PART.")
     ]
     _: KW_ONLY
     rev: Rev = None

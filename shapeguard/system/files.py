@@ -19,6 +19,7 @@ CACHE_PARTS = {
     "libraries": "*",
     "locks": None,
     "ops": "*",
+    "overlays": "*/*",
     "tensors": "*",
     "trees": "*",
 }

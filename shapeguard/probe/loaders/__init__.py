@@ -18,6 +18,8 @@ class BaseLoader(abc.ABC):
 
     LARGE_MODULES: tuple[str, ...] = ()
     """Globs for the revision's files that are worth byte-compiling while the framework is imported."""
+    IMPORTS_PACKAGES = True
+    """Whether the revision's packages are imported for all cases. Otherwise each file does that in its own way."""
 
     def __init__(self, job: Job, compiled_ops: str) -> None:
         self.job, self.compiled_ops = job, compiled_ops

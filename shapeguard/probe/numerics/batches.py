@@ -106,6 +106,14 @@ class Batch:
                 yield replace(self, frames_per_label=choice)
 
 
+@dataclass(frozen=True)
+class FixedBatch(Batch):
+    """The one batch that the user's file gives. Nothing is known of its axes, so no other can be made like it."""
+
+    def __str__(self) -> str:
+        return "the inputs of the model file"
+
+
 def main(longest: int = 0) -> Batch:
     """Return the main batch, scaled so that its longest sequence has this length. 0 leaves it as it is."""
     return Batch(MAIN_BATCH, tuple(max((longest or _FRAMES[1]) * length // _FRAMES[1], 1) for length in _FRAMES))

@@ -8,7 +8,7 @@ from typing import Callable, Collection, Iterable, NamedTuple, Sequence, get_arg
 
 from ..protocol.inspection import Scope
 from ..protocol.snapshot import IN_EVAL, MEDIUM_BATCH, Layer, Measurement, MeasurementKind, StepRun, Values
-from .batches import Batch
+from .batches import Batch, FixedBatch
 from .draws import USUAL, Variant
 
 # With 17 and 42, the longest sequences leave every remainder of the strides 2, 3 and 4. SpecAugment and local
@@ -69,6 +69,11 @@ class Plan:
             if self.trains and item.draws is USUAL and not item.in_eval and not is_rejected:
                 add(Pass(item.batch, in_eval=True))
 
+        if isinstance(self.main, FixedBatch):
+            for variant in self.draws:
+                add(Pass(self.main, draws=variant))
+            return self._result(found, {**self._constant_outputs(), **self._vacuous(found)})
+
         longest = max(self.main.seeded().frames)
         # The medium batch's quiet sequence shows an epsilon. The long batch's loud one shows a threshold.
         medium, measurements = self._fitted(Batch(MEDIUM_BATCH, (2 * longest + 8, longest + 6), gains=(1, 0.01)), run)
@@ -95,8 +100,19 @@ class Plan:
         vacuous = self._vacuous(found)
         # This comes last, as it is the likeliest to fail, and a failure can leave a model in disorder.
         add(Pass(replace(medium, name="short", frames=_SHORT, gains=())))
+        return self._result(found, vacuous)
+
+    def _result(self, found: list[Measurement], vacuous: dict[str, str]) -> StepRun:
         batches = {name: str(item.batch) for name, item in self.passes.items()}
         return StepRun(self.step, batches, vacuous=vacuous or None, measurements=tuple(found))
+
+    def _constant_outputs(self) -> dict[str, str]:
+        """Return the outputs with the reason, if each is one number many times over."""
+        outputs = {layer.name: layer.values for layer in self.layers if layer.is_output and layer.values}
+        are_constant = all(
+            item.count > 2 * (1 + self.trains) and len(set(item.summary)) == 1 for item in outputs.values()
+        )
+        return dict.fromkeys(outputs if are_constant else (), "it is constant, which proves nothing")
 
     def _fitted(self, batch: Batch, run: Callable[[Pass], list[Measurement]]) -> tuple[Batch, list[Measurement]]:
         """Return the batch with labels that the model accepts, and its measurements."""

@@ -4,6 +4,20 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+DISTRIBUTIONS = {
+    "PIL": "pillow",
+    "Levenshtein": "levenshtein",
+    "cv2": "opencv-python",
+    "dateutil": "python-dateutil",
+    "open_clip": "open-clip-torch",
+    "skimage": "scikit-image",
+    "whisper": "openai-whisper",
+    "sklearn": "scikit-learn",
+    "tree": "dm-tree",
+    "yaml": "PyYAML",
+}
+"""Well-known modules whose distribution has another name."""
+
 
 class Environment(NamedTuple):
     """A Python interpreter and what it has installed."""

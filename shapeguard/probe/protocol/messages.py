@@ -65,6 +65,8 @@ class Job:
     """The mode in which a failure is reported, if the config fails before its modes are known."""
     is_loader_certain: bool = True
     """Whether the config's text shows its loader."""
+    prelude: str = ""
+    """The imports that a model file starts with. They are run once for all its builds at a revision."""
     traced: bool = False
     """Whether to record the build's footprint."""
     seeds: Sequence[tuple[str, Seed | None]] = ()
@@ -119,6 +121,9 @@ class PackageCopy(NamedTuple):
 @dataclass(frozen=True)
 class ImportRequest:
     packages: list[PackageCopy]
+    overlay: list[str]
+    """The folders of the distributions that take the place of the interpreter's own."""
+    prelude: str
     scratch: str
     quiet: bool
     timeout: float

@@ -36,7 +36,7 @@ def install(cache: str, trees: str) -> None:
         if owners.is_installed(path) and os.path.exists(importlib.util.cache_from_source(path)):
             return usual(self, name)
         source = self.get_data(path)
-        if is_of_revision := path.startswith(trees + os.sep):
+        if is_of_revision := path.startswith(trees + os.sep) and not owners.is_installed(path):
             coverage.note_import(source, path)
         code = _compiled(source, path, cache, is_of_revision and coverage.can_mark(source))
         return code if owners.is_library(path) else paths.mapped(code)

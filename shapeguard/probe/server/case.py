@@ -10,7 +10,7 @@ import traceback
 
 from .. import failure, standins
 from ..loaders import BaseLoader
-from ..protocol.messages import Build, Job
+from ..protocol.messages import Build, Job, Untestable
 from ..protocol.snapshot import Failure, Snapshot
 from ..standins import paths
 from ..tracking import coverage, footprint
@@ -18,7 +18,9 @@ from . import workdir
 from .revision import ImportedRevision
 
 
-def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, cache: str, scratch: str) -> Build:
+def build(
+    job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, cache: str, scratch: str
+) -> Build | Untestable:
     """Return the snapshot or the config's failure. An exception from here is shapeguard's or the machine's."""
     started = time.process_time()
     if job.traced:
@@ -41,6 +43,8 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
     except failure.ConfigFailure as failed:
         watcher.pause()
         error, layer = failed.error, failed.layer
+        if not loader.IMPORTS_PACKAGES and (untestable := revision.untestable(error)):
+            return untestable
         watcher.note_mentions(str(error))
         message, exception = failure.summary(error), type(failure.unwrapped(error)).__name__
         lines = traceback.format_exception(type(error), error, error.__traceback__, limit=-40)
@@ -69,7 +73,7 @@ def build(job: Job, loader_class: type[BaseLoader], revision: ImportedRevision, 
         importers=tuple(sorted(watcher.importers)),
         borrowed=borrowed,
         unused_packages=tuple(unused),
-        unused_package=" or ".join(unused) if len(unused) == len(folders) else None,
+        unused_package=" or ".join(unused) if unused and len(unused) == len(folders) else None,
         footprint=executed,
         coverage={name: lines for folder in folders for name, lines in coverage.within(folder).items()},
     )

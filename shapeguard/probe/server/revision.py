@@ -10,6 +10,7 @@ import pkgutil
 import signal
 import sys
 import tempfile
+import threading
 import traceback
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
@@ -18,9 +19,13 @@ from typing import Any, Sequence
 from .. import failure, missing_modules
 from ..loaders import BaseLoader
 from ..protocol.messages import ImportRequest, PackageCopy, Reply, Unfinished, Untestable
-from ..tracking import footprint
+from ..tracking import footprint, owners
 from ..tracking.inputs import Watcher, module_attribute
 from . import siblings
+
+
+class PreludeError(Exception):
+    """A prelude has failed or is not safe to fork after, so the revision has to be imported without it."""
 
 
 class ImportedRevision:
@@ -36,7 +41,8 @@ class ImportedRevision:
 
     @property
     def unused_packages(self) -> list[str]:
-        return [item.package for item in self._withheld if item.modules]
+        withheld = {item.package for item in self._withheld if item.modules}
+        return [item.name for item in self.tested if item.name in withheld or item.name not in sys.modules]
 
     @property
     def looked_for(self) -> tuple[tuple[str, str], ...]:
@@ -51,6 +57,18 @@ class ImportedRevision:
         """Return a remark on a failure to import one of the packages' modules, which installing would not mend."""
         package = (failure.missing_module(error) or "").partition(".")[0]
         return f"this revision of {package} has no such module" if package in self._packages else None
+
+    def untestable(self, error: BaseException) -> Untestable | None:
+        """Return why the revision cannot be tested, if a case's error has come from the import of a tested package."""
+        for package in self.tested:
+            files = (os.path.join(package.folder, package.name + ending) for ending in (os.sep + "__init__.py", ".py"))
+            if package.name not in sys.modules and any(failure.line_in(error, path) for path in files):
+                return self._untestable(error)
+        return None
+
+    def _untestable(self, error: BaseException) -> Untestable:
+        hint = self.hint(error) or missing_modules.hint(error)
+        return Untestable(failure.summary(error) + (f" ({hint})" if hint else ""), self.looked_for)
 
     def borrowed(self) -> tuple[str, ...]:
         """Return `Build.borrowed`, and note that the revision may have such modules itself."""
@@ -80,7 +98,9 @@ class ImportedRevision:
 
     def _import(self, request: ImportRequest, loader: type[BaseLoader]) -> Reply | None:
         folders = {package.name: package.folder for package in request.packages}
+        owners.add_site(request.overlay)
         sys.path[:0] = folders.values()
+        failure.hidden_folders += request.overlay
         failure.hidden_folders += [*folders.values(), *(item.root for item in request.packages if not item.is_partial)]
         for finder in sys.meta_path:
             if hasattr(finder, "find_spec"):
@@ -91,17 +111,20 @@ class ImportedRevision:
         footprint.start()
         try:
             loader.import_revision(folders)
-            unused = [item.name for item in self.tested if item.name not in sys.modules]
-            for name in folders:
+            eager = folders if loader.IMPORTS_PACKAGES else ()
+            unused = [item.name for item in self.tested if item.name in eager and item.name not in sys.modules]
+            for name in eager:
                 importlib.import_module(name)
+            if request.prelude:
+                _run_prelude(request.prelude)
+        except PreludeError:
+            raise
         except (Exception, SystemExit) as error:
             self.watcher.pause()
             traceback.print_exc()
             if failure.is_environmental(error):
                 return Reply(unfinished=Unfinished(failure.summary(error)))
-            hint = self.hint(error) or missing_modules.hint(error)
-            reason = failure.summary(error) + (f" ({hint})" if hint else "")
-            return Reply(untestable=Untestable(reason, self.looked_for))
+            return Reply(untestable=self._untestable(error))
         finally:
             footprint.stop()
             signal.setitimer(signal.ITIMER_REAL, 0)
@@ -128,6 +151,19 @@ class ImportedRevision:
             return usual(name, [package.folder] if name == package.name else own, target)
 
         finder.find_spec = staticmethod(find_spec) if isinstance(finder, type) else find_spec
+
+
+def _run_prelude(source: str) -> None:
+    from ..numerics import seeded
+
+    seeded.reset_generators(0)
+    try:
+        exec(source, {"__name__": "prelude"})
+    except (Exception, SystemExit) as error:
+        raise PreludeError from error
+    threads = len(os.listdir("/proc/self/task")) if sys.platform == "linux" else threading.active_count()
+    if threads > 1:
+        raise PreludeError
 
 
 class _Withheld:

@@ -7,23 +7,55 @@ from __future__ import annotations
 
 import array
 import contextlib
+import dataclasses
 import functools
 import gc
-import importlib
+import importlib.util
+import io
 import os
+import pkgutil
 import resource
 import signal
 import socket
 import sys
+import tempfile
 import traceback
-from typing import BinaryIO, Callable
+from pathlib import Path
+from typing import Callable, NamedTuple, cast
 
 from .. import failure
 from ..loaders import BaseLoader
-from ..protocol.messages import BuildRequest, ImportRequest, Job, Reply, Unfinished, encode_reply
+from ..protocol.messages import BuildRequest, ImportRequest, Job, Reply, Unfinished, Untestable, encode, encode_reply
+from ..tracking import owners
 from ..tracking.inputs import Watcher
 from . import bytecode, case, forks, reaper
-from .revision import ImportedRevision
+from .revision import ImportedRevision, PreludeError
+
+_WITHOUT_PRELUDE = 75
+"""The exit status with which the process of a revision asks for another try."""
+
+
+class _Server(NamedTuple):
+    cache: str
+    framework: str
+    loader_name: str
+
+    @property
+    def loader(self) -> type[BaseLoader]:
+        return cast("type[BaseLoader]", importlib.import_module(f"..loaders.{self.loader_name}", __package__).Loader)
+
+    @property
+    def compiled(self) -> str:
+        return os.path.join(self.cache, "bytecode")
+
+    def prepare(self) -> None:
+        _raise_limits()
+        bytecode.install(self.compiled, os.path.realpath(os.path.join(self.cache, "trees")))
+        gc.disable()
+
+    def import_framework(self) -> None:
+        if self.framework:
+            importlib.import_module(f"..frameworks.{self.framework}", __package__).import_framework()
 
 
 def main(cache: str, framework: str, loader_name: str, *folders: str) -> None:
@@ -32,13 +64,12 @@ def main(cache: str, framework: str, loader_name: str, *folders: str) -> None:
     # Move the host's socket off stdin, so that a config cannot read from it.
     host = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    _raise_limits()
-    compiled = os.path.join(cache, "bytecode")
-    bytecode.install(compiled, os.path.realpath(os.path.join(cache, "trees")))
-    gc.disable()
-    loader = importlib.import_module(f"..loaders.{loader_name}", __package__).Loader
-    forks.fork(functools.partial(bytecode.prepare, folders, loader.LARGE_MODULES, compiled))
-    importlib.import_module(f"..frameworks.{framework}", __package__).import_framework()
+    server = _Server(cache, framework, loader_name)
+    server.prepare()
+    forks.fork(functools.partial(bytecode.prepare, folders, server.loader.LARGE_MODULES, server.compiled))
+    # Each revision's overlay may bring a framework that the interpreter lacks.
+    if framework and importlib.util.find_spec(framework):
+        server.import_framework()
     watcher = Watcher(cache)
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -47,8 +78,28 @@ def main(cache: str, framework: str, loader_name: str, *folders: str) -> None:
         if not passed:
             os._exit(0)
         channel = array.array("i", passed[0][2][:4])[0]
-        forks.fork(functools.partial(_supervise, host, channel, loader, cache, watcher))
+        forks.fork(functools.partial(_supervise, host, channel, server, watcher))
         os.close(channel)
+
+
+def alone(cache: str, framework: str, loader_name: str, channel: str, request_file: str, *folders: str) -> None:
+    """Serve one revision, which brings its own version of the framework or of a module that this imports.
+
+    `folders` are those of the packages under test that are among these.
+    """
+    server, request = _Server(cache, framework, loader_name), ImportRequest.decode(Path(request_file).read_bytes())
+    os.set_inheritable(int(channel), False)
+    server.prepare()
+    owners.add_site([*folders, *request.overlay])
+    try:
+        server.import_framework()
+    except Exception as error:
+        traceback.print_exc()
+        reason = f"{framework} cannot be imported with it: {failure.summary(error)}"
+        _answer(int(channel), lambda line: _send(int(channel), encode_reply(Reply(untestable=Untestable(reason)))))
+    else:
+        _serve_revision(request, int(channel), server, Watcher(cache))
+    os._exit(0)
 
 
 def _raise_limits() -> None:
@@ -60,32 +111,45 @@ def _raise_limits() -> None:
     sys.setrecursionlimit(100_000)
 
 
-def _supervise(host: socket.socket, channel: int, loader: type[BaseLoader], cache: str, watcher: Watcher) -> None:
+def _supervise(host: socket.socket, channel: int, server: _Server, watcher: Watcher) -> None:
     """Serve one revision in a further fork, and tell the host if that dies."""
     host.close()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.set_inheritable(channel, False)
-    requests, replies = os.fdopen(channel, "rb"), os.fdopen(os.dup(channel), "wb")
-
-    def send(line: bytes) -> None:
-        replies.write(line)
-        replies.flush()
-
-    _, status = os.waitpid(forks.fork(functools.partial(_serve_revision, requests, send, loader, cache, watcher)), 0)
+    # Without a buffer, the requests that follow stay in the socket for whichever process serves them.
+    request = ImportRequest.decode(io.FileIO(channel, closefd=False).readline())
+    for attempt in (request, dataclasses.replace(request, prelude="")):
+        _, status = os.waitpid(forks.fork(functools.partial(_start_revision, attempt, channel, server, watcher)), 0)
+        if not (attempt.prelude and os.WIFEXITED(status) and os.WEXITSTATUS(status) == _WITHOUT_PRELUDE):
+            break
     if status:
         reason = f"the process that imports the revision {forks.describe_exit(status)}"
         with contextlib.suppress(OSError):
-            send(encode_reply(Reply(unfinished=Unfinished(reason))))
+            _send(channel, encode_reply(Reply(unfinished=Unfinished(reason))))
 
 
-def _serve_revision(
-    requests: BinaryIO, send: Callable[[bytes], None], loader: type[BaseLoader], cache: str, watcher: Watcher
-) -> None:
-    request = ImportRequest.decode(requests.readline())
+def _start_revision(request: ImportRequest, channel: int, server: _Server, watcher: Watcher) -> None:
     if request.quiet:
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-    revision = ImportedRevision(request, loader, watcher)
+    folders = [item.folder for item in request.packages if item.name in {*sys.modules, server.framework}]
+    replaced = {item.name for item in pkgutil.iter_modules(request.overlay)} & {*sys.modules, server.framework}
+    if folders or replaced:
+        with tempfile.NamedTemporaryFile(dir=request.scratch, delete=False) as file:
+            file.write(encode(request))
+        os.set_inheritable(channel, True)
+        os.execv(
+            sys.executable, [sys.executable, sys.argv[0], "serve.alone", *server, str(channel), file.name, *folders]
+        )
+    _serve_revision(request, channel, server, watcher)
+
+
+def _serve_revision(request: ImportRequest, channel: int, server: _Server, watcher: Watcher) -> None:
+    loader, send = server.loader, functools.partial(_send, channel)
+    try:
+        revision = ImportedRevision(request, loader, watcher)
+    except PreludeError:
+        os._exit(_WITHOUT_PRELUDE)
     gc.freeze()
     # A build makes many objects and little garbage.
     gc.set_threshold(100_000)
@@ -93,7 +157,8 @@ def _serve_revision(
 
     def build(job: Job, scratch: str) -> Reply:
         try:
-            return Reply(build=case.build(job, loader, revision, cache, scratch))
+            outcome = case.build(job, loader, revision, server.cache, scratch)
+            return Reply(untestable=outcome) if isinstance(outcome, Untestable) else Reply(build=outcome)
         except failure.WrongLoader as other:
             return Reply(other_loader=str(other))
         except Exception as error:
@@ -103,9 +168,22 @@ def _serve_revision(
                 reason = f"{reason}; -v gives the traceback"
             return Reply(unfinished=Unfinished(reason, revision.looked_for))
 
-    for line in requests:
+    def answer(line: bytes) -> None:
         if revision.failure:
             send(encode_reply(revision.failure))
         else:
             forks.run_all(BuildRequest.decode(line), build, request.scratch, send)
-        send(encode_reply(Reply(done=True)))
+
+    _answer(channel, answer)
+
+
+def _answer(channel: int, answer: Callable[[bytes], None]) -> None:
+    """Answer each request until the host hangs up."""
+    for line in os.fdopen(channel, "rb", closefd=False):
+        answer(line)
+        _send(channel, encode_reply(Reply(done=True)))
+
+
+def _send(channel: int, line: bytes) -> None:
+    with os.fdopen(channel, "wb", closefd=False) as replies:
+        replies.write(line)

@@ -7,6 +7,7 @@ import site
 import sys
 import sysconfig
 from types import FrameType
+from typing import Sequence
 
 
 def prefixes(*paths: str) -> tuple[str, ...]:
@@ -21,6 +22,13 @@ _ASK_THE_MACHINE = ("ctypes.util", "platform", "uuid")
 
 library_folders: list[str] = []
 """The folders of the revision whose code is a library's, and not the user's. Each ends with a slash."""
+
+
+def add_site(folders: Sequence[str]) -> None:
+    """Import from these folders first, and let what is in them count as installed."""
+    global SITE
+    SITE += prefixes(*folders)
+    sys.path[:0] = [folder for folder in folders if folder not in sys.path]
 
 
 def is_installed(path: str) -> bool:

@@ -21,6 +21,7 @@ from shapeguard.core.results import (
     Upgrade,
     VersionStep,
 )
+from shapeguard.core.revision import Move
 from shapeguard.probe.protocol.inspection import Difference, Element
 from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.probe.protocol.snapshot import as_stored
@@ -82,7 +83,6 @@ def bisect(result: Bisection, verbose: bool) -> str:
         **_search(result.search),
         revisions_built=result.revisions_built,
         **_cases(result.ends),
-        untested=[revision.spec for revision in result.search.untested],
         reduced=reduced,
         passed_over=result.ends.left_out.no_network,
     )
@@ -188,7 +188,12 @@ def _cases(result: Diff) -> Object:
     lines = [
         {"file": item.file, "function": item.function or None, "lines": item.lines} for item in result.code_not_run
     ]
-    return {"cases": [_comparison(item, not_run) for item in result.comparisons], "lines_not_run": lines}
+    cases = [_comparison(item, not_run) for item in result.comparisons]
+    return {"cases": cases, "lines_not_run": lines, "distributions": list(map(_move, result.moves))}
+
+
+def _move(move: Move) -> Object:
+    return {"package": move.name, "before": move.before, "after": move.after}
 
 
 def _comparison(item: Comparison, code_not_run: list[str]) -> Object:
@@ -253,6 +258,8 @@ def _search(search: SearchResult) -> Object:
         "culprits": list(map(_culprit, search.culprits)),
         "flaky": list(map(_case, search.flaky)),
         "unconfirmed": [{**_case(case), "reason": why} for case, why in search.unconfirmed.items()],
+        "untested": [revision.spec for revision in search.untested],
+        "untested_reasons": {revision.spec: reason for revision, reason in search.reasons.items()},
     }
 
 
@@ -262,9 +269,9 @@ def _culprit(culprit: Culprit) -> Object:
     document: Object = {
         "commit": after.commit if exact and after.kind == "commit" else None,
         "release": after.release if exact else None,
-        "package": after.package.name if len({item.package.name for item in culprit.candidates}) == 1 else None,
+        "package": after.moved_name if len({item.moved_name for item in culprit.candidates}) == 1 else None,
         "candidates": [(commits[item] if item.release else None) or item.moved_part.spec for item in candidates],
-        "candidate_packages": [item.package.name for item in candidates],
+        "candidate_packages": [item.moved_name for item in candidates],
         "subject": after.subject if exact else "",
         "changes": [
             _change(case.config.name, case.mode, item) for case in culprit.changes for item in culprit.changes[case]
@@ -274,11 +281,15 @@ def _culprit(culprit: Culprit) -> Object:
         "on_good_branch": culprit.on_good_branch,
         "drift": culprit.is_drift,
         "impacts": [{**_case(case), **impact._asdict()} for case, impact in culprit.impacts.items()],
+        "dependencies": [{**_move(move), "is_cause": move.is_cause} for move in culprit.dependencies],
+        "by_itself": culprit.by_itself if culprit.dependencies else True,
     }
     if after.release:
         document.update(
             release_commit=commits[after],
-            previous_release=culprit.before.part_of(after.package.name).release,
+            previous_release=culprit.previous_release,
+            yanked_releases=[item.release for item in culprit.yanked],
+            releases_searched=culprit.are_releases_searched,
             previous_commit=commits[culprit.before],
             candidate_releases=[item.release for item in candidates],
         )

@@ -71,11 +71,14 @@ class Catalog:
             raise UsageError(f"no release of {self._package} at {offers[0].source} is for Python {python} here.")
         return max(fitting, key=lambda offer: (offer.is_regular, offer.version)).version
 
-    def between(self, low: Version, high: Version) -> list[Version]:
-        """Return the releases between two others."""
+    def between(self, low: Version, high: Version) -> tuple[list[Version], list[Version]]:
+        """Return the releases between two others, and apart from them the yanked ones. Neither has pre-releases."""
         indexes = self._of_one_project(self.find(low).source, self.find(high).source)
-        offers = (offer for index in indexes for offer in self._offers(index).values() if offer.is_regular)
-        return sorted({offer.version for offer in offers if low < offer.version < high})
+        ends = {self.find(end).version for end in (low, high)}
+        offers = [offer for index in indexes for offer in self._offers(index).values() if low < offer.version < high]
+        regular = {offer.version for offer in offers if offer.is_regular} - ends
+        yanked = {offer.version for offer in offers if offer.link.is_yanked and not offer.version.is_prerelease}
+        return sorted(regular), sorted(yanked - regular - ends)
 
     def _of_one_project(self, *wanted: Index) -> list[Index]:
         """Return the first index that has the package, and the `wanted` ones.

@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from shapeguard.core.errors import UntestableError
+from shapeguard.core.revision import RETURNN
 from shapeguard.revisions.index.settings import IndexSettings, without_passwords
 from shapeguard.system.processes import ProcessGroup
 
@@ -32,19 +33,24 @@ def install(
 ) -> Path:
     """Return a folder with all that the release installs: the package, any modules beside it, and its metadata."""
     target = Path(tempfile.mkdtemp(dir=processes.scratch))
-    options = ["--no-config", "--quiet", "--no-deps", "--link-mode=copy", "--python", python, "--target", str(target)]
-    command = [uv.find_uv_bin(), "pip", "install", *options, *_index_options(settings), file.absolute().as_uri()]
-    done = processes.run(command, _variables(settings))
-    if done.returncode:
-        said = without_passwords(" ".join(done.stderr.split()))
-        said = said if len(said) < 1500 else f"{said[:300]} ... {said[-1200:]}"
-        raise UntestableError(f"uv cannot install {file.name}: {said}")
+    options = ["--no-deps", "--link-mode=copy", "--target", str(target), "--index-strategy=unsafe-first-match"]
+    run_uv(["install", *options, file.absolute().as_uri()], f"install {file.name}", python, settings, processes)
     arrived = [(item.name, item.version) for item in importlib.metadata.distributions(path=[str(target)])]
     if not any(_is_release(*item, package, version) for item in arrived):
         raise UntestableError(f"{file.name} holds {' and '.join(map(' '.join, arrived))}, and not {package} {version}")
-    if not (target / package).is_dir():
+    if package == RETURNN and not (target / package).is_dir():
         raise UntestableError(f"{file.name} has no {package}/ package")
     return target
+
+
+def run_uv(arguments: list[str], purpose: str, python: str, settings: IndexSettings, processes: ProcessGroup) -> None:
+    """Run `uv pip` on the indexes of the settings, and on no others."""
+    options = ["--no-config", "--quiet", "--python", python, *_index_options(settings)]
+    done = processes.run([uv.find_uv_bin(), "pip", *arguments, *options], _variables(settings))
+    if done.returncode:
+        said = without_passwords(" ".join(done.stderr.split()))
+        said = said if len(said) < 1500 else f"{said[:300]} ... {said[-1200:]}"
+        raise UntestableError(f"uv cannot {purpose}: {said}")
 
 
 def _is_release(name: str, text: str, package: str, version: Version) -> bool:
@@ -55,8 +61,8 @@ def _is_release(name: str, text: str, package: str, version: Version) -> bool:
 
 
 def _index_options(settings: IndexSettings) -> list[str]:
-    """Return the options with which uv finds the tools that a source distribution is built with."""
-    options = ["--index-strategy=unsafe-first-match", *(f"--allow-insecure-host={x}" for x in settings.trusted_hosts)]
+    """Return the options with which uv finds dependencies, and the tools that a source distribution is built with."""
+    options = [f"--allow-insecure-host={host}" for host in settings.trusted_hosts]
     flat = (index for index in settings.indexes if index.is_flat)
     options += [f"--find-links={item.location}" for item in flat if not item.is_local or os.path.exists(item.location)]
     return options if _index_urls(settings) else [*options, "--no-index"]

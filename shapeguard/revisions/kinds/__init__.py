@@ -3,15 +3,17 @@
 import abc
 import os
 import posixpath
-from collections.abc import Callable, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from shapeguard.core.errors import UsageError
-from shapeguard.core.revision import AbsentSubmodule, Package, Revision, display_name
+from shapeguard.core.revision import AbsentSubmodule, Package, Pins, Revision, display_name
 from shapeguard.probe.protocol.environment import Environment
 from shapeguard.revisions.layout import Layout, places_of
+from shapeguard.revisions.overlays import Overlays
 from shapeguard.revisions.repository import Repository
 from shapeguard.revisions.trees import Export, Trees
 from shapeguard.system.processes import ProcessGroup
@@ -32,10 +34,18 @@ class Workspace:
     """The package's own folder, if that stands for the working tree without a repository."""
     fixed: tuple[Package, ...] = ()
     """The packages that every revision has besides the one under test."""
+    is_returnn_given: bool = False
+    """Whether the user has named the RETURNN among them, so that it also holds in another environment."""
+    held: Callable[[Environment, Pins], tuple[Revision, ...]] = lambda environment, pins: ()
+    """Returns the revision of the package that an environment gets in place of its own, if there is one."""
     note: Callable[[str], None] = lambda text: None
     """Tells the user of something while the run goes on."""
     asked_for: frozenset[str] = frozenset()
     """The paths of the repository that builds have asked for, and that their copy lacked. Revisions include them."""
+
+    @cached_property
+    def overlays(self) -> Overlays:
+        return Overlays(self.trees, self.processes, self.note)
 
     @property
     def repository(self) -> Repository | None:
@@ -95,6 +105,14 @@ def _looks_like_clone(start: Path, package: str) -> bool:
     return False
 
 
+class Line(NamedTuple):
+    """The revisions between two ends, oldest first."""
+
+    revisions: Sequence[Revision]
+    yanked: Sequence[Revision] = ()
+    """The releases that are left out."""
+
+
 class RevisionKind(abc.ABC):
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
@@ -103,6 +121,10 @@ class RevisionKind(abc.ABC):
     def resolve(self, name: str) -> Revision | None:
         """Return the revision of this name, or None if the name is not of this kind."""
 
-    def between(self, good: Revision, bad: Revision) -> list[Revision] | None:
-        """Return the revisions between two ends, oldest first, or None if git's history has to order them."""
+    def between(self, good: Revision, bad: Revision) -> Line | None:
+        """Return what lies between two ends, or None if git's history has to order them."""
+        return None
+
+    def finer(self, before: Revision, after: Revision) -> Line | None:
+        """Return what lies between two neighbours of such a line, if a search can go on there."""
         return None

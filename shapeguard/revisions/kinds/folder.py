@@ -6,11 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from shapeguard.core.errors import UsageError
-from shapeguard.core.revision import Package, Revision
+from shapeguard.core.revision import RETURNN, Package, Revision
 from shapeguard.revisions.disk import DiskFiles
+from shapeguard.revisions.distributions import distribution_name, installed_in
 from shapeguard.revisions.kinds import RevisionKind
 from shapeguard.revisions.layout import Layout, NoPackageError, layout_of
 from shapeguard.revisions.repository import Repository
+from shapeguard.revisions.trees import Trees
 
 
 class Folders(RevisionKind):
@@ -23,7 +25,14 @@ class Folders(RevisionKind):
             worktree = self._revision("worktree", "the working tree", self._checked_out(repository))
             return replace(worktree, commit=repository.find("HEAD"), subject="uncommitted edits")
         if name == "installed":
-            if not (installed := dict(self.workspace.environment.modules).get(package)):
+            environment = self.workspace.environment
+            installed = dict(environment.modules).get(package)
+            if not installed and (
+                package == RETURNN or distribution_name(package, environment) in installed_in(environment)
+            ):
+                # A model file needs no RETURNN, and a distribution may have no package of its own name.
+                return Revision("env", name, "the installed packages", environment, self.workspace.fixed)
+            if not installed:
                 step = "Give --rev pypi:latest, or a clone with --repo DIR."
                 raise UsageError(f"no revision to build: {package} is not installed. {step}")
             revision = self._revision(name, f"the installed {package}", self._folder_alone(Path(installed)))
@@ -57,11 +66,14 @@ class Folders(RevisionKind):
         )
 
     def _folder_alone(self, folder: Path) -> Package:
-        """Return the package that is this folder, without anything that lies beside it."""
-        name, files = self.workspace.package, DiskFiles(folder.resolve())
-        layout, digest = layout_of(files, ""), files.digest()
-        package = Package(name, _content(layout, digest))
-        return self.workspace.trees.add(package, lambda root: files.copy(layout, digest, root / name))
+        return folder_alone(self.workspace.trees, self.workspace.package, folder)
+
+
+def folder_alone(trees: Trees, name: str, folder: Path) -> Package:
+    """Return the package that is this folder, without anything that lies beside it."""
+    files = DiskFiles(folder.resolve())
+    layout, digest = layout_of(files, ""), files.digest()
+    return trees.add(Package(name, _content(layout, digest)), lambda root: files.copy(layout, digest, root / name))
 
 
 def _content(layout: Layout, digest: str) -> str:

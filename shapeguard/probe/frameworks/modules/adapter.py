@@ -86,8 +86,8 @@ class Adapter(abc.ABC):
         """Return a key for the memory of a dense tensor, and None for any other."""
 
     @abc.abstractmethod
-    def rounded_like(self, raw: Any, array: Any) -> Any:
-        """Return what `array_of` would give if the tensor held these numbers."""
+    def tensor_like(self, raw: Any, array: Any) -> Any:
+        """Return an array as a tensor of the same dtype as another."""
 
     @abc.abstractmethod
     def overwrite(self, raw: Any, array: Any) -> None:
@@ -116,6 +116,10 @@ class Adapter(abc.ABC):
         self, make_optimizer: Callable[[], Any], variables: Mapping[str, Any], owners: Mapping[str, str], step: str
     ) -> list[Measurement]:
         """Measure what the optimizer does with seeded gradients, if there is one. The model is useless afterwards."""
+
+    def saved(self, model: Model, owners: Mapping[str, str], step: str) -> list[Measurement]:
+        """Measure what the library's own checkpoint holds, if its keys are not the names of the variables."""
+        return []
 
     def in_float64(self) -> ContextManager[object]:
         """Return a context in which to compute in float64 what the model computes in float32."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import replace
 from typing import Any, Hashable, Iterator, Sequence
 
@@ -42,7 +42,9 @@ class LayerReader:
         for recorder in (*passes, resized):
             recorder.fold_lists(growing)
         for records in (recorder.records for recorder in passes[1:]):
-            wanted = [name for name in records if _is_for_the_step(records[name], records)]
+            wanted = [
+                name for name in records if _is_for_the_step(records[name], records) or name.startswith("output:")
+            ]
             for name in (*wanted, *filter(None, (records[name].part_of for name in wanted))):
                 self._records.setdefault(name, records[name])
         self._with_values = {name for name, record in self._records.items() if not record.bit}
@@ -59,8 +61,11 @@ class LayerReader:
         dims = (None if tag is None else self._model.adapter.describe_dim(tag) for tag in tags)
         return [dim and dim._replace(key=self._dim_numbers.setdefault(dim.key, len(self._dim_numbers))) for dim in dims]
 
-    def layers(self, resized: Recorder, batch_sizes: tuple[int, int]) -> list[Layer]:
-        """Return the first pass's layers. `resized` is a pass on a batch of other sizes, which shows dynamic axes."""
+    def layers(self, resized: Recorder, batch_sizes: tuple[int, int] | None, lists_owners: bool) -> list[Layer]:
+        """Return the first pass's layers. `resized` is a pass on a batch of other sizes, which shows dynamic axes.
+
+        With `lists_owners`, a module with variables is a layer even if it is never called.
+        """
         # Of a growing list that has not been folded, only the first tensor is kept.
         growing = self._growing(resized)
         kept = {name: item for name, item in self._records.items() if not (item.in_list and _call_of(name) in growing)}
@@ -81,13 +86,36 @@ class LayerReader:
             _first_layers({name: item for name, item in kept.items() if item.bit}),
         )
         root = Layer(ROOT, root_class.__name__, (), (), dtype="none", place=_place(root_class))
+        if lists_owners:
+            layers = self._with_uncalled_owners(layers, first_layers)
         for variable in self._model.checkpoint:
             owner = layers.get(_owner(variable.name.rpartition(".")[0], first_layers), root)
             layers[owner.name] = replace(owner, variables=(*owner.variables, variable))
         return list(layers.values())
 
+    def _with_uncalled_owners(self, layers: dict[str, Layer], first_layers: dict[str, str]) -> dict[str, Layer]:
+        """Add a layer without a tensor for each, as a source of all that its nearest called parent computes."""
+        owners: dict[str, Layer] = {}
+        modules = dict(self._model.modules)
+        for path in dict.fromkeys(variable.name.rpartition(".")[0] for variable in self._model.checkpoint):
+            if path and path in modules and path not in first_layers and path not in layers:
+                kind, parent = type(modules[path]), _owner(path, first_layers)
+                owners[path] = Layer(path, kind.__name__, (), (), dtype="none", caller=parent, place=_place(kind))
+        first_layers.update({path: path for path in owners})
+        by_parent = defaultdict(list)
+        for owner in owners.values():
+            by_parent[owner.caller].append(owner.name)
+        for name, layer in layers.items():
+            if read := by_parent.get(layer.part_of or name):
+                layers[name] = replace(layer, sources=tuple(sorted({*layer.sources, *read})))
+        return {
+            **{name: item for name, item in layers.items() if item.layer_class == "extern_data"},
+            **owners,
+            **layers,
+        }
+
     def _with_axes(
-        self, layer: Layer, tensor: CapturedTensor, resized: TensorRecord | None, batch_sizes: tuple[int, int]
+        self, layer: Layer, tensor: CapturedTensor, resized: TensorRecord | None, batch_sizes: tuple[int, int] | None
     ) -> Layer:
         *dims, sparse = self._dims[layer.name]
         other_shape = tensor.shape

@@ -111,9 +111,13 @@ class Model(abc.ABC):
         is_pretrained = any(item is not None and item.ndim > 1 and (item != item.flat[:1]).any() for item in arrays)
         return loaded if is_pretrained else []
 
-    def idle_modules(self, called: Collection[str], flow: Flow) -> list[str]:
-        """Return the outermost modules in which nothing was called, and `flow` has seen no variable being read."""
-        used = {"", *called, *(path for path, _, item in self.variables if flow.key_of(item.raw) in flow.read)}
+    def modules_read(self, flow: Flow) -> set[str]:
+        """Return the paths of the modules of which a pass has read a variable."""
+        return {path for path, _, item in self.variables if flow.key_of(item.raw) in flow.read}
+
+    def idle_modules(self, active: Collection[str]) -> list[str]:
+        """Return the outermost modules that hold none of the `active` ones."""
+        used = {"", *active}
         used |= {path[:index] for path in used for index, char in enumerate(path) if char == "."}
         return [path for path, _ in self.modules if path not in used and path.rpartition(".")[0] in used]
 

@@ -28,6 +28,8 @@ class Step(Protocol):
     main: Batch
     labels: Sequence[str]
     """The inputs that hold integers along a time dim of their own."""
+    is_self_contained: bool
+    """Whether the user's file gives the one batch, and may load weights, as a model file does."""
 
     def make_model(self) -> Any:
         """Make a new model, which all further calls use, and return it."""

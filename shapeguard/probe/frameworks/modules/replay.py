@@ -91,7 +91,7 @@ class _Substitutes:
             self._steps[name] += 1
             array = self._adapter.array_of(raw) if step < len(steps) else None
             if array is not None and array.shape == steps[step].shape:
-                wanted[name] = raw, self._adapter.rounded_like(raw, steps[step])
+                wanted[name] = raw, self._adapter.array_of(self._adapter.tensor_like(raw, steps[step]))
         for raw, old in wanted.values():
             if not (self._holds(raw, old) or self._adapter.storage_of(raw) in protected):
                 overwritten.append((raw, self._adapter.array_of(raw).copy(), old))

@@ -76,9 +76,12 @@ class Training:
             if replay and item.name in replay.inspector.inspection.passes:
                 replay.run(item, found)
         with_gradient = {item.subject for item in result.measurements if item.kind == "gradient" and item.values}
+        saved = self._model.adapter.saved(self._model, owners, step.name) if self._job.needs("params") else []
         updates = self._updates(owners, with_gradient) if self._job.needs("update") else []
         return replace(
-            result, autocast=first.autocast, measurements=in_order_of_layers([*result.measurements, *updates], found)
+            result,
+            autocast=first.autocast,
+            measurements=in_order_of_layers([*result.measurements, *saved, *updates], found),
         )
 
     def _run(self, item: Pass) -> list[Measurement]:

@@ -11,9 +11,9 @@ from ...numerics.batches import SEQUENCES
 from ...numerics.draws import GRID, VARIANTS, Choice
 from . import graph
 
-_NORMAL = "RandomStandardNormal", "RandomNormal", "TruncatedNormal"
-_FIXED = ("RandomUniform", "RandomUniformInt", *_NORMAL, "RandomShuffle", "Multinomial")
-_POINTWISE: dict[str, Callable[..., Any]] = {
+NORMAL = "RandomStandardNormal", "RandomNormal", "TruncatedNormal"
+FIXED = ("RandomUniform", "RandomUniformInt", *NORMAL, "RandomShuffle", "Multinomial")
+POINTWISE: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("Add", "AddV2"), numpy.add),
     "Sub": numpy.subtract,
     "Mul": numpy.multiply,
@@ -47,7 +47,7 @@ class Draws:
         self.found: list[Draw] = []
         self._format = format
         for op in ops:
-            if kind_of(op) in _FIXED:
+            if kind_of(op) in FIXED:
                 self._fix(op)
 
     def _fix(self, op: Any) -> None:
@@ -56,7 +56,7 @@ class Draws:
         outcomes = _outcomes(drawn) if kind_of(op) == "RandomUniform" else None
         choice = None if outcomes is None else Choice.among(outcomes)
         is_branch = drawn.shape.ndims in (0, 1) and (drawn.shape.num_elements() or 0) <= SEQUENCES
-        quantiles = [item.normal_quantile if kind_of(op) in _NORMAL else item.quantile for item in VARIANTS]
+        quantiles = [item.normal_quantile if kind_of(op) in NORMAL else item.quantile for item in VARIANTS]
         if choice and choice.rate:
             rare = float(numpy.median(GRID[outcomes == choice.rare]))
             quantiles = [rare if item.is_rare(1 if is_branch else len(GRID)) else quantiles[0] for item in VARIANTS]
@@ -83,18 +83,22 @@ class Draws:
 
 
 def kind_of(op: Any) -> str:
-    return str(op.type.replace("Stateless", "").rstrip("V23"))
+    return kind_of_type(op.type)
+
+
+def kind_of_type(op_type: str) -> str:
+    return op_type.replace("Stateless", "").rstrip("V23")
 
 
 def is_random(op: Any) -> bool:
-    return kind_of(op) in _FIXED or kind_of(op).startswith(("Random", "Parameterized"))
+    return kind_of(op) in FIXED or kind_of(op).startswith(("Random", "Parameterized"))
 
 
 def may_vary(ops: Iterable[Any]) -> bool:
     """Return whether an op can draw numbers despite `Draws`: Python code, or another distribution."""
     return any(
         (op.type.endswith("PyFunc") and op not in graph.stand_in_ops)
-        or (op.type.startswith(("Random", "Parameterized")) and op.type not in _FIXED)
+        or (op.type.startswith(("Random", "Parameterized")) and op.type not in FIXED)
         or op.type.endswith("CandidateSampler")
         for op in ops
     )
@@ -105,13 +109,13 @@ def _outcomes(tensor: Any) -> Any:
     numbers = GRID
     while not Choice.among(numbers):
         readers = [op for op in tensor.consumers() if op.type != "Shape"]
-        if len(readers) != 1 or readers[0].type not in _POINTWISE:
+        if len(readers) != 1 or readers[0].type not in POINTWISE:
             break
         operands = readers[0].inputs[:1] if readers[0].type in ("Reshape", "ExpandDims") else readers[0].inputs
         given = [numbers if item is tensor else _constant(item) for item in operands]
         if any(item is None for item in given):
             break
-        numbers, tensor = _POINTWISE[readers[0].type](*given), readers[0].outputs[0]
+        numbers, tensor = POINTWISE[readers[0].type](*given), readers[0].outputs[0]
     return numbers
 
 
@@ -120,5 +124,5 @@ def _constant(tensor: Any) -> Any:
         tensor = tensor.op.inputs[0]
     if tensor.op.type in ("Add", "AddV2", "Sub"):
         operands = [_constant(item) for item in tensor.op.inputs]
-        return None if None in operands else _POINTWISE[tensor.op.type](*operands)
+        return None if None in operands else POINTWISE[tensor.op.type](*operands)
     return float(tf.get_static_value(tensor)) if tensor.op.type == "Const" and tensor.shape.ndims == 0 else None

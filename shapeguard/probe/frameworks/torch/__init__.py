@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from typing import Any
 
 from ...standins import library_names, used
 
 
+@functools.lru_cache(maxsize=None)
 def import_framework() -> None:
     import torch
 

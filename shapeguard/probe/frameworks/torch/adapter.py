@@ -58,8 +58,8 @@ class TorchAdapter(Adapter):
     def storage_of(self, raw: Any) -> Hashable:
         return tensors.storage_of(raw)  # type: ignore[no-any-return]
 
-    def rounded_like(self, raw: Any, array: Any) -> Any:
-        return self.array_of(torch.as_tensor(array).to(raw.dtype))
+    def tensor_like(self, raw: Any, array: Any) -> Any:
+        return torch.tensor(array).to(raw.dtype)
 
     def overwrite(self, raw: Any, array: Any) -> None:
         is_expanded = any(size > 1 and not stride for size, stride in zip(raw.shape, raw.stride()))
@@ -83,9 +83,7 @@ class TorchAdapter(Adapter):
     def differentiate(self, tensors: list[Any], gradients: list[Any]) -> bool:
         pairs = [(raw, array) for raw, array in zip(tensors, gradients) if raw.requires_grad]
         if pairs:
-            torch.autograd.backward(
-                [raw for raw, _ in pairs], [torch.tensor(array).to(raw.dtype) for raw, array in pairs]
-            )
+            torch.autograd.backward([raw for raw, _ in pairs], [self.tensor_like(*pair) for pair in pairs])
         return bool(pairs)
 
     def updates(

@@ -21,6 +21,8 @@ _STEP_ARGUMENT = "global_train_step"
 
 
 class BaseStep:
+    is_self_contained = False
+
     def __init__(self, loaded: LoadedConfig, name: str, job: Job) -> None:
         self.name, self.trains, self.main = name, name == "train_step", loaded.main_batch()
         self.labels: Sequence[str] = ()

@@ -1,0 +1,1 @@
+"""Lets the observer of modules run a model on TensorFlow without a graph."""

@@ -1,0 +1,149 @@
+"""Runs a model file, and calls its functions."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from typing import Any, Mapping
+
+from ... import failure
+from ...frameworks import keras
+from ...frameworks.modules.initial import InitialDraws
+from ...numerics import seeded
+from ...protocol.messages import Job
+from .drivers import Driver, KerasDriver, TorchDriver
+
+_REQUIRED = "get_model", "get_inputs"
+
+
+class ModelFile:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._names: dict[str, Any] = {}
+        self.omitted: list[str] = []
+        """Phrases for `Build.not_exercised`."""
+
+    def defines(self, function: str) -> bool:
+        return callable(self._names.get(function))
+
+    def function(self, name: str) -> Any:
+        return self._names[name]
+
+    def call(self, function: str, *arguments: Any) -> Any:
+        with failure.config_code():
+            return self._names[function](*arguments)
+
+    def load(self) -> tuple[Driver, InitialDraws]:
+        """Run the file and make its model. Return that, and what has been seen of its initial values."""
+        watchers: dict[str, InitialDraws] = {}
+        with contextlib.ExitStack() as stack:
+
+            def watch_imported_frameworks() -> None:
+                for name in (name for name in _WATCHERS if name in sys.modules and name not in watchers):
+                    watchers[name] = _WATCHERS[name]()
+                    stack.enter_context(watchers[name])
+
+            # The file may make its model at the top, and may import the framework only in `get_model`.
+            seeded.reset_generators(0)
+            watch_imported_frameworks()
+            self._run()
+            watch_imported_frameworks()
+            driver = self.make_model()
+            if driver.framework not in watchers:
+                watch_imported_frameworks()
+                driver = self.make_model()
+        return driver, watchers[driver.framework]
+
+    def make_model(self) -> Driver:
+        """Return a new model, which has all its variables."""
+        if self._job.float64:
+            KerasDriver.use_float64()
+        model, torch = self.call("get_model"), sys.modules.get("torch")
+        driver: Driver
+        with failure.config_code():
+            library = keras.library_of(model)
+            if not library and not (torch and isinstance(model, torch.nn.Module)):
+                raise failure.ProbeError(
+                    f"get_model returns {described(model)}; return a torch.nn.Module or a Keras model"
+                )
+            if library and keras.backend_of(library) not in _WATCHERS:
+                step = f"set KERAS_BACKEND to {' or '.join(_WATCHERS)}"
+                raise failure.ProbeError(f"Keras runs on {keras.backend_of(library)}; {step}")
+        driver = KerasDriver(model, library) if library else TorchDriver(model)
+        if not driver.is_built():
+            positional, named = self.inputs(driver)
+            with driver.adapter.differentiable(False), failure.config_code():
+                driver.set_train_flag(False)
+                driver.call(positional, named)
+        return driver
+
+    def inputs(self, driver: Driver) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Return the positional and the keyword arguments. They do not depend on what making the model has drawn."""
+        driver.adapter.reset_generators()
+        given = self.call("get_inputs")
+        if not isinstance(given, (Mapping, tuple)):
+            step = "return keyword arguments as a dict, or positional ones as a tuple"
+            raise failure.ConfigFailure(failure.ProbeError(f"get_inputs returns {described(given)}; {step}"), None)
+        return (driver.converted(given), {}) if isinstance(given, tuple) else ((), driver.converted(dict(given)))
+
+    def _run(self) -> None:
+        path = self._job.config
+        name = os.path.splitext(os.path.basename(path))[0]
+        # Under its own name, a file such as `keras.py` would stand in for the library that it imports.
+        name = "model_file_" + "".join(char if char.isalnum() else "_" for char in name)
+        loader = importlib.machinery.SourceFileLoader(name, path)
+        spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+        assert spec
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        sys.argv, self._names = [path], vars(module)
+        with failure.config_code():
+            loader.exec_module(module)
+            if lacking := [function for function in _REQUIRED if not self.defines(function)]:
+                raise failure.ProbeError(f"the model file defines no {'() and no '.join(lacking)}()")
+        # A function of the file is none of a module, whose name reports would show.
+        module.__spec__ = None
+        self._override()
+
+    def _override(self) -> None:
+        overrides = dict(self._job.overrides)
+        for key in overrides.keys() & self._names.keys():
+            try:
+                self._names[key] = ast.literal_eval(overrides[key])
+            except (SyntaxError, ValueError):
+                self._names[key] = overrides[key]
+        if unknown := sorted(overrides.keys() - self._names.keys()):
+            self.omitted.append(f"the settings that the model file has no variable for: {', '.join(unknown)}")
+
+
+def described(value: Any) -> str:
+    return (
+        "None"
+        if value is None
+        else f"the class {value.__name__}"
+        if isinstance(value, type)
+        else f"a {type(value).__name__}"
+    )
+
+
+def _watch_torch() -> InitialDraws:
+    from ...frameworks import torch
+
+    torch.import_framework()
+    from ...frameworks.torch.initial import TorchInitialDraws
+
+    sys.modules["torch"].manual_seed(0)
+    return TorchInitialDraws()
+
+
+def _watch_tensorflow() -> InitialDraws:
+    from ...frameworks.tensorflow.eager.operations import EagerInitialDraws
+
+    sys.modules["tensorflow"].random.set_seed(0)
+    return EagerInitialDraws()
+
+
+_WATCHERS = {"torch": _watch_torch, "tensorflow": _watch_tensorflow}

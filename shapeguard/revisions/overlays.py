@@ -1,0 +1,147 @@
+"""Works out a revision's overlay: the few distributions that it needs in place of, or besides, the interpreter's."""
+
+import functools
+import hashlib
+import importlib.metadata
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+import msgspec
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from shapeguard.core.revision import RETURNN, Distribution, Move, Package, Pins, Revision
+from shapeguard.probe.protocol.environment import Environment
+from shapeguard.revisions import distributions
+from shapeguard.revisions.distributions import Metadata, installed_in, is_version, requirements_of
+from shapeguard.revisions.index.releases import ReleaseSource
+from shapeguard.revisions.trees import Trees
+from shapeguard.system.processes import ProcessGroup
+from shapeguard.system.store import Store
+
+Overlay = tuple[Distribution, ...]
+
+_FRAMEWORKS = "torch", "tensorflow", "tensorflow-cpu", "tensorflow-gpu", "tensorflow-macos", "jax", "jaxlib"
+"""These take gigabytes, and are fetched only for a pin of their own."""
+
+
+class Overlays:
+    def __init__(self, trees: Trees, processes: ProcessGroup, note: Callable[[str], None]) -> None:
+        self._trees, self._processes, self._note = trees, processes, note
+        self._store = Store(trees.home.parent / "overlays")
+        self._overlays = functools.cache(self._stored_overlay)
+        self.source = functools.cache(self._source)
+
+    def of(self, revision: Revision) -> Overlay:
+        """Return the overlay, or raise `UntestableError`. It is kept, so that new releases do not change a result."""
+        releases = tuple((part.distribution, part.package) for part in revision.each_part if part.has_dependencies)
+        return self._overlays(revision.environment, releases, revision.pins) if releases or any(revision.pins) else ()
+
+    def folders(self, revision: Revision) -> list[Path]:
+        # RETURNN is one of the revision's packages.
+        overlay = (item for item in self.of(revision) if item.name != RETURNN)
+        return [self._trees.folder(self.package(item, revision.environment)) for item in overlay]
+
+    def package(self, item: Distribution, environment: Environment) -> Package:
+        name = item.name.replace("-", "_")
+        if not item.site:
+            return self.source(item.name, environment).package(Version(item.version), name)
+        entries = sorted(distributions.entries_of(distributions.in_folders([item.site])[item.name]))
+
+        def link(root: Path) -> None:
+            root.mkdir()
+            for entry in entries:
+                (root / entry).symlink_to(Path(item.site, entry))
+
+        return self._trees.add(Package(name, f"site-{_digest(item, entries)[:16]}"), link)
+
+    def metadata(self, item: Distribution, environment: Environment) -> Metadata:
+        if item.site or _is_installed(item, environment):
+            return (
+                distributions.in_folders([item.site])[item.name] if item.site else installed_in(environment)[item.name]
+            )
+        return distributions.in_folders([self._trees.folder(self.package(item, environment))])[item.name]
+
+    def versions(self, revision: Revision) -> dict[str, str]:
+        """Return the version of each distribution that builds at a revision can import."""
+        installed = {name: item.version for name, item in installed_in(revision.environment).items()}
+        return installed | {item.name: item.version for item in self.of(revision)}
+
+    def moves(self, before: Revision, after: Revision) -> list[Move]:
+        """Return the distributions whose versions differ, other than the packages under test."""
+        if before.environment == after.environment and self.of(before) == self.of(after):
+            return []
+        old, new = map(self.versions, (before, after))
+        names = {*old, *new} - {part.distribution for side in (before, after) for part in side.each_part}
+        return [Move(name, old.get(name), new.get(name)) for name in sorted(names) if old.get(name) != new.get(name)]
+
+    def _source(self, name: str, environment: Environment) -> ReleaseSource:
+        return ReleaseSource(name, environment, self._trees, self._processes, self._note)
+
+    def _stored_overlay(
+        self, environment: Environment, releases: tuple[tuple[str, Package], ...], pins: Pins
+    ) -> Overlay:
+        key = _digest(environment, releases, pins, importlib.metadata.version("shapeguard"))
+        if (stored := self._store.get(key)) is not None:
+            return msgspec.json.decode(stored, type=Overlay)
+        overlay = self._overlay(environment, releases, pins)
+        self._store.put(key, msgspec.json.encode(overlay))
+        return overlay
+
+    def _overlay(self, environment: Environment, releases: Iterable[tuple[str, Package]], pins: Pins) -> Overlay:
+        pinned = {item.name: item for item in (*pins.loose, *pins.fixed)}
+        overlay = {name: item for name, item in pinned.items() if not _is_installed(item, environment)}
+        tested = {name: distributions.in_folders([self._trees.folder(package)])[name] for name, package in releases}
+        needs = [need for item in tested.values() for need in requirements_of(item, environment)]
+        for item in (
+            item for item in pinned.values() if item.name != RETURNN and (item.name in overlay or item.extras)
+        ):
+            needs += requirements_of(self.metadata(item, environment), environment, item.extras)
+        versions = {name: item.version for name, item in (installed_in(environment) | overlay | tested).items()}
+        held = {*tested, *(item.name for item in pins.fixed), *_FRAMEWORKS}
+        if pins.is_complete:
+            needs = [need for need in needs if need.name in (item.name for item in (*pins.loose, *pins.later))]
+        if not all(_is_met(need, versions) for need in needs if need.name not in held):
+            known = {(item.name, item.version): item for item in (*pins.loose, *pins.later)}
+            for name, version in self._resolve(environment, needs, versions, held, pins).items():
+                if not (name in versions and is_version(versions[name], version)):
+                    overlay[name] = known.get((name, version)) or Distribution(name, version)
+        return tuple(item for _, item in sorted(overlay.items()) if not _is_installed(item, environment))
+
+    def _resolve(
+        self, environment: Environment, needs: list[Requirement], versions: dict[str, str], held: set[str], pins: Pins
+    ) -> dict[str, str]:
+        from shapeguard.revisions.index.resolve import resolve
+
+        needs, installed = [need for need in needs if need.name not in held], installed_in(environment)
+        unmet = [need for need in needs if not _is_met(need, versions)]
+        frameworks = (installed[name] for name in _FRAMEWORKS if name in installed)
+        wishes = [f"{need.name}{need.specifier}" for item in frameworks for need in requirements_of(item, environment)]
+        # A pin that has to give way moves no further than the other list has it.
+        ends = ((item.name, [item.version, versions.get(item.name, "0")]) for item in pins.later)
+        wishes += (f"{name}<={max(map(Version, both)).public}" for name, both in ends)
+        # No index has a local build, such as 2.0+cpu, or a package that is installed from a folder.
+        local = (name for name, item in installed.items() if "+" in item.version or item.read_text("direct_url.json"))
+        return resolve(
+            list(map(str, unmet)),
+            constraints=[f"{need.name}{need.specifier}" for need in needs],
+            wishes=wishes,
+            versions=versions,
+            held={*held, *local} - {need.name for need in unmet},
+            python=environment.executable,
+            settings=self.source(unmet[0].name, environment).catalog.settings,
+            processes=self._processes,
+        )
+
+
+def _is_installed(item: Distribution, environment: Environment) -> bool:
+    installed = installed_in(environment).get(item.name)
+    return installed is not None and is_version(installed.version, item.version)
+
+
+def _is_met(need: Requirement, versions: Mapping[str, str]) -> bool:
+    return need.name in versions and need.specifier.contains(versions[need.name], prereleases=True)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
