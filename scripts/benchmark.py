@@ -33,6 +33,8 @@ STEP = shlex.join([sys.executable, str(Path(__file__).with_name("baseline_step.p
 SHAPEGUARD = shlex.join([sys.executable, "-m", "shapeguard"])
 CONFORMER = Path(__file__).with_name("conformer_ctc.config")
 CTC_RECIPE = "users/zeyer/experiments/exp2024_04_23_baselines/ctc.py"
+GEMMA, BASELINE_SEARCH = (Path(__file__).absolute().with_name(name) for name in ("gemma.py", "baseline_search.py"))
+GEMMA_RELEASES = "4.38.0 4.38.1 4.38.2 4.39.0 4.39.1 4.39.2 4.39.3 4.40.0 4.40.1 4.40.2".split()  # noqa: SIM905
 SAMPLED_CASES = 8
 
 Measure = tuple[float, float]
@@ -188,6 +190,19 @@ def with_another_blank(experiments: Path, clone: Path) -> None:
     git("update-ref", "HEAD", git("commit-tree", "-p", "HEAD", "-m", "Blank", git("write-tree", "--missing-ok")))
 
 
+def gemma(runs: int) -> None:
+    """A bisect over releases of transformers. Both sides install from a folder that holds all downloads."""
+    with tempfile.TemporaryDirectory() as wheels:
+        for version in GEMMA_RELEASES:
+            download = ["download", "--quiet", "--dest", wheels, f"transformers=={version}"]
+            subprocess.run([sys.executable, "-m", "pip", *download], check=True)
+        offline = f"export PIP_CONFIG_FILE=/dev/null PIP_NO_INDEX=1 PIP_EXTRA_INDEX_URL= PIP_FIND_LINKS={wheels}; "
+        search = shlex.join([sys.executable, str(BASELINE_SEARCH), str(GEMMA), "transformers", *GEMMA_RELEASES])
+        ends = f"pypi:{GEMMA_RELEASES[0]} pypi:{GEMMA_RELEASES[-1]}"
+        ours = f"{offline}{SHAPEGUARD} bisect {ends} {shlex.quote(str(GEMMA))} --package transformers"
+        compare("Gemma", runs, lambda folder: measure(offline + search, folder, "4.39.0"), ours, "transformers 4.39.0")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clone", type=lambda text: Path(text).absolute())
@@ -209,6 +224,7 @@ def main() -> None:
         ),
         "changed": lambda: changed_models(args.runs, args.clone, args.published),
         "sisyphus": lambda: sisyphus_job(args.runs, args.setup),
+        "gemma": lambda: gemma(args.runs),
         "scale": lambda: scaling(args.runs, args.clone),
     }
     parser.add_argument("--only", nargs="+", choices=works, default=list(works))

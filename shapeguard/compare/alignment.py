@@ -129,6 +129,12 @@ class SnapshotPair:
                 inputs[layer.call].append(layer.name)
         return dict(inputs)
 
+    @cached_property
+    def projected_outputs(self) -> set[str]:
+        """The outputs that the backward pass starts from, in a model without a loss."""
+        is_projected = any(run.is_projected for run in self.measured.runs)
+        return {name for name in self.position if is_projected and self.layer(name).is_output}
+
     def has_half_precision(self, batch: str) -> bool:
         """Return whether the layers had their dtypes on this batch. Further batches run without autocast."""
         return batch.startswith(MAIN_BATCH) or not self.measured.autocast

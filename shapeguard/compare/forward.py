@@ -23,7 +23,8 @@ class Forward:
         self.incomparable = {*incomparable, pair.measured.step} if incomparable else set()
         self.absent = {change.layer for change in changes if change.kind == "layer"}
         """The layers that come or go, with all that was measured of them."""
-        self.altered = {side.name for item in changes if item.kind == "params" for side in (item.old, item.new) if side}
+        reshaped = (item for item in changes if item.kind == "params" and (item.breaks_checkpoints or not item.new))
+        self.altered = {side.name for item in reshaped for side in (item.old, item.new) if side}
         """The variables that are new, gone or otherwise shaped."""
         self.origins = {item.layer or "": item.origin or "" for item in reversed(changes) if item.kind != "params"}
         self.upstream = self.downstream_of(self.origins)

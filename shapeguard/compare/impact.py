@@ -42,7 +42,7 @@ def impact(
     )
     has_gradients = any(all(sides) and not sides.not_run for sides in pair.measured.of("gradient"))
     losses = {sides.either.layer for sides in pair.measured.of("loss")}
-    trained_on = pair.upstream_of(losses) if changes else set()
+    trained_on = pair.upstream_of(losses | pair.projected_outputs) if changes else set()
     results = [name for name in differing if name in losses or (name in outputs and (name in trained_on or not losses))]
     training = _known(
         (trains and any(_differs_in_training(differing[name], name in losses) for name in results))

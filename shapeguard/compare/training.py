@@ -30,6 +30,7 @@ class _Finder:
         draws = draw_changes(self._forward)
         losses = _first_of_each(self._losses(next((item.origin for item in draws if item.level == "change"), None)))
         sources = {item.either.layer for item in self._measured.of("loss")}
+        sources |= self._pair.projected_outputs
         with_gradients = (change for change in losses if not _has_other_draws(change.new.measurement))
         origins = [*(change.origin for change in with_gradients), *map(self._upstream.get, sorted(sources))]
         rest = *self._failures(), *self._state(), *draws, *self._initial(), *self._updates(), *self._saved()

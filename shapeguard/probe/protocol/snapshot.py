@@ -293,6 +293,8 @@ class StepRun:
     """A description of each batch by its name. Two snapshots are compared on the batches that they describe alike."""
     autocast: bool = False
     """Whether half precision comes from autocast, which only the main batch runs under."""
+    is_projected: bool = False
+    """Whether a seeded projection of the outputs takes the place of a loss."""
     vacuous: dict[str, str] | None = None
     """The layers whose numbers prove nothing on any batch, each with the reason."""
     measurements: tuple[Measurement, ...] = ()

@@ -6,7 +6,8 @@ import contextlib
 import dataclasses
 import itertools
 from collections import Counter
-from typing import Any, Iterable, Iterator, Mapping
+from types import ModuleType
+from typing import Any, Collection, Iterable, Iterator, Mapping
 
 import numpy
 
@@ -18,9 +19,12 @@ _MOST_ITEMS = 10_000
 _NUMBERS = bool, int, float, numpy.ndarray, numpy.generic
 
 
-def named_tensors(value: Any, adapter: Adapter) -> dict[str, Any]:
-    """Return the tensors by names such as `logits` or `past_key_values[0][1]`. A single tensor has an empty name."""
-    found = _Walk(adapter).tensors(value, "", ())
+def named_tensors(value: Any, adapter: Adapter, modules: Collection[int] = ()) -> dict[str, Any]:
+    """Return the tensors by names such as `logits` or `past_key_values[0][1]`. A single tensor has an empty name.
+
+    `modules` are the ids of the model's own, which a result may refer to. A cache can be a module too.
+    """
+    found = _Walk(adapter, modules).tensors(value, "", ())
     return {path[1:].replace("]", "", 1): tensor for path, tensor in found}
 
 
@@ -31,8 +35,8 @@ def plain_values(value: Any, adapter: Adapter) -> dict[str, Any]:
 
 
 class _Walk:
-    def __init__(self, adapter: Adapter) -> None:
-        self._adapter = adapter
+    def __init__(self, adapter: Adapter, modules: Collection[int] = ()) -> None:
+        self._adapter, self._modules = adapter, modules
 
     def tensors(self, value: Any, path: str, around: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
         if self._adapter.is_tensor(value):
@@ -41,7 +45,7 @@ class _Walk:
             items = _items(value)
             if items is not None:
                 yield from self._inside(items, path, (*around, id(value)))
-            elif not isinstance(value, (*self._adapter.module_classes, type)):
+            elif id(value) not in self._modules and not isinstance(value, (type, ModuleType)):
                 yield from self._of_object(value, path, (*around, id(value)))
 
     def plain(self, value: Any, path: str) -> Iterator[tuple[str, Any]]:

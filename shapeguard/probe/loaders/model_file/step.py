@@ -8,6 +8,7 @@ from typing import Any, Sequence
 import numpy
 
 from ... import failure
+from ...frameworks.modules.model import modules_of
 from ...frameworks.modules.passes import Tensors, Watch
 from ...numerics import fingerprint, given
 from ...numerics.batches import Batch, FixedBatch
@@ -49,10 +50,11 @@ class FileStep:
     def run(self, batch: Batch, train_flag: bool, backward: bool, watch: Watch) -> list[Measurement]:
         adapter, self.is_training = self._driver.adapter, train_flag
         results: Tensors = {}
+        modules = {id(module) for _, module in modules_of(self._driver.model, adapter)}
 
         def step() -> Tensors:
             output = self._driver.call(positional, named)
-            if not (tensors := outputs.named_tensors(output, adapter)):
+            if not (tensors := outputs.named_tensors(output, adapter, modules)):
                 raise failure.ProbeError(f"the model returns no tensor, but {described(output)} without any")
             tensors = {**outputs.plain_values(output, adapter), **tensors}
             results.update({f"output:{name or 'output'}": tensor for name, tensor in tensors.items()})
