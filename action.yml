@@ -1,13 +1,13 @@
 name: shapeguard
-description: Find silent changes in RETURNN's layers, and the commit that made them.
+description: Find silent changes in a model's layers, and the commit or release that made them.
 
 inputs:
   repo:
     description: A checkout with its full history, whose revisions are compared, or several, one on each line. By default, RETURNN is cloned.
     default: ""
   rev:
-    description: The revision to guard.
-    default: HEAD
+    description: The revision to guard. By default HEAD, or the newest release of a package that has no checkout.
+    default: ""
   base:
     description: The revision to compare with. By default, the goldens, or without any the commit that a pull request is merged into.
     default: ""

@@ -9,7 +9,9 @@ from transformers import GemmaConfig, GemmaForCausalLM
 def get_model() -> Any:
     heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8}
     sizes = {"vocab_size": 97, "hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}
-    return GemmaForCausalLM(GemmaConfig(**heads, **sizes, hidden_act="gelu", use_cache=False))
+    return GemmaForCausalLM(
+        GemmaConfig(**heads, **sizes, max_position_embeddings=64, hidden_act="gelu", use_cache=False)
+    )
 
 
 def get_inputs() -> dict[str, Any]:

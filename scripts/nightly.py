@@ -2,8 +2,11 @@
 
     python scripts/nightly.py [--upstream URL | --repo DIR...] [--rev REV] [--base REV] [--report DIR] [ARGUMENT...]
 
-Without --repo, a clone of --upstream is kept up to date in shapeguard's cache. Further arguments go to
-`shapeguard diff`, whose exit code is the script's. On GitHub Actions it also writes annotations and the step summary,
+Without --repo, a clone of --upstream is kept up to date in shapeguard's cache. If the arguments or the settings name
+another package, its newest release is guarded instead, and a REV of env: or req: needs no clone either. Further
+arguments go to `shapeguard diff`, whose exit code is the script's.
+
+On GitHub Actions it also writes annotations and the step summary,
 and a pull request to a single --repo is compared with the commit that it is merged into, unless there are goldens.
 """
 
@@ -78,6 +81,12 @@ def has_goldens(arguments: list[str]) -> bool:
     return is_named or Goldens(project.path(project.settings.golden or "golden")).exists
 
 
+def is_about_releases(package: str | None, rev: str) -> bool:
+    with contextlib.suppress(UsageError):
+        package = package or Project.find(Path.cwd()).settings.package
+    return package not in (None, "returnn") or rev.startswith(("env:", "req:"))
+
+
 def main() -> int:
     ignore_closed_pipes()
     parser = argparse.ArgumentParser(
@@ -85,7 +94,8 @@ def main() -> int:
     )
     parser.add_argument("--upstream", default=UPSTREAM)
     parser.add_argument("--repo", action="append", default=[])
-    parser.add_argument("--rev", default="HEAD")
+    parser.add_argument("--package")
+    parser.add_argument("--rev")
     parser.add_argument("--base")
     parser.add_argument("--report", type=Path, default=Path("shapeguard-report"))
     args, further = parser.parse_known_args()
@@ -95,13 +105,16 @@ def main() -> int:
     except ShapeguardError as error:
         parser.error(str(error))
     try:
-        flags = [f"--repo={repo}" for repo in args.repo or [updated_clone(args.upstream)]]
-        flags += [f"--rev={args.rev}", "--bisect", f"--report={args.report}", f"--format={form}"]
+        needs_no_clone = not args.repo and is_about_releases(args.package, args.rev or "")
+        flags = [] if needs_no_clone else [f"--repo={repo}" for repo in args.repo or [updated_clone(args.upstream)]]
+        flags += [f"--package={args.package}"] if args.package else []
+        rev = args.rev or ("pypi:latest" if needs_no_clone else "HEAD")
+        flags += [f"--rev={rev}", "--bisect", f"--report={args.report}", f"--format={form}"]
         base, is_pull_request = args.base, os.environ.get("GITHUB_EVENT_NAME", "").startswith("pull_request")
         # `diff` reports a repository or settings that cannot be read.
         with contextlib.suppress(UsageError):
             if len(args.repo) == 1 and is_pull_request and (base or not has_goldens(further)):
-                base = pull_request_base(Path(args.repo[0]), args.rev, base)
+                base = pull_request_base(Path(args.repo[0]), rev, base)
         flags += [f"--base={base}"] if base else []
         code = subprocess.run([sys.executable, "-m", "shapeguard", "diff", *flags, *further]).returncode
     except (ShapeguardError, OSError) as error:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from shapeguard.commands import bisect, cache, check, diff, fuzz, pytest_cases, record, show, upgrade
@@ -73,3 +74,7 @@ class Guard:
     def network_case(self, name: str, settings: dict[str, Any], mode: Mode, values: bool) -> Case:
         """Make a case for `record` and `diff` from a config's settings. The pytest fixture uses it."""
         return pytest_cases.network_case(self._session, name, settings, mode, values)
+
+    def model_file_case(self, name: str, path: Path, mode: Mode) -> Case:
+        """Make such a case from a model file."""
+        return pytest_cases.model_file_case(self._session, name, path, mode)

@@ -38,7 +38,7 @@ class FinerSearch:
         if after.kind == "pins":
             previous = overlays.versions(before).get(after.distribution)
         else:
-            previous = before.part_of(after.package.name).release if after.release else None
+            previous = (before if before.is_environment else before.each_part[after.moved]).release
         if not (previous and after.release):
             return replace(culprit, previous_release=previous)
         low, high = sorted(map(Version, (previous, after.release)))

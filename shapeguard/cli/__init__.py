@@ -64,7 +64,7 @@ def _print_version(wanted: bool) -> None:
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Find silent changes in RETURNN's layers, and the commit that made them."""
+    """Find silent changes in a model's layers, and the commit or release that made them."""
 
 
 def main() -> None:

@@ -30,7 +30,7 @@ def reduce_first_cause(session: Session, result: Bisection) -> Reduction | None:
 
 
 def for_culprit(session: Session, result: Bisection, culprit: Culprit) -> BugReport:
-    if culprit.after.is_environment:
+    if culprit.before.is_environment or culprit.after.is_environment:
         return BugReport("", [], None, _command(session, result, culprit))
     before, after = map(session.resolver.folder, _parts(culprit))
     causes = (change for changes in culprit.changes.values() for change in changes if not change.caused_by)
@@ -66,7 +66,11 @@ def _command(session: Session, result: Bisection, culprit: Culprit) -> str:
     stated = replace(session.project.stated(session.given), checkpoint=checkpoint, inputs=inputs)
     options = replace(stated, modes=[case.mode], overrides=overrides, epoch=epoch, step=case.step, values=case.values)
     # A step between two environments has no name of its own.
-    sides = (result.good, result.ends.revision) if culprit.after.is_environment else (culprit.before, culprit.after)
+    sides = (
+        (result.good, result.ends.revision)
+        if "pins" in (culprit.before.kind, culprit.after.kind)
+        else (culprit.before, culprit.after)
+    )
     base, rev, selection = sides[0].spec, sides[1].spec, result.ends.selection
     arguments = DiffArguments([config], base=base, rev=rev, strict=selection.strict, impact=selection.impact)
     return command_line(arguments, options)

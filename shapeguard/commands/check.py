@@ -10,7 +10,8 @@ from shapeguard.settings.options import CheckArguments
 
 def run(session: Session, arguments: CheckArguments) -> Check:
     session.refuse_given_files("check")
-    builds, tolerance = build_corpus(session, arguments.configs, arguments.rev, "laws"), session.selection().tolerance
+    builds = build_corpus(session, arguments.configs, arguments.rev, "laws", configs_only="check")
+    tolerance = session.selection().tolerance
     results = []
     for case, outcome in builds.outcomes.items():
         for found in outcome.trials if isinstance(outcome, Build) else ():

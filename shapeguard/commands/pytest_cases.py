@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from shapeguard.commands import golden_cases
@@ -33,6 +34,15 @@ def expected_cases(session: Session) -> tuple[dict[Case, list[Case]], list[Compa
         (known if is_known else possible[case.config]).append(case)
     expected = {replace(case, optional=False): possible.pop(case.config, []) for case in known}
     return expected, golden_cases.missing(corpus, goldens, everywhere=True)
+
+
+def model_file_case(session: Session, name: str, path: Path, mode: Mode) -> Case:
+    """Return the case of a model file, with the settings that apply to it. `name` is that of its golden."""
+    ConfigOptions(modes=[mode])  # This refuses a wrong mode.
+    case, *_ = session.corpus([path], sharded=False).cases if path.is_file() else [None]
+    if not (case and case.config.is_model_file):
+        raise UsageError(f"{path} is no model file, which defines get_model() and get_inputs(). Check the path.")
+    return replace(case.as_required(), config=replace(case.config, name=name, golden=name), mode=mode)
 
 
 def network_case(session: Session, name: str, settings: dict[str, Any], mode: Mode, values: bool) -> Case:

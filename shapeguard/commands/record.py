@@ -40,7 +40,9 @@ def run(session: Session, arguments: RecordArguments) -> Recording:
         if isinstance(outcome, Build):
             snapshots[case] = _golden(case, outcome.snapshot, befores[case], comparisons[case])
     written = {goldens.slot(case): snapshot for case, snapshot in snapshots.items() if case not in kept}
-    origin = Origin(revision.spec, session.resolver.stated_commit(revision), revision.versions)
+    # What is installed will be gone after an upgrade, and a search can then start from its release.
+    spec = f"pypi:{revision.release}" if revision.spec == "installed" and revision.release else revision.spec
+    origin = Origin(spec, session.resolver.stated_commit(revision), revision.versions)
     goldens.write(written, origin, session.cache / "locks", remove=orphans if arguments.prune else ())
     had_values = (case for case in comparisons if case not in kept and (before := befores[case]) and before.has_values)
     gone = [golden_cases.config_name(goldens, name) for name in orphans]

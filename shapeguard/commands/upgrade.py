@@ -14,7 +14,7 @@ from shapeguard.settings.options import UpgradeArguments
 
 def run(session: Session, arguments: UpgradeArguments) -> Upgrade:
     selection = session.selection(arguments.strict, impact=arguments.impact)
-    builds = build_corpus(session, arguments.configs, arguments.rev, selection=selection)
+    builds = build_corpus(session, arguments.configs, arguments.rev, selection=selection, configs_only="upgrade")
     revision = builds.revision
     own: dict[Case, int] = {}
     later: dict[Case, dict[int, Case]] = {}

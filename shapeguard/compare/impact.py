@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from shapeguard.compare.alignment import SnapshotPair
+from shapeguard.compare.refactors import is_small_edit
 from shapeguard.compare.tolerance import PRECISION, agree, looseness
 from shapeguard.core.case import Mode
 from shapeguard.core.change import Change, Keys, Measured, RunState
@@ -11,6 +12,8 @@ from shapeguard.core.graph import reached_from
 from shapeguard.core.kinds import Tolerance
 from shapeguard.probe.protocol.snapshot import IN_EVAL, MAIN_BATCH, Snapshot, Variable
 
+# A small edit is no rounding. So outputs and gradients differ from this share of the tolerance on, beside one.
+_DILUTED = 0.1
 _OF_TRAINING = "gradient", "update", "init"
 _OF_THE_MODE = "state", "random"
 """These kinds affect training in a pass that trains, and inference in any other."""
@@ -47,7 +50,8 @@ def impact(
     training = _known(
         (trains and any(_differs_in_training(differing[name], name in losses) for name in results))
         or any(not is_inference(change.batch) for change in others)
-        or any(_affects_training(change, bool(inference)) for change in changes),
+        or any(_affects_training(change, bool(inference)) for change in changes)
+        or (any(_small_edits(changes)) and _gradients_differ_slightly(pair, tolerance)),
         has_gradients and not unread,
     )
     # Format 1 has no aliases.
@@ -71,8 +75,20 @@ def _differing_passes(
     pair: SnapshotPair, changes: Sequence[Change], tolerance: Tolerance
 ) -> Iterator[tuple[str, list[str]]]:
     """Yield each changed tensor with the passes in which its numbers differ. A change of its tags alone has none."""
-    for name in {change.tensor for change in changes} & pair.fingerprints.keys():
-        yield name, [batch for batch in pair.fingerprints[name] if differs_in(pair, name, batch, tolerance)]
+    diluted = {name for name in reached_from(_small_edits(changes), pair.readers) if pair.layer(name).is_output}
+    for name in {*(change.tensor for change in changes), *diluted} & pair.fingerprints.keys():
+        limits = Tolerance(tolerance.rtol * _DILUTED, tolerance.atol) if name in diluted else tolerance
+        yield name, [batch for batch in pair.fingerprints[name] if differs_in(pair, name, batch, limits)]
+
+
+def _small_edits(changes: Sequence[Change]) -> list[str]:
+    return [change.tensor for change in changes if change.kind == "values" and is_small_edit(change)]
+
+
+def _gradients_differ_slightly(pair: SnapshotPair, tolerance: Tolerance) -> bool:
+    on_main = (sides for sides in pair.measured.of("gradient") if sides.either.batch == MAIN_BATCH and all(sides))
+    rtol = max(tolerance.rtol * _DILUTED, pair.precision(MAIN_BATCH))
+    return any(sides.values_differ(rtol, tolerance.atol) for sides in on_main)
 
 
 def differs_in(pair: SnapshotPair, name: str, batch: str, tolerance: Tolerance) -> bool:

@@ -153,7 +153,7 @@ class _Judge:
 
     def _are_negligible(self, group: list[Change], distances: Iterable[tuple[str, float]]) -> bool:
         """Return whether relative distances, each with its batch, are too small to be what is left of a cause."""
-        if any(map(_is_small_edit, group)):
+        if any(map(is_small_edit, group)):
             return False
         limits = {item.batch: item.distance * _DILUTION for item in group if item.distance and not item.caused_by}
         is_rounder = any(item.kind in ("dtype", "layer") and _has_half_precision(self._pair, item) for item in group)
@@ -167,10 +167,10 @@ def may_be_refactor(group: list[Change]) -> bool:
     if any(change.kind == "params" or isinstance(change.old, RunState) for change in group):
         return False
     # A tensor with a new structure may have taken slightly other numbers over from its sources.
-    return not all(_is_small_edit(change) for change in group if not change.caused_by)
+    return not all(is_small_edit(change) for change in group if not change.caused_by)
 
 
-def _is_small_edit(change: Change) -> bool:
+def is_small_edit(change: Change) -> bool:
     return not change.caused_by and change.distance is not None and change.distance < _OTHER_MEANING
 
 

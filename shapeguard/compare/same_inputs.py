@@ -120,5 +120,7 @@ class SameInputs:
         return max((self._distance(source, batch) for source in self._pair.sources(name)), default=0)
 
     def _distance(self, name: str, batch: str) -> float:
-        sides = self._pair.fingerprints.get(name, {}).get(batch)
+        each = self._pair.fingerprints.get(name, {})
+        # Of the main batch in eval only the outputs are measured apart. A layer's own fingerprint covers both passes.
+        sides = each.get(batch) or (each.get(MAIN_BATCH) if batch == MAIN_BATCH + IN_EVAL else None)
         return sides[0].relative_distance(sides[1]) if sides else 0

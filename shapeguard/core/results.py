@@ -24,6 +24,8 @@ class LeftOut:
     """Built-in configs whose framework is absent, and the command that installs it."""
     other_modes: list[Case] = field(default_factory=list)
     """Cases whose golden has only other modes."""
+    model_files: list[str] = field(default_factory=list)
+    """Those that a command for RETURNN configs has found."""
     newer_builtins: int = 0
     """How many built-in cases are newer than the goldens of the others."""
 

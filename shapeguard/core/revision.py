@@ -110,9 +110,14 @@ class Revision:
         return self.kind in ("env", "req", "pins")
 
     @property
+    def is_library_release(self) -> bool:
+        """Whether it is a version of a distribution other than RETURNN: fetched, installed or pinned."""
+        return self.distribution not in ("", RETURNN)
+
+    @property
     def has_dependencies(self) -> bool:
         """Whether it is a release that gets what it requires. RETURNN's run on what the interpreter has."""
-        return self.kind == "release" and self.distribution != RETURNN
+        return self.kind == "release" and self.is_library_release
 
     @property
     def each_part(self) -> tuple["Revision", ...]:

@@ -112,7 +112,11 @@ class Examiner:
         )
         edits = self._edits(base.tested, revision.tested)
         # Most of a library's release is about other models, and would take minutes to read.
-        files = {name for side in (*old, *new) for name in side} if revision.has_dependencies else None
+        files = (
+            {name for side in (*old, *new) for name in side}
+            if base.is_library_release or revision.is_library_release
+            else None
+        )
         return list(edits.not_run(merged(old) if old else None, merged(new), files)) if edits else []
 
     def _on_old_weights(

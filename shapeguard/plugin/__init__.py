@@ -16,7 +16,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--shapeguard", action="store_true", help="add a test for each case of the corpus")
     group.addoption("--shapeguard-update", action="store_true", help="write the goldens instead of comparing")
     group.addoption("--shapeguard-rev", metavar="REV", help="the revision to build; default: worktree, else installed")
-    group.addoption("--shapeguard-repo", metavar="DIR", help="a clone of RETURNN")
+    group.addoption("--shapeguard-repo", metavar="DIR", help="a clone of RETURNN or of another package")
+    group.addoption("--shapeguard-package", metavar="NAME", help="the package whose revisions vary")
 
 
 def _checker(config: pytest.Config) -> "Checker":
@@ -39,7 +40,7 @@ def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config
 
 @pytest.fixture
 def shapeguard_snapshot(request: pytest.FixtureRequest) -> Callable[..., None]:
-    """Compare a net dict with its golden: `shapeguard_snapshot(network, extern_data, mode="train", **config)`."""
+    """Compare with a golden: `shapeguard_snapshot(network, extern_data, **config)`, or the path of a model file."""
     from shapeguard.plugin.fixture import Snapshots
 
     return Snapshots(request, _checker(request.config))

@@ -21,7 +21,8 @@ class Checker:
 
     @cached_property
     def guard(self) -> Guard:
-        guard = Guard(Options(repo=self._config.getoption("--shapeguard-repo")))
+        repo, package = (self._config.getoption(f"--shapeguard-{name}") for name in ("repo", "package"))
+        guard = Guard(Options(repo=repo, package=package))
         self._config.add_cleanup(guard.close)
         return guard
 
@@ -30,7 +31,7 @@ class Checker:
         try:
             yield
         except ShapeguardError as error:
-            message = plain.printable(re.sub(r"--(rev|repo) ", r"--shapeguard-\1=", str(error)))
+            message = plain.printable(re.sub(r"--(rev|repo|package) ", r"--shapeguard-\1=", str(error)))
             raise pytest.fail.Exception(f"shapeguard could not finish: {message}", pytrace=False) from None
 
     def compare(self, cases: list[Case], golden: Path | None = None) -> list[Comparison]:

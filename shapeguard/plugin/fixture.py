@@ -1,12 +1,14 @@
 """The `shapeguard_snapshot` fixture."""
 
 import hashlib
+import os
 import re
 from typing import Any
 
 import pytest
 
 from shapeguard.core.case import Mode
+from shapeguard.core.errors import UsageError
 from shapeguard.plugin.checker import Checker
 
 FOLDER = "__shapeguard__"
@@ -19,8 +21,8 @@ class Snapshots:
 
     def __call__(
         self,
-        network: dict[str, Any],
-        extern_data: dict[str, Any],
+        network: dict[str, Any] | str | os.PathLike[str],
+        extern_data: dict[str, Any] | None = None,
         *,
         mode: Mode = "train",
         values: bool = False,
@@ -28,10 +30,16 @@ class Snapshots:
     ) -> None:
         __tracebackhide__ = True
         self._calls += 1
-        checker, settings = self._checker, {**config, "extern_data": extern_data, "network": network}
+        checker, folder = self._checker, self._request.path.parent
         with checker.failing_on_errors():
-            case = checker.guard.network_case(self._name(), settings, mode, values)
-        (item,) = checker.compare([case], self._request.path.parent / FOLDER)
+            if isinstance(network, str | os.PathLike):
+                case = checker.guard.model_file_case(self._name(), folder / network, mode).with_overrides(config)
+            elif extern_data is None:
+                raise UsageError("a network needs its extern_data. Give that as the second argument.")
+            else:
+                settings = {**config, "extern_data": extern_data, "network": network}
+                case = checker.guard.network_case(self._name(), settings, mode, values)
+        (item,) = checker.compare([case], folder / FOLDER)
         if item.is_unfinished or item.status == "unbuildable":
             checker.fail_with_reason(item)
         checker.check(item)

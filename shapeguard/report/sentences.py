@@ -149,6 +149,8 @@ def remarks(left_out: LeftOut) -> Iterator[str]:
         yield f"{skipped}. To add them: {left_out.install_command}"
     if labels := [case.label for case in left_out.other_modes]:
         yield f"Not compared, as the golden has only other modes: {listing(labels, 3)}."
+    if left_out.model_files:
+        yield f"Left out, as they are model files: {listing(left_out.model_files, 3)}."
     if left_out.newer_builtins:
         yield f"Not compared, as they are newer than the goldens: {counted(left_out.newer_builtins, 'built-in case')}."
 
@@ -204,16 +206,13 @@ def stand_ins(outcomes: Iterable[Build | Unfinished | None]) -> Iterator[str]:
 def title(revision: Revision) -> str:
     if revision.kind == "commit":
         return f"{revision.label} ({revision.date}) {revision.subject}"
+    if revision.kind == "pins" or revision.is_library_release:
+        name = revision.distribution
+        return f"{name} {revision.release}" if revision.release else f"the removal of {name}"
     if revision.kind in ("worktree", "installed"):
         return f"the uncommitted edits in {revision.label}"
-    if revision.kind in ("env", "req"):
+    if revision.is_environment:
         return f"the rest of {revision.label}: its interpreter, a package that it lacks, or another build of one"
-    if revision.kind == "pins" or revision.has_dependencies:
-        return (
-            f"{revision.distribution} {revision.release}"
-            if revision.release
-            else f"the removal of {revision.distribution}"
-        )
     return f"release {revision.release}" if revision.release else revision.label
 
 
@@ -230,7 +229,7 @@ def culprit_lines(culprit: Culprit, most: int) -> Iterator[str]:
         if len(shown) < len(culprit.candidates):
             yield f"  {len(culprit.candidates) - len(shown)} from {culprit.candidates[0].label} on, and"
         yield from (f"  {title(revision)}" for revision in shown)
-    if culprit.after.kind == "pins" or culprit.after.moved_part.has_dependencies:
+    if culprit.after.kind == "pins" or culprit.after.is_library_release:
         yield from _previous_release(culprit)
     elif culprit.after.release:
         old, new = (culprit.commits[revision] for revision in (culprit.before, culprit.after))

@@ -2,14 +2,16 @@
 
 import functools
 import hashlib
-import importlib.metadata
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from shapeguard.core.errors import UntestableError
 from shapeguard.core.revision import RETURNN, Distribution, Move, Package, Pins, Revision
 from shapeguard.probe.protocol.environment import Environment
 from shapeguard.revisions import distributions
@@ -20,27 +22,57 @@ from shapeguard.system.processes import ProcessGroup
 from shapeguard.system.store import Store
 
 Overlay = tuple[Distribution, ...]
+T = TypeVar("T")
 
+_AT_ONCE = 4
 _FRAMEWORKS = "torch", "tensorflow", "tensorflow-cpu", "tensorflow-gpu", "tensorflow-macos", "jax", "jaxlib"
 """These take gigabytes, and are fetched only for a pin of their own."""
+
+
+class _Request(NamedTuple):
+    environment: Environment
+    releases: tuple[tuple[str, Package], ...]
+    """The packages under test that need dependencies, each with its distribution."""
+    pins: Pins
 
 
 class Overlays:
     def __init__(self, trees: Trees, processes: ProcessGroup, note: Callable[[str], None]) -> None:
         self._trees, self._processes, self._note = trees, processes, note
         self._store = Store(trees.home.parent / "overlays")
-        self._overlays = functools.cache(self._stored_overlay)
+        self._known: dict[_Request, Overlay | UntestableError] = {}
         self.source = functools.cache(self._source)
 
     def of(self, revision: Revision) -> Overlay:
         """Return the overlay, or raise `UntestableError`. It is kept, so that new releases do not change a result."""
-        releases = tuple((part.distribution, part.package) for part in revision.each_part if part.has_dependencies)
-        return self._overlays(revision.environment, releases, revision.pins) if releases or any(revision.pins) else ()
+        request = _request_of(revision)
+        if request and request not in self._known:
+            try:
+                stored = self._stored(request)
+                self._known[request] = self._resolved(request) if stored is None else stored
+            except UntestableError as error:
+                self._known[request] = error
+        known = self._known[request] if request else ()
+        if isinstance(known, UntestableError):
+            raise known
+        return known
+
+    def forget_failures(self) -> None:
+        self._known = {request: item for request, item in self._known.items() if not isinstance(item, UntestableError)}
+
+    def is_known(self, revision: Revision) -> bool:
+        """Return whether `of` answers without fetching anything."""
+        return not (request := _request_of(revision)) or request in self._known or self._stored(request) is not None
+
+    def fetch(self, revisions: Iterable[Revision]) -> None:
+        """Fetch all that these revisions need, side by side. A failure shows when it is asked for."""
+        _side_by_side(self.folders, revisions)
 
     def folders(self, revision: Revision) -> list[Path]:
         # RETURNN is one of the revision's packages.
-        overlay = (item for item in self.of(revision) if item.name != RETURNN)
-        return [self._trees.folder(self.package(item, revision.environment)) for item in overlay]
+        packages = [self.package(item, revision.environment) for item in self.of(revision) if item.name != RETURNN]
+        _side_by_side(self._trees.root, packages)
+        return list(map(self._trees.folder, packages))
 
     def package(self, item: Distribution, environment: Environment) -> Package:
         name = item.name.replace("-", "_")
@@ -72,26 +104,28 @@ class Overlays:
         if before.environment == after.environment and self.of(before) == self.of(after):
             return []
         old, new = map(self.versions, (before, after))
-        names = {*old, *new} - {part.distribution for side in (before, after) for part in side.each_part}
+        names = {*old, *new} - {
+            part.distribution for side in (before, after) for part in (side, *side.parts) if part.kind != "pins"
+        }
         return [Move(name, old.get(name), new.get(name)) for name in sorted(names) if old.get(name) != new.get(name)]
 
     def _source(self, name: str, environment: Environment) -> ReleaseSource:
         return ReleaseSource(name, environment, self._trees, self._processes, self._note)
 
-    def _stored_overlay(
-        self, environment: Environment, releases: tuple[tuple[str, Package], ...], pins: Pins
-    ) -> Overlay:
-        key = _digest(environment, releases, pins, importlib.metadata.version("shapeguard"))
-        if (stored := self._store.get(key)) is not None:
-            return msgspec.json.decode(stored, type=Overlay)
-        overlay = self._overlay(environment, releases, pins)
-        self._store.put(key, msgspec.json.encode(overlay))
+    def _stored(self, request: _Request) -> Overlay | None:
+        stored = self._store.get(_digest(request))
+        return None if stored is None else msgspec.json.decode(stored, type=Overlay)
+
+    def _resolved(self, request: _Request) -> Overlay:
+        overlay = self._overlay(*request)
+        self._store.put(_digest(request), msgspec.json.encode(overlay))
         return overlay
 
     def _overlay(self, environment: Environment, releases: Iterable[tuple[str, Package]], pins: Pins) -> Overlay:
         pinned = {item.name: item for item in (*pins.loose, *pins.fixed)}
         overlay = {name: item for name, item in pinned.items() if not _is_installed(item, environment)}
         tested = {name: distributions.in_folders([self._trees.folder(package)])[name] for name, package in releases}
+        _side_by_side(lambda item: self.metadata(item, environment), overlay.values())
         needs = [need for item in tested.values() for need in requirements_of(item, environment)]
         for item in (
             item for item in pinned.values() if item.name != RETURNN and (item.name in overlay or item.extras)
@@ -132,6 +166,19 @@ class Overlays:
             settings=self.source(unmet[0].name, environment).catalog.settings,
             processes=self._processes,
         )
+
+
+def _request_of(revision: Revision) -> _Request | None:
+    releases = tuple((part.distribution, part.package) for part in revision.each_part if part.has_dependencies)
+    return _Request(revision.environment, releases, revision.pins) if releases or any(revision.pins) else None
+
+
+def _side_by_side(work: Callable[[T], object], items: Iterable[T]) -> None:
+    pool = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        wait([pool.submit(work, item) for item in items])
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _is_installed(item: Distribution, environment: Environment) -> bool:

@@ -16,7 +16,7 @@ from shapeguard.revisions.kinds.folder import Folders
 from shapeguard.revisions.kinds.release import Releases, release_commit
 from shapeguard.revisions.repository import UNSHALLOW, Repository
 
-_KINDS = (Environments, Releases, Folders)
+_KINDS = (Releases, Environments, Folders)
 """They are asked in this order. A name that none of them takes is a commit's."""
 
 
@@ -87,7 +87,7 @@ class Resolver:
 
     def stated_commit(self, revision: Revision) -> str | None:
         """Return the commit that a revision is, or says that it was made from. A release states a short sha."""
-        if revision.is_environment or revision.has_dependencies:
+        if revision.is_environment or revision.is_library_release:
             return None
         return revision.commit or release_commit(self.folder(revision) / revision.package.name)
 

@@ -4,6 +4,7 @@ import contextlib
 import re
 import shutil
 import tempfile
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,6 +20,7 @@ class Trees:
     def __init__(self, folder: Path) -> None:
         self.home = folder
         self._exporters: dict[Package, Export] = {}
+        self._locks: dict[Package, threading.Lock] = {}
         self._ready: dict[Package, Path] = {}
 
     def add(self, package: Package, export: Export) -> Package:
@@ -27,10 +29,11 @@ class Trees:
 
     def root(self, package: Package) -> Path:
         """Return the folder that holds the package's files, exporting them on first use."""
-        if package not in self._ready:
-            home = self.home / _home(package.name, str(package.content))
-            self._ready[package] = (_intact_copy(home) or self._export(package, home)).resolve()
-            touch(home)
+        with self._locks.setdefault(package, threading.Lock()):
+            if package not in self._ready:
+                home = self.home / _home(package.name, str(package.content))
+                self._ready[package] = (_intact_copy(home) or self._export(package, home)).resolve()
+                touch(home)
         return self._ready[package]
 
     def folder(self, package: Package) -> Path:

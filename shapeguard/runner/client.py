@@ -124,6 +124,9 @@ class LocalBuilder:
                 if is_server_stale and target.server in self._servers:
                     self._servers.pop(target.server).control.close()
 
+    def start(self, environment: Environment, loader: str) -> None:
+        self._start((environment, loader), [])
+
     def run(self, orders: Sequence[BuildOrder]) -> Iterator[tuple[int, Outcome]]:
         pending = {index: order.job.loader for index, order in enumerate(orders)}
         # Each round hands the cases whose loader was guessed wrongly on to the next.

@@ -58,6 +58,9 @@ class ClusterBuilder:
             self._client.run(_end_run, self._setup.run, on_error="ignore")
         self._setup = replace(self._setup, run=uuid.uuid4().hex)
 
+    def start(self, environment: Environment, loader: str) -> None:
+        """Do nothing, as it is not known which workers will build."""
+
     def run(self, orders: Sequence[BuildOrder]) -> Iterator[tuple[int, Outcome]]:
         """Submit a task for each order. dask moves those of a worker that dies, and waits while there is no worker."""
         from distributed import as_completed

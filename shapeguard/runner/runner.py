@@ -12,6 +12,7 @@ from shapeguard.core.case import Case
 from shapeguard.core.errors import UntestableError
 from shapeguard.core.loaders import LOADERS
 from shapeguard.core.revision import Package, Revision, display_name
+from shapeguard.probe.protocol.environment import Environment
 from shapeguard.probe.protocol.inspection import Findings
 from shapeguard.probe.protocol.messages import Build, Job, Outcome, PackageCopy, Task, Unfinished, Untestable
 from shapeguard.revisions.distributions import main_module
@@ -47,6 +48,9 @@ class Builder(Protocol):
     @property
     def width(self) -> int:
         """How many cases it builds at a time."""
+
+    def start(self, environment: Environment, loader: str) -> None:
+        """Get ready for cases of this loader, without waiting for that."""
 
     def run(self, orders: Sequence[BuildOrder]) -> Iterator[tuple[int, Outcome]]:
         """Yield one outcome for each order, after the order's index, as they arrive."""
@@ -85,7 +89,7 @@ class Runner:
         # One outcome holds for a whole command, even one that the cache would not keep.
         self._known: dict[tuple[Hashable, Case, Task], Outcome] = {}
         self._reused: set[tuple[Hashable, Case, Task]] = set()
-        self._unresolved: dict[Revision, Untestable] = {}
+        self.overlays.forget_failures()
         self._seconds: dict[Path, float] = {}
 
     def start_search(self) -> None:
@@ -106,6 +110,7 @@ class Runner:
     def build(self, wanted: Wanted, *, task: Task = "snapshot", reusing: bool = False) -> list[dict[Case, Outcome]]:
         """Return the outcomes at each revision. With `reusing`, a snapshot may come from an equivalent commit."""
         listed = [(revision, list(dict.fromkeys(cases))) for revision, cases in wanted]
+        self._fetch(listed)
         missing = {
             (revision.identity, case): revision
             for revision, cases in listed
@@ -180,12 +185,19 @@ class Runner:
         """Return why a revision cannot be built, if that shows before it is imported."""
         if lacking := next((package for package in revision.tested if package.content is None), None):
             return Untestable(lacking.problem or f"it has no {lacking.name}/ package")
-        if revision not in self._unresolved:
-            try:
-                self.overlays.of(revision)
-            except UntestableError as error:
-                self._unresolved[revision] = Untestable(str(error))
-        return self._unresolved.get(revision)
+        try:
+            self.overlays.of(revision)
+        except UntestableError as error:
+            return Untestable(str(error))
+        return None
+
+    def _fetch(self, wanted: Sequence[tuple[Revision, list[Case]]]) -> None:
+        """Fetch the releases and the overlays that are new, while the framework is imported."""
+        new = [(revision, cases) for revision, cases in wanted if cases and not self.overlays.is_known(revision)]
+        for revision, cases in new:
+            for loader in {_loader(revision, case) for case in cases if case.config.is_model_file}:
+                self._builder().start(revision.environment, loader)
+        self.overlays.fetch(dict.fromkeys(revision for revision, _ in new))
 
     def _recall(self, revision: Revision, case: Case, task: Task, reusing: bool) -> bool:
         """Look an outcome up without building, and return whether it is known."""
@@ -266,13 +278,17 @@ class Runner:
         )
 
 
+def _loader(revision: Revision, case: Case) -> str:
+    usable = (name for name in case.config.loaders if revision.has(LOADERS[name].framework))
+    return next(usable, case.config.loaders[0])
+
+
 def _job(revision: Revision, case: Case, task: Task) -> Job:
     config = case.config
-    usable = (name for name in config.loaders if revision.has(LOADERS[name].framework))
     return Job(
         config=str(config.path),
         workdir=str(config.workdir or config.path.parent),
-        loader=next(usable, config.loaders[0]),
+        loader=_loader(revision, case),
         mode=case.mode,
         task=task,
         overrides=case.overrides,

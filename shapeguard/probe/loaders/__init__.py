@@ -25,6 +25,10 @@ class BaseLoader(abc.ABC):
         self.job, self.compiled_ops = job, compiled_ops
 
     @classmethod  # noqa: B027
+    def import_libraries(cls) -> None:
+        """Import what all revisions need besides the framework, once for each server."""
+
+    @classmethod  # noqa: B027
     def import_revision(cls, folders: dict[str, str]) -> None:
         """Import what all cases need, once for each revision. An exception makes the revision untestable."""
 

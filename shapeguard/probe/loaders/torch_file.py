@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 from importlib.machinery import PathFinder
 from typing import Any
 
@@ -12,15 +14,17 @@ from .model_file import ModelFileLoader
 
 class Loader(ModelFileLoader):
     @classmethod
-    def import_revision(cls, folders: dict[str, str]) -> None:
+    def import_libraries(cls) -> None:
         """Hide TensorFlow. Some libraries import it whenever it is installed, which takes seconds."""
-        super().import_revision(folders)
         usual = PathFinder.find_spec
 
         def find_spec(name: str, *args: Any, **options: Any) -> Any:
             return None if name == "tensorflow" else usual(name, *args, **options)
 
         PathFinder.find_spec = staticmethod(find_spec)  # type: ignore[method-assign, assignment]
+        # Libraries ask this whether they are being compiled, and each build would then import it.
+        with contextlib.suppress(Exception):
+            importlib.import_module("torch._dynamo")
 
     def build(self) -> Build:
         try:

@@ -56,6 +56,7 @@ class _Server(NamedTuple):
     def import_framework(self) -> None:
         if self.framework:
             importlib.import_module(f"..frameworks.{self.framework}", __package__).import_framework()
+        self.loader.import_libraries()
 
 
 def main(cache: str, framework: str, loader_name: str, *folders: str) -> None:

@@ -73,8 +73,8 @@ class Catalog:
 
     def between(self, low: Version, high: Version) -> tuple[list[Version], list[Version]]:
         """Return the releases between two others, and apart from them the yanked ones. Neither has pre-releases."""
-        indexes = self._of_one_project(self.find(low).source, self.find(high).source)
-        ends = {self.find(end).version for end in (low, high)}
+        found = [self.find(end) for end in (low, high)]
+        indexes, ends = self._of_one_project(*(end.source for end in found)), {end.version for end in found}
         offers = [offer for index in indexes for offer in self._offers(index).values() if low < offer.version < high]
         regular = {offer.version for offer in offers if offer.is_regular} - ends
         yanked = {offer.version for offer in offers if offer.link.is_yanked and not offer.version.is_prerelease}

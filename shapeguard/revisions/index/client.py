@@ -1,5 +1,7 @@
 """Lists and downloads a package's files. An index that fails is an error, and never a reason to ask the next one."""
 
+import functools
+import os
 import ssl
 from collections.abc import Callable
 from pathlib import Path
@@ -77,11 +79,9 @@ class IndexClient:
 
     def _session(self) -> PyPIClient:
         pip = self._settings.pip
-        context = httpx2.create_ssl_context()
-        if authorities := pip.get("cert"):
-            context.load_verify_locations(**{"capath" if Path(authorities).is_dir() else "cafile": authorities})
-        if "client-cert" in pip:
-            context.load_cert_chain(pip["client-cert"])
+        context = _ssl_context(
+            pip.get("cert"), pip.get("client-cert"), os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR")
+        )
         timeout = float(pip.get("timeout") or pip.get("default-timeout") or 30)
         session = PyPIClient(
             trusted_hosts=self._settings.trusted_hosts,
@@ -93,3 +93,14 @@ class IndexClient:
         urls = [index.address for index in self._settings.indexes if not index.is_local]
         session.auth = MultiDomainBasicAuth(prompting=False, index_urls=urls)
         return session
+
+
+@functools.cache
+def _ssl_context(authorities: str | None, client_certificate: str | None, *variables: object) -> ssl.SSLContext:
+    """Return a context, which takes a tenth of a second to make. It depends on the `variables` too."""
+    context = httpx2.create_ssl_context()
+    if authorities:
+        context.load_verify_locations(**{"capath" if Path(authorities).is_dir() else "cafile": authorities})
+    if client_certificate:
+        context.load_cert_chain(client_certificate)
+    return context

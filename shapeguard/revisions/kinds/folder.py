@@ -17,27 +17,35 @@ from shapeguard.revisions.trees import Trees
 
 class Folders(RevisionKind):
     def resolve(self, name: str) -> Revision | None:
-        package = self.workspace.package
         if name in ("worktree", ".") and (folder := self.workspace.folder):
             return replace(self._revision("installed", str(folder), self._folder_alone(folder)), spec="worktree")
         if name in ("worktree", "."):
             repository = self.workspace.require_repository(name)
             worktree = self._revision("worktree", "the working tree", self._checked_out(repository))
             return replace(worktree, commit=repository.find("HEAD"), subject="uncommitted edits")
-        if name == "installed":
-            environment = self.workspace.environment
-            installed = dict(environment.modules).get(package)
-            if not installed and (
-                package == RETURNN or distribution_name(package, environment) in installed_in(environment)
-            ):
-                # A model file needs no RETURNN, and a distribution may have no package of its own name.
-                return Revision("env", name, "the installed packages", environment, self.workspace.fixed)
-            if not installed:
-                step = "Give --rev pypi:latest, or a clone with --repo DIR."
-                raise UsageError(f"no revision to build: {package} is not installed. {step}")
-            revision = self._revision(name, f"the installed {package}", self._folder_alone(Path(installed)))
-            return replace(revision, subject=package)
-        return None
+        return self._installed() if name == "installed" else None
+
+    def _installed(self) -> Revision:
+        workspace = self.workspace
+        package, environment = workspace.package, workspace.environment
+        folder, name = (
+            dict(environment.modules).get(package),
+            "" if package == RETURNN else distribution_name(package, environment),
+        )
+        recorded = None if package == RETURNN else installed_in(environment).get(name)
+        if not (folder or recorded or package == RETURNN):
+            step = "Give --rev pypi:latest, or a clone with --repo DIR."
+            raise UsageError(f"no revision to build: {package} is not installed. {step}")
+        # Compiled code finds its libraries by their places, and would not run in a copy.
+        if folder and not (recorded and any(path.suffix == ".so" for path in recorded.files or ())):
+            revision = self._revision("installed", f"the installed {package}", self._folder_alone(Path(folder)))
+        else:
+            # Without RETURNN, model files can still be built.
+            label = f"the installed {name if recorded else 'packages'}"
+            revision = Revision("env", "installed", label, environment, workspace.fixed)
+        if recorded and not recorded.read_text("direct_url.json"):
+            revision = replace(revision, release=recorded.version, distribution=name)
+        return replace(revision, subject=package)
 
     def _revision(self, kind: str, label: str, package: Package) -> Revision:
         return Revision(kind, kind, label, self.workspace.environment, (*self.workspace.fixed, package))

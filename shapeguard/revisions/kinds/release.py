@@ -36,9 +36,9 @@ class Releases(RevisionKind):
         return self._release(version)
 
     def between(self, good: Revision, bad: Revision) -> Line | None:
-        if not good.kind == bad.kind == "release":
+        if not good.release or not bad.release:
             return None
-        low, high = Version(str(good.release)), Version(str(bad.release))
+        low, high = Version(good.release), Version(bad.release)
         if low > high:
             raise SwappedError.of(good.label, bad.label)
         regular, yanked = self._source.catalog.between(low, high) if low < high else ([], [])
