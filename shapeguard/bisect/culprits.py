@@ -70,7 +70,7 @@ def find_culprits(
         traced += (item for item in search(evidence, span.good, span.bad, targets) if item.boundary.is_drift)
     else:
         traced = search(evidence, span.good, span.bad, targets, guide)
-    finer = FinerSearch(resolver, evidence, guide, span)
+    finer = FinerSearch(next(iter(resolver.workspaces.values())), evidence, guide, span)
     traced = [found for item in traced for found in finer.narrowed(item, selection)]
     try:
         flaky, unconfirmed = confirm(runner, history, traced, selection)
@@ -92,7 +92,7 @@ def find_culprits(
     # The mixes that are tried for dependencies are no revisions of the search.
     reasons = {**untested, **dict.fromkeys(finer.yanked, "it is yanked")}
     culprits = [
-        with_dependencies(finer.with_releases(culprit, runner.overlays), evidence, runner.overlays)
+        with_dependencies(finer.with_releases(culprit), evidence, runner.overlays)
         for culprit in _culprits(resolver, span, counted, list(by_case), finer)
     ]
     known = {revision: reason for revision, reason in reasons.items() if reason}

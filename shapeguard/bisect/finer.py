@@ -1,42 +1,64 @@
 """Carries a search on from the distribution that has moved between two environments to its release."""
 
 import functools
+import itertools
 from dataclasses import replace
 
 from packaging.version import Version
 
 from shapeguard.bisect.evidence import Evidence, TracedChanges
 from shapeguard.bisect.search import Narrow, search
-from shapeguard.core.change import Selection
+from shapeguard.core.change import Change, Selection
 from shapeguard.core.comparison import Culprit
 from shapeguard.core.revision import Revision
 from shapeguard.revisions.history import Node
-from shapeguard.revisions.overlays import Overlays
+from shapeguard.revisions.kinds import Workspace
+from shapeguard.revisions.kinds.environment import Environments
 from shapeguard.revisions.resolver import Span
-from shapeguard.revisions.sources import AnyResolver
 
 
 class FinerSearch:
-    def __init__(self, resolver: AnyResolver, evidence: Evidence, narrow: Narrow, span: Span) -> None:
-        self._resolver, self._evidence, self._narrow = resolver, evidence, narrow
-        self._lines = functools.cache(self._line)
+    def __init__(self, workspace: Workspace, evidence: Evidence, narrow: Narrow, span: Span) -> None:
+        self._environments, self._overlays = Environments(workspace), workspace.overlays
+        self._evidence, self._history, self._narrow = evidence, evidence.history, narrow
+        self._line, self._node = functools.cache(self._new_line), functools.cache(self._new_node)
         self._searched: set[Revision] = set()
         self.yanked = list(span.yanked)
         """The releases that this search and the one before it have left out."""
         self.places: dict[Node, tuple[Node, int]] = {}
-        """For each node of this search, the step of the other that it lies in, and its index there."""
+        """For each node of this search, the step of the other that it lies in, and a number that orders them."""
 
     def narrowed(self, item: TracedChanges, selection: Selection) -> list[TracedChanges]:
-        boundary = item.boundary
-        line = self._lines(boundary.befores[0], boundary.after) if len(boundary.candidates) == 1 else []
-        targets = {item.case: list(filter(selection.counts, item.changes))}
-        return (line and search(self._evidence, line[0], line[-1], targets, self._narrow)) or [item]
+        """Return the releases that make the changes of a step. A dependency that it takes along may make them."""
+        history, start, end = self._history, item.boundary.befores[0], item.boundary.after
+        after = history.revision(end)
+        if after.kind != "pins" or len(item.boundary.candidates) > 1:
+            return [item]
 
-    def with_releases(self, culprit: Culprit, overlays: Overlays) -> Culprit:
+        def changes(before: Node, node: Node) -> list[Change]:
+            found = filter(selection.counts, self._evidence.changes(item.case, before, node))
+            return [each for each in found if each.kind != "build" or item.changes[0].kind == "build"]
+
+        steps = [start]
+        for move in self._overlays.moves(history.revision(start), after):
+            before = history.revision(steps[-1])
+            alone = move.name != after.distribution and self._environments.with_dependency_alone(
+                before, after, move.name
+            )
+            if alone and changes(steps[-1], self._node(alone)):
+                steps.append(self._node(alone))
+        traced = []
+        for before_node, node in itertools.pairwise([*steps, end]):
+            if targets := changes(before_node, node):
+                line = self._line(before_node, node, end)
+                traced += search(self._evidence, line[0], line[-1], {item.case: targets}, self._narrow)
+        return traced or [item]
+
+    def with_releases(self, culprit: Culprit) -> Culprit:
         """Return a culprit that is a release with the one before it, and with what was left out between the two."""
         before, after = culprit.before, culprit.after
         if after.kind == "pins":
-            previous = overlays.versions(before).get(after.distribution)
+            previous = self._overlays.versions(before).get(after.distribution)
         else:
             previous = (before if before.is_environment else before.each_part[after.moved]).release
         if not (previous and after.release):
@@ -50,15 +72,15 @@ class FinerSearch:
             are_releases_searched=after.kind != "pins" or after in self._searched,
         )
 
-    def _line(self, before: Node, after: Node) -> list[Node]:
-        history = self._evidence.history
-        if history.revision(after).kind != "pins":
-            return []
-        start, end = history.revision(before), history.revision(after)
-        if (between := self._resolver.finer(start, end)) is None:
-            return []
-        self._searched.update([*between.revisions, end])
-        self.yanked += between.yanked
-        nodes = history.line([start, *between.revisions, end])
-        self.places.update((node, (after, index)) for index, node in enumerate(nodes))
+    def _new_node(self, revision: Revision) -> Node:
+        return self._history.line([revision])[0]
+
+    def _new_line(self, before: Node, after: Node, step: Node) -> list[Node]:
+        start, end = self._history.revision(before), self._history.revision(after)
+        between = self._environments.finer(start, end)
+        if between:
+            self._searched.update([*between.revisions, end])
+            self.yanked += between.yanked
+        nodes = self._history.line([start, *(between.revisions if between else ()), end])
+        self.places.update({node: (step, len(self.places) + index) for index, node in enumerate(nodes)})
         return nodes

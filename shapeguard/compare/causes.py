@@ -14,7 +14,7 @@ from shapeguard.compare.alignment import Aligned, SnapshotPair
 from shapeguard.core.change import Change
 from shapeguard.core.graph import reached_from
 from shapeguard.core.kinds import Kind
-from shapeguard.probe.protocol.snapshot import Layer, Variable
+from shapeguard.probe.protocol.snapshot import MASK, Layer, Variable
 
 _LAYOUT = {"dims", "feature_axis", "time_axis", "order"}
 _PROJECTIONS = {"linear", "softmax", "rec", "rnn_cell", "conv", "transposed_conv"}
@@ -102,6 +102,9 @@ def _explainers(finding: LayerChange, findings: list[LayerChange], by_layer: dic
 
 def _explains(source: LayerChange, finding: LayerChange) -> bool:
     upstream, kind = source.change.kind, finding.change.kind
+    if upstream == kind == "layer":
+        # Keras hands a mask on from layer to layer.
+        return all(item.layer.name.endswith(MASK) for item in (source, finding))
     if upstream == "params" or kind == "layer":
         return False
     if kind == "params":

@@ -60,11 +60,21 @@ class Pins(NamedTuple):
     """The distributions that a revision asks for on top of its interpreter's. `revisions.overlays` adds their needs."""
 
     fixed: tuple[Distribution, ...] = ()
+    moved: tuple[Distribution, ...] = ()
+    """On the way between two environments: those that have been moved."""
     loose: tuple[Distribution, ...] = ()
     later: tuple[Distribution, ...] = ()
-    """On the way between two environments: those that have not moved yet, as they are at the start and at the end."""
+    """The others, as they are at the start and at the end. They give way to what a moved one requires."""
     is_complete: bool = False
     """Whether no further distribution is to be added."""
+
+    @property
+    def by_name(self) -> dict[str, Distribution]:
+        return {item.name: item for item in (*self.loose, *self.fixed, *self.moved)}
+
+    def moving(self, *items: Distribution) -> "Pins":
+        """Return the pins with these moved too, or moved elsewhere."""
+        return self._replace(moved=tuple(sorted({item.name: item for item in (*self.moved, *items)}.values())))
 
 
 class Move(NamedTuple):
@@ -156,7 +166,7 @@ class Revision:
 
     def has(self, framework: str) -> bool:
         """Return whether builds can import a framework. The empty name stands for none."""
-        brought = *(item.name for item in self.packages), *(item.name for item in self.pins.fixed + self.pins.loose)
+        brought = *(item.name for item in self.packages), *self.pins.by_name
         return not framework or self.environment.has(framework) or framework in brought
 
     @property
@@ -164,7 +174,7 @@ class Revision:
         """The versions of Python and of the frameworks."""
         versions = {"python": self.environment.python}
         installed = (item.partition("-")[::2] for item in self.environment.distributions)
-        for name, version in (*installed, *(item[:2] for item in self.pins.fixed)):
+        for name, version in (*installed, *(item[:2] for item in self.pins.by_name.values())):
             if (framework := re.sub(r"[_-](cpu|gpu|macos)$", "", name.lower())) in FRAMEWORKS:
                 versions[framework] = version.partition("+")[0]
         return versions

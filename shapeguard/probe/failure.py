@@ -81,6 +81,11 @@ def missing_module(error: BaseException) -> str | None:
     return error.name if isinstance(error, ModuleNotFoundError) else None
 
 
+def is_for_lack_of(error: BaseException, package: str) -> bool:
+    """Return whether an import has failed on the way to the error, and names the package."""
+    return any(isinstance(link, ImportError) and package in str(link).lower() for link in _chain(error))
+
+
 def summary(error: BaseException) -> str:
     """Describe an error in one line, without memory addresses or the `hidden_folders`."""
     error = unwrapped(error)

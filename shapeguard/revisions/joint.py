@@ -76,9 +76,6 @@ class JointResolver:
         nodes = history.graph(merged.parents, revision)
         return Span(history, nodes[merged.start], nodes[-1])
 
-    def finer(self, before: Revision, after: Revision) -> None:
-        return None
-
     def _joined(self, parts: tuple[Revision, ...], label: str) -> Revision:
         packages = *self._fixed, *(part.package for part in parts)
         spec = _spec(parts, (part.spec for part in parts))

@@ -122,17 +122,17 @@ class Overlays:
         return overlay
 
     def _overlay(self, environment: Environment, releases: Iterable[tuple[str, Package]], pins: Pins) -> Overlay:
-        pinned = {item.name: item for item in (*pins.loose, *pins.fixed)}
+        pinned = pins.by_name
         overlay = {name: item for name, item in pinned.items() if not _is_installed(item, environment)}
         tested = {name: distributions.in_folders([self._trees.folder(package)])[name] for name, package in releases}
         _side_by_side(lambda item: self.metadata(item, environment), overlay.values())
         needs = [need for item in tested.values() for need in requirements_of(item, environment)]
-        for item in (
-            item for item in pinned.values() if item.name != RETURNN and (item.name in overlay or item.extras)
-        ):
-            needs += requirements_of(self.metadata(item, environment), environment, item.extras)
+        for item in pinned.values():
+            if item.name != RETURNN and (item.name in overlay or item.extras or item in pins.moved):
+                own = requirements_of(self.metadata(item, environment), environment, item.extras)
+                needs += (need for need in own if item in pins.moved or need.name not in pinned)
         versions = {name: item.version for name, item in (installed_in(environment) | overlay | tested).items()}
-        held = {*tested, *(item.name for item in pins.fixed), *_FRAMEWORKS}
+        held = {*tested, *(item.name for item in pins.fixed + pins.moved), *_FRAMEWORKS}
         if pins.is_complete:
             needs = [need for need in needs if need.name in (item.name for item in (*pins.loose, *pins.later))]
         if not all(_is_met(need, versions) for need in needs if need.name not in held):

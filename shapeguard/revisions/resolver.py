@@ -9,7 +9,7 @@ from shapeguard.core.revision import RETURNN, Pins, Revision
 from shapeguard.probe.protocol.environment import Environment
 from shapeguard.revisions.distributions import distribution_name
 from shapeguard.revisions.history import History, Node
-from shapeguard.revisions.kinds import Line, Workspace
+from shapeguard.revisions.kinds import Workspace
 from shapeguard.revisions.kinds.commit import Commits
 from shapeguard.revisions.kinds.environment import PREFIXES, Environments
 from shapeguard.revisions.kinds.folder import Folders
@@ -65,8 +65,9 @@ class Resolver:
     def _held(self, environment: Environment, pins: Pins) -> tuple[Revision, ...]:
         """Return the checkout that the user has named, or the current one if an environment lacks the package."""
         workspace = self.workspace
-        pinned = (item.name for item in (*pins.fixed, *pins.loose))
-        has_own = environment.has(workspace.package) or distribution_name(workspace.package, environment) in pinned
+        has_own = (
+            environment.has(workspace.package) or distribution_name(workspace.package, environment) in pins.by_name
+        )
         is_named = workspace.given_repository or workspace.folder
         is_given_otherwise = workspace.package == RETURNN and workspace.fixed
         return (
@@ -125,9 +126,6 @@ class Resolver:
         if bad.kind != "commit":
             (end,) = history.line([bad], parent=end)
         return Span(history, start, end)
-
-    def finer(self, before: Revision, after: Revision) -> Line | None:
-        return next(filter(None, (kind.finer(before, after) for kind in self._kinds)), None)
 
     def _commit_in(self, repository: Repository, revision: Revision) -> Node:
         commit = self.stated_commit(revision)

@@ -5,6 +5,7 @@ The probe hands a case whose loader was guessed wrongly to the right one, and th
 
 import ast
 import itertools
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -42,8 +43,10 @@ def loaders_and_modes(suffix: str, text: str, overrides: Mapping[str, object]) -
     may_be_model = suffix == ".py" and not re.match(_SHEBANG, text)
     possible = (name for name in LOADERS if may_be_model or name not in MODEL_FILE_LOADERS)
     found = next((name for name in possible if re.search(LOADERS[name].code_pattern, code, re.MULTILINE)), None)
-    if found == "torch_file" and "torch" not in code:
-        # It may import its model from elsewhere, in an environment without PyTorch.
+    backend = [os.environ.get("KERAS_BACKEND"), *re.findall(r"""KERAS_BACKEND\W+(\w+)""", code)][-1]
+    is_keras_on_torch = found == "keras_file" and backend == "torch" and not re.search("tensorflow|tf_keras", code)
+    # A file that does not name PyTorch may run in an environment without it.
+    if is_keras_on_torch or (found == "torch_file" and "torch" not in code):
         return MODEL_FILE_LOADERS, ["train"]
     asks_for_torch = overrides.get("backend") == "torch"
     if found and not (found == "netdict" and asks_for_torch):

@@ -1,4 +1,4 @@
-"""Loads a model file for PyTorch."""
+"""Loads a model file for PyTorch, or for Keras on PyTorch."""
 
 from __future__ import annotations
 
@@ -30,6 +30,6 @@ class Loader(ModelFileLoader):
         try:
             return super().build()
         except failure.ConfigFailure as failed:
-            if failure.missing_module(failed.error) == "tensorflow":
+            if failure.is_for_lack_of(failed.error, "tensorflow"):
                 raise failure.WrongLoader("keras_file") from None
             raise

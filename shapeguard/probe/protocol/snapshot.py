@@ -19,6 +19,8 @@ IN_EVAL = " in eval"
 """Ends the name of a pass that runs a training step with the train flag off."""
 CHANCES = "in all as the chances of the likeliest outcomes"
 """The name of the number that describes draws whose probabilities are a tensor."""
+MASK = "[mask]"
+"""Ends the name of the mask that Keras has attached to a tensor."""
 ENGINE = "the engine"
 """The subject of the measurement which says that the revision's engine cannot run the step."""
 

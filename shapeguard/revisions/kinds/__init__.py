@@ -124,7 +124,3 @@ class RevisionKind(abc.ABC):
     def between(self, good: Revision, bad: Revision) -> Line | None:
         """Return what lies between two ends, or None if git's history has to order them."""
         return None
-
-    def finer(self, before: Revision, after: Revision) -> Line | None:
-        """Return what lies between two neighbours of such a line, if a search can go on there."""
-        return None

@@ -49,46 +49,49 @@ class Environments(RevisionKind):
         order = self._in_order(
             [name for name in differing if name in new or name not in installed_in(good.environment)], old, new
         )
-        line, fixed = [], {item.name: item for item in good.pins.fixed if item.name not in order}
-        is_complete = "env" in (good.kind, bad.kind)
+        line, fixed = [], tuple(item for item in good.pins.fixed if item.name not in order)
         for index, name in enumerate(order, 1):
-            fixed |= {name: new[name]} if name in new else {}
+            moved = tuple(sorted(new[other] for other in order[:index] if other in new))
             loose, later = (tuple(side[other] for other in order[index:] if other in side) for side in (old, new))
-            pins = Pins(tuple(sorted(fixed.values())), loose, later, is_complete)
-            line.append(self._step(good.environment, pins, name, new[name].version if name in new else None))
+            pins = Pins(fixed, moved, loose, later, is_complete="env" in (good.kind, bad.kind))
+            line.append(self._step(good.environment, pins, name))
         return Line(line)
 
     def finer(self, before: Revision, after: Revision) -> Line | None:
         """Return the releases of the distribution that has moved, if an index has both of its versions."""
-        if after.kind != "pins" or not after.release:
-            return None
         overlays, name = self.workspace.overlays, after.distribution
-        old, new = overlays.versions(before).get(name), next(item for item in after.pins.fixed if item.name == name)
-        # conda's build of a version is another than the index's.
-        if not old or (
-            new.site and (overlays.metadata(new, after.environment).read_text("INSTALLER") or "").strip() == "conda"
-        ):
+        if after.kind != "pins" or not after.release or not (old := overlays.versions(before).get(name)):
             return None
-        ends = Version(old), Version(new.version)
+        new, pins = after.pins.by_name[name], after.pins.moving(*before.pins.moved)
+        installer = overlays.metadata(new, after.environment).read_text("INSTALLER") if new.site else None
+        # conda's build of a version is another than the index's.
+        if (installer or "").strip() == "conda":
+            return None
+        start, end = Version(old), Version(new.version)
         try:
-            found = overlays.source(name, after.environment).catalog.between(*sorted(ends))
+            found = overlays.source(name, after.environment).catalog.between(*sorted((start, end)))
         except UsageError:
             return None
 
         def steps(versions: list[Version]) -> list[Revision]:
-            others = tuple(item for item in after.pins.fixed if item.name != name)
-            alike = (str(item) for item in versions if ends[1].local in (None, item.local))
-            pins = {
-                text: after.pins._replace(fixed=(*others, Distribution(name, text, extras=new.extras)))
-                for text in alike
-            }
-            return [self._step(after.environment, pins[text], name, text) for text in pins][
-                :: 1 if ends[0] < ends[1] else -1
-            ]
+            alike = sorted((item for item in versions if end.local in (None, item.local)), reverse=start > end)
+            each = (pins.moving(Distribution(name, str(version), extras=new.extras)) for version in alike)
+            return [self._step(after.environment, item, name) for item in each]
 
         return Line(*map(steps, found))
 
-    def _step(self, environment: Environment, pins: Pins, name: str, version: str | None) -> Revision:
+    def with_dependency_alone(self, before: Revision, after: Revision, name: str) -> Revision | None:
+        """Return the step that moves only one of the dependencies which the step `after` has taken along."""
+        old, new = ({item.name: item for item in self.workspace.overlays.of(side)} for side in (before, after))
+        version, own = self.workspace.overlays.versions(after).get(name), after.distribution
+        if version is None:
+            return None
+        loose = *(item for item in after.pins.loose if item.name != own), *([old[own]] if own in old else [])
+        pins = after.pins._replace(moved=before.pins.moved, loose=loose)
+        return self._step(after.environment, pins.moving(new.get(name) or Distribution(name, version)), name)
+
+    def _step(self, environment: Environment, pins: Pins, name: str) -> Revision:
+        version = pins.by_name[name].version if name in pins.by_name else None
         spec, label = (f"{name}=={version}", f"{name} {version}") if version else (f"no {name}",) * 2
         return replace(self._revision("pins", spec, label, environment, pins), distribution=name, release=version)
 
@@ -102,7 +105,7 @@ class Environments(RevisionKind):
         return Revision(kind, spec, label, environment, packages, parts=parts, pins=pins)
 
     def _own_returnn(self, environment: Environment, pins: Pins) -> tuple[Package, ...]:
-        pin = next((item for item in (*pins.fixed, *pins.loose) if item.name == RETURNN), None)
+        pin = pins.by_name.get(RETURNN)
         if pin and not pin.site:
             return (self.workspace.overlays.package(pin, environment),)
         folder = Path(pin.site, RETURNN) if pin else dict(environment.modules).get(RETURNN)

@@ -13,7 +13,7 @@ import numpy
 from ... import failure
 from ...numerics import fingerprint, seeded
 from ...numerics.draws import USUAL
-from ...protocol.snapshot import Measurement
+from ...protocol.snapshot import MASK, Measurement
 from ..modules.adapter import Adapter, ModuleVariable
 from ..modules.model import Model
 from . import backend_of, weights_file
@@ -60,7 +60,7 @@ class KerasAdapter(Adapter):
     def tensors_in(self, value: Any, key: str = "", in_list: bool = False) -> Iterator[tuple[str, Any, bool]]:
         yield from super().tensors_in(value, key, in_list)
         if self.is_tensor(value) and self.is_tensor(mask := getattr(value, "_keras_mask", None)):
-            yield f"{key}[mask]", mask, in_list
+            yield key + MASK, mask, in_list
 
     def saved(self, model: Model, owners: Mapping[str, str], step: str) -> list[Measurement]:
         arrays = {item.name: self.array_of(item.raw) for item in model.saved_variables()}
