@@ -20,13 +20,16 @@ class LoaderInfo(NamedTuple):
     """A regex that a Python file in a folder has to match in order to be loaded."""
 
 
-# A model file has a function that no config has, or else it has no sign of a config.
-_MODEL_FILE = (
-    r"\A(?!(?s:.*)^extern_data\b)(?=(?s:.*)\bget_inputs\b"
-    r"|(?!(?s:.*)(\b(extern_data|num_outputs|forward_step|returnn|use_tensorflow|get_network)\b|import \*"
-    r"|^(network|backend|def train_step)\b))(?s:.*)^(def get_model\(\)|(from|import) (torch|keras|tf_keras)\b))"
+_BOTH_FUNCTIONS = r"\A(?=(?s:.*)^(def |from .*\b|)get_model\b)(?=(?s:.*)^(def |from .*\b|)get_inputs\b)"
+_SIGN_OF_CONFIG = (
+    r"\b(extern_data|num_outputs|forward_step|returnn|use_tensorflow|get_network)\b"
+    r"|import \*|^(network|backend|def train_step)\b"
 )
-_BOTH_FUNCTIONS = r"\A(?=(?s:.*)^(def |from .*\b|)get_model\b)(?s:.*)^(def |from .*\b|)get_inputs\b"
+_SIGN_OF_MODEL = r"^(def get_model\(\)|def get_inputs\b|(from|import) (torch|keras|tf_keras)\b)"
+# A file that lacks one of the functions is told so, unless it may be a config.
+_MODEL_FILE = (
+    rf"({_BOTH_FUNCTIONS}(?!(?s:.*)^extern_data\b)|\A(?!(?s:.*)({_SIGN_OF_CONFIG}))(?=(?s:.*){_SIGN_OF_MODEL}))"
+)
 
 LOADERS = {
     "keras_file": LoaderInfo(

@@ -102,6 +102,8 @@ class ModelFile:
         sys.argv, self._names = [path], vars(module)
         with failure.config_code():
             loader.exec_module(module)
+            if not self.defines("get_inputs") and self._names.keys() & {"extern_data", "num_outputs"}:
+                raise failure.WrongLoader("frontend")
             if lacking := [function for function in _REQUIRED if not self.defines(function)]:
                 raise failure.ProbeError(f"the model file defines no {'() and no '.join(lacking)}()")
         # A function of the file is none of a module, whose name reports would show.
