@@ -123,6 +123,12 @@ def line_in(error: BaseException, path: str) -> int | None:
     return None
 
 
+def modules_being_imported(error: BaseException) -> list[str]:
+    """Return the files whose top-level code the error, or one that led to it, has passed through."""
+    codes = (frame.f_code for link in _chain(error) for frame, _ in _frames(link))
+    return [code.co_filename for code in codes if code.co_name == "<module>"]
+
+
 def _frames(error: BaseException) -> list[tuple[FrameType, int]]:
     """Return the frames of the traceback with their lines, innermost first."""
     return list(traceback.walk_tb(error.__traceback__))[::-1]

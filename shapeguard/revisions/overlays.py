@@ -1,9 +1,11 @@
 """Works out a revision's overlay: the few distributions that it needs in place of, or besides, the interpreter's."""
 
+import contextlib
 import functools
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
+from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -11,7 +13,7 @@ import msgspec
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from shapeguard.core.errors import UntestableError
+from shapeguard.core.errors import ShapeguardError, UntestableError
 from shapeguard.core.revision import RETURNN, Distribution, Move, Package, Pins, Revision
 from shapeguard.probe.protocol.environment import Environment
 from shapeguard.revisions import distributions
@@ -40,6 +42,7 @@ class Overlays:
     def __init__(self, trees: Trees, processes: ProcessGroup, note: Callable[[str], None]) -> None:
         self._trees, self._processes, self._note = trees, processes, note
         self._store = Store(trees.home.parent / "overlays")
+        self._dated: set[_Request] = set()
         self._known: dict[_Request, Overlay | UntestableError] = {}
         self.source = functools.cache(self._source)
 
@@ -59,6 +62,28 @@ class Overlays:
 
     def forget_failures(self) -> None:
         self._known = {request: item for request, item in self._known.items() if not isinstance(item, UntestableError)}
+
+    @contextlib.contextmanager
+    def of_its_time(self, revision: Revision) -> Iterator[Callable[[], None] | None]:
+        """Give a release the dependencies of its day for a while, if they differ. Yield a function that keeps them.
+
+        A release seldom bounds its dependencies from above, and their later versions can break it.
+        """
+        request, older = _request_of(revision), None
+        with contextlib.suppress(ShapeguardError):
+            if request and revision.has_dependencies and request not in self._dated:
+                self._dated.add(request)
+                usual, catalog = self.of(revision), self.source(revision.distribution, revision.environment).catalog
+                published = catalog.find(Version(str(revision.release))).link.upload_time
+                older = published and self._overlay(*request, before=(published + timedelta(days=1)).isoformat())
+        if not request or older is None or older == usual:
+            yield None
+            return
+        self._known[request] = older
+        try:
+            yield lambda: self._store.put(_digest(request), msgspec.json.encode(older))
+        finally:
+            self._known[request] = older if self._stored(request) == older else usual
 
     def is_known(self, revision: Revision) -> bool:
         """Return whether `of` answers without fetching anything."""
@@ -121,7 +146,9 @@ class Overlays:
         self._store.put(_digest(request), msgspec.json.encode(overlay))
         return overlay
 
-    def _overlay(self, environment: Environment, releases: Iterable[tuple[str, Package]], pins: Pins) -> Overlay:
+    def _overlay(
+        self, environment: Environment, releases: Iterable[tuple[str, Package]], pins: Pins, before: str | None = None
+    ) -> Overlay:
         pinned = pins.by_name
         overlay = {name: item for name, item in pinned.items() if not _is_installed(item, environment)}
         tested = {name: distributions.in_folders([self._trees.folder(package)])[name] for name, package in releases}
@@ -133,24 +160,33 @@ class Overlays:
                 needs += (need for need in own if item in pins.moved or need.name not in pinned)
         versions = {name: item.version for name, item in (installed_in(environment) | overlay | tested).items()}
         held = {*tested, *(item.name for item in pins.fixed + pins.moved), *_FRAMEWORKS}
+        if before:
+            # What a framework requires stays, or the framework would no longer be imported.
+            held |= {need.name for need in _needs_of_frameworks(environment) if _is_met(need, versions)}
         if pins.is_complete:
             needs = [need for need in needs if need.name in (item.name for item in (*pins.loose, *pins.later))]
-        if not all(_is_met(need, versions) for need in needs if need.name not in held):
+        needs = [need for need in needs if need.name not in held]
+        if unmet := [need for need in needs if before or not _is_met(need, versions)]:
             known = {(item.name, item.version): item for item in (*pins.loose, *pins.later)}
-            for name, version in self._resolve(environment, needs, versions, held, pins).items():
+            for name, version in self._resolve(environment, unmet, needs, versions, held, pins, before).items():
                 if not (name in versions and is_version(versions[name], version)):
                     overlay[name] = known.get((name, version)) or Distribution(name, version)
         return tuple(item for _, item in sorted(overlay.items()) if not _is_installed(item, environment))
 
     def _resolve(
-        self, environment: Environment, needs: list[Requirement], versions: dict[str, str], held: set[str], pins: Pins
+        self,
+        environment: Environment,
+        unmet: list[Requirement],
+        needs: list[Requirement],
+        versions: dict[str, str],
+        held: set[str],
+        pins: Pins,
+        before: str | None,
     ) -> dict[str, str]:
         from shapeguard.revisions.index.resolve import resolve
 
-        needs, installed = [need for need in needs if need.name not in held], installed_in(environment)
-        unmet = [need for need in needs if not _is_met(need, versions)]
-        frameworks = (installed[name] for name in _FRAMEWORKS if name in installed)
-        wishes = [f"{need.name}{need.specifier}" for item in frameworks for need in requirements_of(item, environment)]
+        installed = installed_in(environment)
+        wishes = [f"{need.name}{need.specifier}" for need in _needs_of_frameworks(environment)]
         # A pin that has to give way moves no further than the other list has it.
         ends = ((item.name, [item.version, versions.get(item.name, "0")]) for item in pins.later)
         wishes += (f"{name}<={max(map(Version, both)).public}" for name, both in ends)
@@ -162,6 +198,7 @@ class Overlays:
             wishes=wishes,
             versions=versions,
             held={*held, *local} - {need.name for need in unmet},
+            before=before,
             python=environment.executable,
             settings=self.source(unmet[0].name, environment).catalog.settings,
             processes=self._processes,
@@ -179,6 +216,11 @@ def _side_by_side(work: Callable[[T], object], items: Iterable[T]) -> None:
         wait([pool.submit(work, item) for item in items])
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _needs_of_frameworks(environment: Environment) -> list[Requirement]:
+    frameworks = (item for name, item in installed_in(environment).items() if name in _FRAMEWORKS)
+    return [need for item in frameworks for need in requirements_of(item, environment)]
 
 
 def _is_installed(item: Distribution, environment: Environment) -> bool:

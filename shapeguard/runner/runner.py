@@ -1,5 +1,6 @@
 """Gets the outcome of each case at each revision, and builds only those that are not known yet."""
 
+import contextlib
 import functools
 import itertools
 import tempfile
@@ -118,7 +119,11 @@ class Runner:
             if not self._recall(revision, case, task, reusing)
         }
         if missing:
-            self._run([(revision, case) for (_, case), revision in missing.items()], task)
+            self._run(items := [(revision, case) for (_, case), revision in missing.items()], task)
+            for revision in dict.fromkeys(revision for revision, _ in items if revision.has_dependencies):
+                self._retry_with_older_dependencies(
+                    revision, [case for other, case in items if other == revision], task
+                )
         known = [{case: self._known[revision.identity, case, task] for case in cases} for revision, cases in listed]
         return [judged(self._workspaces, revision, own) for (revision, _), own in zip(listed, known, strict=True)]
 
@@ -130,6 +135,8 @@ class Runner:
                 if isinstance(outcome, Untestable):
                     names = " or ".join(display_name(package.name) for package in revision.tested)
                     subject = "the packages" if revision.is_environment else names
+                    if revision.has_dependencies and not self._obstacle(revision) and self.overlays.of(revision):
+                        subject += f" (with {', '.join(' '.join(item[:2]) for item in self.overlays.of(revision))})"
                     raise UntestableError(
                         f"{subject} cannot be imported at {revision.label}: "
                         f"{outcome.reason}. Choose another revision, or an environment that suits it with --python; "
@@ -176,6 +183,22 @@ class Runner:
             # Make this revision the latest again, so that the next is compared with it and not with those ahead.
             for case in needed:
                 self._recall(revision, case, "snapshot", False)
+
+    def _retry_with_older_dependencies(self, revision: Revision, cases: list[Case], task: Task) -> None:
+        def outcomes() -> dict[tuple[Hashable, Case, Task], Outcome]:
+            return {key: self._known[key] for key in ((revision.identity, case, task) for case in cases)}
+
+        def failures() -> int:
+            return sum(isinstance(outcome, Untestable) for outcome in outcomes().values())
+
+        first, count = outcomes(), failures()
+        with self.overlays.of_its_time(revision) if count else contextlib.nullcontext() as keep:
+            if keep:
+                self._run([(revision, case) for case in cases], task)
+                if failures() < count:
+                    keep()
+                else:
+                    self._known.update(first)
 
     def _key(self, revision: Revision, case: Case, task: Task, reused: bool = False) -> str:
         code = revision.environment, revision.packages, self.overlays.of(revision)

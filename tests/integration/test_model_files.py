@@ -71,6 +71,7 @@ CHANGED = {
         {("table", "params"), ("table", "gradient"), ("table", "init")},
     ),
     "scaled_gradient": (torch_file(result="y * 2 - y.detach() if NEW else y"), {("(model)", "gradient")}),
+    "nested_head": (torch_file(result="y, [2 * h - h.detach() if NEW else h + 0]"), {("(model)", "gradient")}),
     "loss": (
         torch_file("def get_loss(y): return y.square().sum() * (1 + NEW)"),
         {("loss:loss", "values"), ("loss:loss", "loss")},
@@ -91,6 +92,7 @@ CHANGED = {
 }
 UNCHANGED = {
     "cache_object": torch_file(CACHE, result="Output(y, Cache([h, x], [-h, -x]) if NEW else ((h, -h), (x, -x)))"),
+    "cache_in_training": torch_file(CACHE, result="Output(y, [h] if NEW or not self.training else None)"),
     "order_of_draws": torch_file(init="NEW and torch.rand(7); self.last = nn.Linear(6, 3)"),
     "lazy": torch_file(init="self.last = nn.LazyLinear(3)"),
     "pretrained": torch_file(SAVED, init="self.load_state_dict(weights()); self.last = nn.Linear(6, 3)"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import filecmp
+import glob
 import importlib
 import itertools
 import os
@@ -61,8 +62,11 @@ class ImportedRevision:
     def untestable(self, error: BaseException) -> Untestable | None:
         """Return why the revision cannot be tested, if a case's error has come from the import of a tested package."""
         for package in self.tested:
-            files = (os.path.join(package.folder, package.name + ending) for ending in (os.sep + "__init__.py", ".py"))
-            if package.name not in sys.modules and any(failure.line_in(error, path) for path in files):
+            stem = os.path.join(package.folder, package.name)
+            # A release's modules fail for want of other dependencies. A commit's may be what a search is after.
+            is_release = bool(glob.glob(os.path.join(glob.escape(package.folder), "*.dist-info")))
+            own = (stem + ".py", os.path.join(stem, "" if is_release else "__init__.py"))
+            if any(path.startswith(own) for path in failure.modules_being_imported(error)):
                 return self._untestable(error)
         return None
 

@@ -27,13 +27,15 @@ def resolve(
     wishes: Sequence[str],
     versions: Mapping[str, str],
     held: Collection[str],
+    before: str | None,
     python: str,
     settings: IndexSettings,
     processes: ProcessGroup,
 ) -> dict[str, str]:
     """Return the version of each distribution that is needed, other than the `held` ones.
 
-    Those stay as `versions` has them. The result suits them, and the `wishes`, if any result does.
+    Those stay as `versions` has them. The result suits them, and the `wishes`, if any result does. With
+    `before`, it has only files that were published before that time.
     """
     folder = Path(tempfile.mkdtemp(dir=processes.scratch))
 
@@ -53,6 +55,7 @@ def resolve(
             file("constraints.txt", [*constraints, *(wishes if suits_held else ()), *at_hand]),
         ]
         arguments += ["--override", file("overrides.txt", left_out), "--output-file", result]
+        arguments += [f"--exclude-newer={before}"] if before else []
         run_uv(arguments, f"resolve {', '.join(requirements)}", python, settings, processes)
         lines = filter(str.strip, Path(result).read_text().splitlines())
         found = {canonicalize_name(item.name): item for item in map(Requirement, lines)}

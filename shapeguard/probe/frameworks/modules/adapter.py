@@ -108,6 +108,10 @@ class Adapter(abc.ABC):
         """Return the context for a forward pass that may be differentiated, or for one of inference."""
 
     @abc.abstractmethod
+    def lead_to(self, tensors: list[Any], results: list[Any]) -> list[bool]:
+        """Return for each tensor of the running forward pass whether gradients from the results would reach it."""
+
+    @abc.abstractmethod
     def differentiate(self, tensors: list[Any], gradients: list[Any]) -> bool:
         """Run the backward pass from tensors whose gradients are these arrays. Return False if none has one."""
 

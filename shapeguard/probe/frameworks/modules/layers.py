@@ -48,6 +48,10 @@ class LayerReader:
             for name in (*wanted, *filter(None, (records[name].part_of for name in wanted))):
                 self._records.setdefault(name, records[name])
         self._with_values = {name for name, record in self._records.items() if not record.bit}
+        # Nothing has followed the data into an output that only eval has. It comes from what the model returns.
+        returned = sum(record.bit for record in self._records.values() if _is_for_the_step(record, self._records))
+        for name in (name for name in self._with_values if name.startswith("output:")):
+            self._records[name].sources = returned
         added = ((name, self._records[name].steps) for name in self._with_values)
         self._dims.update({name: self._describe(steps[0]) for name, steps in sorted(added) if steps})
         return growing

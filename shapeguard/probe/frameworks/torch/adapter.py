@@ -80,6 +80,15 @@ class TorchAdapter(Adapter):
     def differentiable(self, is_enabled: bool) -> ContextManager[object]:
         return torch.enable_grad() if is_enabled else torch.no_grad()  # type: ignore[no-any-return]
 
+    def lead_to(self, tensors: list[Any], results: list[Any]) -> list[bool]:
+        nodes = [raw.grad_fn for raw in results if raw.grad_fn]
+        seen = set(nodes)
+        for node in nodes:
+            earlier = {item for item, _ in node.next_functions if item} - seen
+            seen |= earlier
+            nodes += earlier
+        return [raw.grad_fn in seen for raw in tensors]
+
     def differentiate(self, tensors: list[Any], gradients: list[Any]) -> bool:
         pairs = [(raw, array) for raw, array in zip(tensors, gradients) if raw.requires_grad]
         if pairs:

@@ -92,6 +92,19 @@ def _items(value: Any) -> list[tuple[Any, Any]] | None:
     return list(enumerate(value)) if isinstance(value, (list, tuple)) else None
 
 
+def without_by_products(tensors: dict[str, Any], adapter: Adapter) -> dict[str, Any]:
+    """Leave out the nested tensors that the outermost ones are computed from, such as a cache or hidden states.
+
+    A library may or may not return these in training, and their gradients follow from those of the others.
+    """
+    depth = min(name.count("[") for name in tensors)
+    nested = [name for name in tensors if name.count("[") > depth]
+    outermost = [tensor for name, tensor in tensors.items() if name.count("[") == depth]
+    are_inner = adapter.lead_to([tensors[name] for name in nested], outermost) if nested else []
+    left_out = set(itertools.compress(nested, are_inner))
+    return {name: tensor for name, tensor in tensors.items() if name not in left_out}
+
+
 def projection(arrays: Iterable[Any]) -> Iterator[Any]:
     """Yield the gradient of each array under a loss that sums its finite numbers with seeded weights.
 

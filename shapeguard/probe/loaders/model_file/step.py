@@ -56,6 +56,7 @@ class FileStep:
             output = self._driver.call(positional, named)
             if not (tensors := outputs.named_tensors(output, adapter, modules)):
                 raise failure.ProbeError(f"the model returns no tensor, but {described(output)} without any")
+            tensors = outputs.without_by_products(tensors, adapter) if train_flag else tensors
             tensors = {**outputs.plain_values(output, adapter), **tensors}
             results.update({f"output:{name or 'output'}": tensor for name, tensor in tensors.items()})
             results.update(self._losses(output) if train_flag else {})

@@ -12,7 +12,7 @@ from ....numerics.draws import Variant
 from ...modules.adapter import Adapter
 from ...modules.model import Model
 from . import tensors
-from .backward import TapeBackward
+from .backward import TapeBackward, requires_gradient
 from .draws import EagerDraws
 from .operations import EagerFlow, EagerInitialDraws
 
@@ -101,8 +101,15 @@ class EagerAdapter(Adapter):
 
     @contextlib.contextmanager
     def differentiable(self, is_enabled: bool) -> Iterator[None]:
-        with tf.GradientTape() if is_enabled else contextlib.nullcontext() as self._tape:
+        with tf.GradientTape(persistent=True) if is_enabled else contextlib.nullcontext() as self._tape:
             yield
+
+    def lead_to(self, tensors: list[Any], results: list[Any]) -> list[bool]:
+        sources, targets = (list(filter(requires_gradient, side)) for side in (tensors, results))
+        with self._tape.stop_recording():
+            gradients = self._tape.gradient(targets, sources) if sources and targets else []
+        reached = {id(raw) for raw, gradient in zip(sources, gradients) if gradient is not None}
+        return [id(raw) in reached for raw in tensors]
 
     def differentiate(self, tensors: list[Any], gradients: list[Any]) -> bool:
         given = list(map(self.tensor_like, tensors, gradients))
