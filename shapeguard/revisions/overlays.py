@@ -13,7 +13,7 @@ import msgspec
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from shapeguard.core.errors import ShapeguardError, UntestableError
+from shapeguard.core.errors import ShapeguardError, UntestableError, UsageError
 from shapeguard.core.revision import RETURNN, Distribution, Move, Package, Pins, Revision
 from shapeguard.probe.protocol.environment import Environment
 from shapeguard.revisions import distributions
@@ -75,7 +75,7 @@ class Overlays:
                 self._dated.add(request)
                 usual, catalog = self.of(revision), self.source(revision.distribution, revision.environment).catalog
                 published = catalog.find(Version(str(revision.release))).link.upload_time
-                older = published and self._overlay(*request, before=(published + timedelta(days=1)).isoformat())
+                older = self._overlay(*request, (published + timedelta(days=1)).isoformat()) if published else None
         if not request or older is None or older == usual:
             yield None
             return
@@ -97,7 +97,11 @@ class Overlays:
         # RETURNN is one of the revision's packages.
         packages = [self.package(item, revision.environment) for item in self.of(revision) if item.name != RETURNN]
         _side_by_side(self._trees.root, packages)
-        return list(map(self._trees.folder, packages))
+        try:
+            return list(map(self._trees.folder, packages))
+        except UsageError as error:
+            # The pins have been fetched before. This is a dependency, which the user has not named.
+            raise UntestableError(str(error).rstrip(".")) from None
 
     def package(self, item: Distribution, environment: Environment) -> Package:
         name = item.name.replace("-", "_")

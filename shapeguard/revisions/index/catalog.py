@@ -44,6 +44,8 @@ class Catalog:
         first = next(filter(self._offers, self.settings.indexes))
         # A version of RETURNN is the time of one commit, whichever index has it.
         if offer.source != first and self._package != RETURNN and offer.source not in self._of_one_project():
+            if known := next(filter(None, (self._offer(index, version) for index in self._of_one_project())), None):
+                return known
             raise UsageError(
                 f"{first} has {self._package}, but no release {version}. The one at {offer.source} may be "
                 "a stranger's, as the two share no file. If you mean it, name only that index in the settings."
@@ -87,21 +89,25 @@ class Catalog:
         Otherwise its package may be a stranger's of the same name.
         """
         found: list[Index] = []
+        others: list[Index] = []
         for index in self.settings.indexes:
-            if not found or index in wanted:
-                found += [index] if self._offers(index) else []
-                continue
             try:
-                offers = self._offers(index)
+                if self._offers(index):
+                    (others if found and index not in wanted else found).append(index)
             except UnfinishedError as error:
+                if not found or index in wanted:
+                    raise
                 self._note(f"{error}; it is left out, as an earlier index has {self._package}")
-                continue
-            known = (own for earlier in found for own in self._offers(earlier).values() if own.version in offers)
-            if any(own.is_same_file(offers[own.version]) for own in known):
-                found.append(index)
-            elif offers:
-                self._note(f"{self._package} at {index} is left out, as it shares no file with the earlier indexes")
-        return found
+        # The list grows on the way, as two mirrors may share files only with a third index.
+        for index in found:
+            found += (other for other in others if other not in found and self._share_a_file(index, other))
+        for index in (index for index in others if index not in found):
+            self._note(f"{self._package} at {index} is left out, as it shares no file with the earlier indexes")
+        return sorted(found, key=self.settings.indexes.index)
+
+    def _share_a_file(self, one: Index, other: Index) -> bool:
+        offers = self._offers(other)
+        return any(own.is_same_file(offers[version]) for version, own in self._offers(one).items() if version in offers)
 
     def _unknown(self, version: Version) -> UsageError:
         """Return the error for a release that no index has."""
@@ -110,7 +116,9 @@ class Catalog:
             return self._nowhere()
         near = [item for item in versions if item < version][-1:] + [item for item in versions if item > version][:1]
         choices = " or ".join(f"pypi:{other}" for other in near)
-        return UsageError(f"unknown revision: {self._package} has no release {version}. The nearest: {choices}.")
+        is_unlike_returnns = self._package == RETURNN and not re.match(r"1\.\d{8}", str(version))
+        hint = " For another library, give --package." if is_unlike_returnns else ""
+        return UsageError(f"unknown revision: {self._package} has no release {version}. The nearest: {choices}.{hint}")
 
     def _nowhere(self) -> UsageError:
         places = ", ".join(map(str, self.settings.indexes)) or "none"
