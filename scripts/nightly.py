@@ -2,9 +2,9 @@
 
     python scripts/nightly.py [--upstream URL | --repo DIR...] [--rev REV] [--base REV] [--report DIR] [ARGUMENT...]
 
-Without --repo, a clone of --upstream is kept up to date in shapeguard's cache. If the arguments or the settings name
-another package, its newest release is guarded instead, and a REV of env: or req: needs no clone either. Further
-arguments go to `shapeguard diff`, whose exit code is the script's.
+Without --repo, a clone of --upstream is kept up to date in shapeguard's cache. With neither, that is RETURNN, unless
+the arguments or the settings name another package, whose newest release is then guarded, or REV is an environment.
+Further arguments go to `shapeguard diff`, whose exit code is the script's.
 
 On GitHub Actions it also writes annotations and the step summary,
 and a pull request to a single --repo is compared with the commit that it is merged into, unless there are goldens.
@@ -92,7 +92,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
     )
-    parser.add_argument("--upstream", default=UPSTREAM)
+    parser.add_argument("--upstream")
     parser.add_argument("--repo", action="append", default=[])
     parser.add_argument("--package")
     parser.add_argument("--rev")
@@ -105,8 +105,12 @@ def main() -> int:
     except ShapeguardError as error:
         parser.error(str(error))
     try:
-        needs_no_clone = not args.repo and is_about_releases(args.package, args.rev or "")
-        flags = [] if needs_no_clone else [f"--repo={repo}" for repo in args.repo or [updated_clone(args.upstream)]]
+        needs_no_clone = not (args.repo or args.upstream) and is_about_releases(args.package, args.rev or "")
+        flags = (
+            []
+            if needs_no_clone
+            else [f"--repo={repo}" for repo in args.repo or [updated_clone(args.upstream or UPSTREAM)]]
+        )
         flags += [f"--package={args.package}"] if args.package else []
         rev = args.rev or ("pypi:latest" if needs_no_clone else "HEAD")
         flags += [f"--rev={rev}", "--bisect", f"--report={args.report}", f"--format={form}"]

@@ -7,7 +7,7 @@ import msgspec
 
 from shapeguard.compare.alignment import SnapshotPair
 from shapeguard.core.change import Change
-from shapeguard.probe.protocol.snapshot import Layer, Snapshot
+from shapeguard.probe.protocol.snapshot import FIELD, Layer, Snapshot
 
 
 def without_one_sided_inputs(before: Snapshot, after: Snapshot) -> tuple[Snapshot, Snapshot]:
@@ -18,6 +18,12 @@ def without_one_sided_inputs(before: Snapshot, after: Snapshot) -> tuple[Snapsho
     have_values = before.has_values and after.has_values
     shared = {layer.name for layer in before.layers} & {layer.name for layer in after.layers}
 
+    # A plain tuple may have become a named one, or the other way round.
+    have_fields = all(any(map(_is_field, side.layers)) for side in (before, after))
+
+    def is_optional(layer: Layer) -> bool:
+        return layer.is_input or (layer.needs_values and not have_values) or (_is_field(layer) and not have_fields)
+
     def stripped(snapshot: Snapshot) -> Snapshot:
         dropped: dict[str, Layer] = {}
         kept = []
@@ -27,13 +33,17 @@ def without_one_sided_inputs(before: Snapshot, after: Snapshot) -> tuple[Snapsho
                 shares = dropped.get(layer.shares_sources or "", layer).shares_sources
                 flat = tuple(dict.fromkeys(itertools.chain(*sources)))
                 layer = dataclasses.replace(layer, sources=flat, shares_sources=shares)
-            if (layer.is_input or (layer.needs_values and not have_values)) and layer.name not in shared:
+            if is_optional(layer) and layer.name not in shared:
                 dropped[layer.name] = layer
             else:
                 kept.append(layer)
         return dataclasses.replace(snapshot, layers=tuple(kept))
 
     return stripped(before), stripped(after)
+
+
+def _is_field(layer: Layer) -> bool:
+    return layer.is_marked and layer.needs_values and FIELD in layer.name
 
 
 def attribute_to_parent_layer(changes: list[Change], pair: SnapshotPair) -> list[Change]:

@@ -123,7 +123,7 @@ class Culprit:
     dependencies: list[Move] = field(default_factory=list)
     """The distributions that have moved together with it."""
     by_itself: bool | None = None
-    """With `dependencies`: whether the change shows without their moves. None means that this cannot be tried."""
+    """With `dependencies`: whether any of the change shows without their moves. None means unknown."""
 
     @property
     def after(self) -> Revision:

@@ -4,6 +4,8 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from packaging.version import Version
+
 from shapeguard.core.case import Case
 from shapeguard.core.comparison import Comparison, Culprit, Gap, SearchResult, Status, is_built, layers_of
 from shapeguard.core.results import Bisection, Builds, Diff, LeftOut
@@ -248,28 +250,36 @@ def culprit_lines(culprit: Culprit, most: int) -> Iterator[str]:
 
 
 def _previous_release(culprit: Culprit) -> Iterator[str]:
-    if not culprit.previous_release:
-        yield from ["  It was absent before."] if culprit.after.release else []
-    elif culprit.are_releases_searched:
-        yield f"  The release before it is {culprit.previous_release}."
+    previous, release = culprit.previous_release, culprit.after.release
+    if not (previous and release):
+        yield f"  It was {previous or 'absent'} before."
+    elif not culprit.are_releases_searched:
+        yield f"  It was {previous} before. The releases in between were not tried: no index has such builds."
+    elif Version(previous) > Version(release):
+        yield f"  That is a step down, which undoes a change of the next release, {previous}."
     else:
-        yield f"  It was {culprit.previous_release} before."
-        yield "  The releases in between were not tried: no index has such builds."
+        yield f"  The release before it is {previous}."
 
 
 def _dependency_lines(culprit: Culprit, most: int) -> Iterator[str]:
     name, moves = culprit.after.moved_name, culprit.dependencies
     yield f"  These moved with it: {listing(list(map(str, moves)), most)}."
-    if causes := [move.name for move in moves if move.is_cause]:
+    causes = [move.name for move in moves if move.is_cause]
+    if not name or not culprit.is_exact:
+        return
+    if causes and culprit.by_itself:
+        yield f"  A part of the change comes from {name} itself, and a part from {listing(causes, most)}."
+    elif causes:
         yield f"  The change comes from {listing(causes, most)}: it shows with the old {name} too."
     elif culprit.by_itself:
-        yield f"  The change comes from {name} itself: it shows without them too."
+        share = "The change" if all(move.is_cause is False for move in moves) else "At least a part of the change"
+        yield f"  {share} comes from {name} itself: it shows without them too."
     elif all(move.is_cause is False for move in moves):
         alone = "it takes both" if culprit.by_itself is False else f"the new {name} cannot be tried without them"
         yield f"  They do not make the change by themselves, and {alone}."
     elif culprit.by_itself is False:
         yield f"  The new {name} does not make the change without them, and the old one cannot be tried with them."
-    elif name and culprit.is_exact:
+    else:
         yield "  Which of them makes the change is unknown, as they cannot be tried apart."
 
 
@@ -278,6 +288,10 @@ def bisect_warnings(search: SearchResult, most: int) -> Iterator[str]:
         flaky = f"{case.label} is flaky: it builds to different snapshots at {revision.label}"
         yield f"{flaky}, so no commit is blamed for it. Make the config deterministic."
     yield from (f"{case.label} {why}" for case, why in search.unconfirmed.items())
+    yield from untested(search, most)
+
+
+def untested(search: SearchResult, most: int) -> Iterator[str]:
     for reason, labels in _by_text((revision.label, [reason]) for revision, reason in search.reasons.items()):
         yield f"Not tested: {listing(labels, most)} ({reason})."
     if labels := [revision.label for revision in search.untested if revision not in search.reasons]:

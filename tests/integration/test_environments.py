@@ -102,10 +102,25 @@ def test_two_lists_of_pins_bisect_to_the_package_and_its_release(index, work):
         result = guard.bisect("req:old.txt", "req:new.txt", ["model.py"])
         assert result.exit_code == 0 and culprits(result) == [("the-lib", "3", "4")]
         assert len(result.ends.moves) == 10
+        # Without its pin, the helper takes the newest version that the library allows.
+        (work / "pinned.txt").write_text("the_lib==7\nhelper==2")
+        (work / "free.txt").write_text("the_lib==7")
+        assert culprits(guard.bisect("req:pinned.txt", "req:free.txt", ["model.py"])) == [("helper", "2", "3")]
         # A pin holds even against what another package requires, and a search also runs downwards.
         result = guard.bisect("req:helper.txt", "req:new.txt", ["model.py"], patches=True)
         assert culprits(result) == [("helper", "3", "2")]
         assert "--base req:helper.txt --rev req:new.txt" in result.bug_reports[0].command.replace("=", " ")
+
+
+def test_a_release_and_its_dependency_can_each_make_a_part_of_the_change(index, work):
+    source = MODEL.format(module="lib").replace("Sequential(Model(3, 2))", "Sequential(Model(3, 2), Second())")
+    second = "import helper\nclass Second(torch.nn.Module):\n    forward = lambda self, x: x + helper.NUMBER\n"
+    (work / "model.py").write_text(source + second)
+    publish(index, "the-lib", "10", "factor = lambda: 1", ["helper==2"], module="lib")
+    publish(index, "the-lib", "11", "factor = lambda: 2", ["helper==3"], module="lib")
+    with Guard(Options(package="the-lib")) as guard:
+        result = guard.bisect("pypi:10", "pypi:11", ["model.py"])
+    assert "A part of the change comes from the-lib itself, and a part from helper" in render("text", "bisect", result)
 
 
 def environment(folder, *wheels):

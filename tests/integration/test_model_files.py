@@ -12,7 +12,7 @@ from support import Shell, causes
 from shapeguard.api import Guard, Options, UsageError
 
 TORCH = """
-import dataclasses, os
+import collections, dataclasses, os
 import torch
 from torch import nn
 
@@ -65,13 +65,30 @@ def torch_file(top="", init="pass", result="y"):
 CHANGED = {
     "activation": (torch_file(init="self.act = nn.Tanh() if NEW else nn.Softsign()"), {("act", "values")}),
     "momentum": (torch_file(init="self.norm.momentum = 0.1 + NEW / 10"), {("norm", "state")}),
-    "dropout": (torch_file(init="self.drop.p = 0.1 + NEW / 10"), {("drop", "values"), ("drop", "random")}),
     "frozen_table": (
         torch_file(init="NEW and self.table.requires_grad_(False).weight.fill_diagonal_(9)"),
         {("table", "params"), ("table", "gradient"), ("table", "init")},
     ),
     "scaled_gradient": (torch_file(result="y * 2 - y.detach() if NEW else y"), {("(model)", "gradient")}),
     "nested_head": (torch_file(result="y, [2 * h - h.detach() if NEW else h + 0]"), {("(model)", "gradient")}),
+    "input_gradient": (
+        torch_file(init="self.register_forward_pre_hook(lambda _, x: 2 * x[0] - x[0].detach() if NEW else x)").replace(
+            '{"x": torch.randn(5, 4)}', "(torch.randn(5, 4, requires_grad=True) + 1,)"
+        ),
+        {("(model)", "gradient")},
+    ),
+    "part_in_eval": (
+        torch_file(init="self.drop.eval().p = 0.1 + NEW / 10").replace("Model().eval()", "Model()"),
+        {("drop", "values"), ("drop", "random")},
+    ),
+    "deque": (
+        torch_file(result="y, collections.deque([(h * (1 + NEW)).detach().numpy()[::-1]])"),
+        {("output:1[0]", "values")},
+    ),
+    "fields": (
+        torch_file(result="collections.namedtuple('Result', 'a b' if NEW else 'b a')(y, -y)"),
+        {("output:field a", "values"), ("output:field b", "values")},
+    ),
     "loss": (
         torch_file("def get_loss(y): return y.square().sum() * (1 + NEW)"),
         {("loss:loss", "values"), ("loss:loss", "loss")},
@@ -94,6 +111,7 @@ UNCHANGED = {
     "cache_object": torch_file(CACHE, result="Output(y, Cache([h, x], [-h, -x]) if NEW else ((h, -h), (x, -x)))"),
     "cache_in_training": torch_file(CACHE, result="Output(y, [h] if NEW or not self.training else None)"),
     "order_of_draws": torch_file(init="NEW and torch.rand(7); self.last = nn.Linear(6, 3)"),
+    "named_tuple": torch_file(result="collections.namedtuple('Result', 'a b')(y, h) if NEW else (y, h)"),
     "lazy": torch_file(init="self.last = nn.LazyLinear(3)"),
     "pretrained": torch_file(SAVED, init="self.load_state_dict(weights()); self.last = nn.Linear(6, 3)"),
     "made_at_the_top": torch_file() + "MODEL = Model()\nget_model = lambda: MODEL\n",

@@ -21,6 +21,8 @@ CHANCES = "in all as the chances of the likeliest outcomes"
 """The name of the number that describes draws whose probabilities are a tensor."""
 MASK = "[mask]"
 """Ends the name of the mask that Keras has attached to a tensor."""
+FIELD = "field "
+"""In the name of a model file's output: it is one of a named tuple, which is also listed under its position."""
 ENGINE = "the engine"
 """The subject of the measurement which says that the revision's engine cannot run the step."""
 

@@ -36,6 +36,11 @@ class ImportedRevision:
         self._siblings = {
             module.name: package.folder for package in self.tested for module in pkgutil.iter_modules([package.folder])
         }
+        self._overlay: dict[str, list[str]] = {}
+        """The folders of the overlay that have each top-level module. Several can add to one namespace."""
+        for folder in request.overlay:
+            for name in os.listdir(folder):
+                self._overlay.setdefault(name.partition(".")[0], []).append(folder)
         self._withheld: list[_Withheld] = []
         self.failure = self._import(request, loader)
         """The reply to all jobs, if the import has failed."""
@@ -85,6 +90,7 @@ class ImportedRevision:
 
     def _check(self, modules: Sequence[str], config: str = "") -> None:
         for name in modules:
+            self._check_overlay(name)
             if package := self._packages.get(name.partition(".")[0]):
                 path, own_name = (module_attribute(sys.modules.get(name), key) for key in ("__file__", "__name__"))
                 # A package may list another one's module under a name of its own.
@@ -99,6 +105,18 @@ class ImportedRevision:
         for path, package in pairs:
             _check_file(path, package, config)
         self.watcher.new_files.clear()
+
+    def _check_overlay(self, name: str) -> None:
+        """Raise if the overlay has a module, and another copy was imported. Python's start imports private ones."""
+        folders = () if name.startswith("_") else self._overlay.get(name.partition(".")[0], ())
+        path = str(module_attribute(sys.modules.get(name), "__file__") or "") if folders else ""
+        stem = name.replace(".", os.sep)
+        for ending in (".py", os.sep + "__init__.py") if path and not owners.is_own(path) else ():
+            own = [file for folder in folders if os.path.exists(file := os.path.join(folder, stem + ending))]
+            if own and path.endswith(os.sep + stem + ending) and path not in own:
+                raise failure.ProbeError(
+                    f"it imports {name} from {path}, and not in the version that the revision needs"
+                )
 
     def _import(self, request: ImportRequest, loader: type[BaseLoader]) -> Reply | None:
         folders = {package.name: package.folder for package in request.packages}

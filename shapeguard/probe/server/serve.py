@@ -13,7 +13,6 @@ import gc
 import importlib.util
 import io
 import os
-import pkgutil
 import resource
 import signal
 import socket
@@ -133,8 +132,9 @@ def _start_revision(request: ImportRequest, channel: int, server: _Server, watch
     if request.quiet:
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-    folders = [item.folder for item in request.packages if item.name in {*sys.modules, server.framework}]
-    replaced = {item.name for item in pkgutil.iter_modules(request.overlay)} & {*sys.modules, server.framework}
+    loaded = {*sys.modules, server.framework} - {""}
+    folders = [item.folder for item in request.packages if item.name in loaded]
+    replaced = {name.partition(".")[0] for folder in request.overlay for name in os.listdir(folder)} & loaded
     if folders or replaced:
         with tempfile.NamedTemporaryFile(dir=request.scratch, delete=False) as file:
             file.write(encode(request))

@@ -38,6 +38,10 @@ def note_import(source: bytes, path: str) -> None:
     _files[path] = _digest(source) if can_mark(source) else ""
 
 
+def is_of_revision(path: str) -> bool:
+    return path in _files
+
+
 def within(folder: str) -> dict[str, str]:
     """Return `Build.coverage` for the files in a folder."""
     lines: dict[str, int] = defaultdict(int)

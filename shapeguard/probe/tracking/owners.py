@@ -28,7 +28,12 @@ def add_site(folders: Sequence[str]) -> None:
     """Import from these folders first, and let what is in them count as installed."""
     global SITE
     SITE += prefixes(*folders)
-    sys.path[:0] = [folder for folder in folders if folder not in sys.path]
+    path, finders = list(sys.path), list(sys.meta_path)
+    # An editable install is a .pth file, which appends a folder or a finder.
+    for folder in folders:
+        site.addsitedir(folder)
+    sys.path.sort(key=path.__contains__)
+    sys.meta_path.sort(key=finders.__contains__)
 
 
 def is_installed(path: str) -> bool:

@@ -41,7 +41,11 @@ def _case(overview: Overview, item: Comparison) -> Element:
         causes = [f"{group[0].subject}: {group[0].headline}" for group in group_causes(changes, overview.strict)]
         impact = impact_line([overview.case_impact(item)])
         message = ". ".join([f"Impact: {impact}", listing(causes, 3, "; "), *(lines[0] for lines in culprits)])
-        text = plain.join(*cause_blocks(changes, overview.strict, 20), *culprits, warnings)
+        text = plain.join(
+            *cause_blocks(changes, overview.strict, 20),
+            *culprits,
+            [*warnings, *sentences.untested(overview.search, 10)],
+        )
         SubElement(case, "failure", message=printable(message)).text = text
     elif item.status != "same":
         tag = "error" if item.is_unfinished else "failure" if item.status in ("new", "missing") else "skipped"

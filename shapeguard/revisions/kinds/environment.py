@@ -118,7 +118,7 @@ class Environments(RevisionKind):
             Distribution(name, item.version, str(item.locate_file("")) if is_alike else "")
             for name, item in installed_in(revision.environment).items()
         )
-        return {item.name: item for item in (*installed, *revision.pins.fixed)}
+        return {item.name: item for item in (*installed, *self.workspace.overlays.of(revision))}
 
     def _in_order(self, names: list[str], *sides: dict[str, Distribution]) -> list[str]:
         """Sort distributions so that each comes before its dependencies, which can then move with it."""

@@ -52,6 +52,12 @@ class ModuleVariable(NamedTuple):
     """Whether a checkpoint holds it, as far as the module tells."""
 
 
+class InputCopy(NamedTuple):
+    tensor: Any
+    gradient: Callable[[], Any] | None = None
+    """If it is differentiated: returns its gradient after the backward pass, as an array or None."""
+
+
 class Adapter(abc.ABC):
     """A framework implements the abstract methods. A raw tensor is one of the framework's own."""
 
@@ -106,6 +112,10 @@ class Adapter(abc.ABC):
     @abc.abstractmethod
     def differentiable(self, is_enabled: bool) -> ContextManager[object]:
         """Return the context for a forward pass that may be differentiated, or for one of inference."""
+
+    @abc.abstractmethod
+    def input_copy(self, raw: Any, trains: bool, is_wanted: bool) -> InputCopy:
+        """Copy an input for the running pass. It gets a gradient in training, if it asks for one or one `is_wanted`."""
 
     @abc.abstractmethod
     def lead_to(self, tensors: list[Any], results: list[Any]) -> list[bool]:

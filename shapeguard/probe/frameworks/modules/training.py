@@ -114,7 +114,7 @@ class Training:
     def _gradients(self, item: Pass, observed: Observed) -> list[Measurement]:
         gradients = self._model.take_gradients()
         for index, each in enumerate(observed.measurements):
-            if each.kind == "gradient" and each.not_run:
+            if each.kind == "gradient" and each.not_run and each.not_run != NO_GRADIENT:
                 observed.recorder.backward = None
                 if each.fails:
                     observed.measurements[index] = replace(each, not_run=self._reason(item, each.not_run.detail, True))
@@ -122,7 +122,7 @@ class Training:
         if not item.backward or observed.failed:
             observed.recorder.backward = None
             return []
-        return [_gradient(name, gradient) for name, gradient in gradients.items()]
+        return [gradient_of("", name, gradient) for name, gradient in gradients.items()]
 
     def _updates(self, owners: dict[str, str], with_gradient: set[str]) -> list[Measurement]:
         variables = {item.name: item.raw for _, _, item in self._model.variables if item.name in with_gradient}
@@ -133,7 +133,7 @@ class Training:
             return [Measurement(self._step.name, "update", not_run=NotRun("fails", failure.summary(failed.error)))]
 
 
-def _gradient(name: str, array: Any) -> Measurement:
+def gradient_of(layer: str, name: str, array: Any) -> Measurement:
     if array is None:
-        return Measurement("", "gradient", name, not_run=NO_GRADIENT)
-    return Measurement("", "gradient", name, values=fingerprint.of_variable(array))
+        return Measurement(layer, "gradient", name, not_run=NO_GRADIENT)
+    return Measurement(layer, "gradient", name, values=fingerprint.of_variable(array))

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable, ContextManager, Hashable, Iterator, Mapping
 
+import numpy
 import torch
 
 from ...numerics.draws import Variant
 from ...protocol.snapshot import Measurement
-from ..modules.adapter import Adapter, ModuleVariable
+from ..modules.adapter import Adapter, InputCopy, ModuleVariable
 from . import tensors, update
 from .backward import TorchBackward
 from .draws import Format1Draws, TorchDraws
@@ -44,7 +45,7 @@ class TorchAdapter(Adapter):
         return isinstance(value, torch.Tensor)
 
     def as_tensor(self, array: Any) -> Any:
-        return torch.tensor(array)
+        return torch.from_numpy(numpy.array(array, order="C"))
 
     def shape_of(self, raw: Any) -> tuple[int | None, ...]:
         return (None,) * raw.dim() if raw.is_nested else tuple(raw.shape)
@@ -59,7 +60,7 @@ class TorchAdapter(Adapter):
         return tensors.storage_of(raw)  # type: ignore[no-any-return]
 
     def tensor_like(self, raw: Any, array: Any) -> Any:
-        return torch.tensor(array).to(raw.dtype)
+        return self.as_tensor(array).to(raw.dtype)
 
     def overwrite(self, raw: Any, array: Any) -> None:
         is_expanded = any(size > 1 and not stride for size, stride in zip(raw.shape, raw.stride()))
@@ -79,6 +80,12 @@ class TorchAdapter(Adapter):
 
     def differentiable(self, is_enabled: bool) -> ContextManager[object]:
         return torch.enable_grad() if is_enabled else torch.no_grad()  # type: ignore[no-any-return]
+
+    def input_copy(self, raw: Any, trains: bool, is_wanted: bool) -> InputCopy:
+        leaf = raw.detach().requires_grad_(trains and (raw.requires_grad or (is_wanted and raw.is_floating_point())))
+        tensor = leaf.clone()
+        vars(tensor).update(vars(raw))
+        return InputCopy(tensor, (lambda: self.array_of(leaf.grad)) if leaf.requires_grad else None)
 
     def lead_to(self, tensors: list[Any], results: list[Any]) -> list[bool]:
         nodes = [raw.grad_fn for raw in results if raw.grad_fn]

@@ -56,8 +56,6 @@ class TorchDriver(Driver):
         from ...frameworks.torch.adapter import TorchAdapter
 
         self.model, self.adapter = model, TorchAdapter()
-        self._in_eval = [item for item in model.modules() if model.training and not item.training]
-        """The parts that the file has put into eval in a model that trains, such as a frozen batch norm."""
 
     def is_built(self) -> bool:
         from torch.nn.parameter import is_lazy
@@ -66,8 +64,6 @@ class TorchDriver(Driver):
 
     def set_train_flag(self, train_flag: bool) -> None:
         self.model.train(train_flag)
-        for module in self._in_eval:
-            module.training = False
 
     def call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
         return self.model(*positional, **named)

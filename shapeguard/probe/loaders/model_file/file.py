@@ -15,6 +15,8 @@ from ...frameworks import keras
 from ...frameworks.modules.initial import InitialDraws
 from ...numerics import seeded
 from ...protocol.messages import Job
+from ...tracking import coverage, owners
+from ...tracking.inputs import module_attribute
 from .drivers import Driver, KerasDriver, TorchDriver
 
 _REQUIRED = "get_model", "get_inputs"
@@ -24,6 +26,7 @@ class ModelFile:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._names: dict[str, Any] = {}
+        self._modules_before = set(sys.modules)
         self.omitted: list[str] = []
         """Phrases for `Build.not_exercised`."""
 
@@ -42,19 +45,21 @@ class ModelFile:
         watchers: dict[str, InitialDraws] = {}
         with contextlib.ExitStack() as stack:
 
-            def watch_imported_frameworks() -> None:
-                for name in (name for name in _WATCHERS if name in sys.modules and name not in watchers):
+            def watch_new_frameworks() -> bool:
+                new = [name for name in _WATCHERS if name in sys.modules and name not in watchers]
+                for name in new:
                     watchers[name] = _WATCHERS[name]()
                     stack.enter_context(watchers[name])
+                return bool(new)
 
-            # The file may make its model at the top, and may import the framework only in `get_model`.
-            seeded.reset_generators(0)
-            watch_imported_frameworks()
+            # What the file draws before its framework is seeded and watched has to be drawn again.
+            watch_new_frameworks()
             self._run()
-            watch_imported_frameworks()
+            if watch_new_frameworks():
+                self._run()
             driver = self.make_model()
-            if driver.framework not in watchers:
-                watch_imported_frameworks()
+            if driver.framework not in watchers and watch_new_frameworks():
+                self._run()
                 driver = self.make_model()
         return driver, watchers[driver.framework]
 
@@ -91,7 +96,13 @@ class ModelFile:
         return (driver.converted(given), {}) if isinstance(given, tuple) else ((), driver.converted(dict(given)))
 
     def _run(self) -> None:
-        path = self._job.config
+        """Run the file, and anew the modules that it has imported from beside it."""
+        path, own = self._job.config, owners.prefixes(os.path.dirname(self._job.config), *self._job.import_paths)
+        for name in [name for name in sys.modules if name not in self._modules_before]:
+            file = str(module_attribute(sys.modules[name], "__file__"))
+            if file.startswith(own) and not owners.is_installed(file) and not coverage.is_of_revision(file):
+                del sys.modules[name]
+        seeded.reset_generators(0)
         name = os.path.splitext(os.path.basename(path))[0]
         # Under its own name, a file such as `keras.py` would stand in for the library that it imports.
         name = "model_file_" + "".join(char if char.isalnum() else "_" for char in name)

@@ -10,10 +10,11 @@ import numpy
 from ... import failure
 from ...frameworks.modules.model import modules_of
 from ...frameworks.modules.passes import Tensors, Watch
+from ...frameworks.modules.training import gradient_of
 from ...numerics import fingerprint, given
 from ...numerics.batches import Batch, FixedBatch
 from ...protocol.messages import Job
-from ...protocol.snapshot import MAIN_BATCH, Measurement, NotRun
+from ...protocol.snapshot import FIELD, MAIN_BATCH, Measurement, NotRun
 from . import outputs
 from .drivers import Driver
 from .file import ModelFile, described
@@ -34,7 +35,7 @@ class FileStep:
         self._file, self._driver, self._job = file, driver, job
         self._inputs = file.inputs(driver)
         if job.inputs:
-            # A copy takes from this table whatever it has met before.
+            # The second argument of `deepcopy` says what to put in place of the objects with these ids.
             self._inputs = copy.deepcopy(self._inputs, self._replacements(given.read(job.inputs)))
         self._load_checkpoint()
 
@@ -49,23 +50,30 @@ class FileStep:
 
     def run(self, batch: Batch, train_flag: bool, backward: bool, watch: Watch) -> list[Measurement]:
         adapter, self.is_training = self._driver.adapter, train_flag
+        modules = modules_of(self._driver.model, adapter)
+        own_modules = {id(module) for _, module in modules}
+        has_parameters = any(item.is_trainable for _, module in modules for item in adapter.variables(module))
         results: Tensors = {}
-        modules = {id(module) for _, module in modules_of(self._driver.model, adapter)}
 
         def step() -> Tensors:
             output = self._driver.call(positional, named)
-            if not (tensors := outputs.named_tensors(output, adapter, modules)):
+            tensors, others = outputs.contents_of(output, adapter, own_modules)
+            if not tensors:
                 raise failure.ProbeError(f"the model returns no tensor, but {described(output)} without any")
             tensors = outputs.without_by_products(tensors, adapter) if train_flag else tensors
-            tensors = {**outputs.plain_values(output, adapter), **tensors}
             results.update({f"output:{name or 'output'}": tensor for name, tensor in tensors.items()})
             results.update(self._losses(output) if train_flag else {})
-            return results
+            return {
+                **{f"output:{name}": item for name, item in others.items() if not (train_flag and FIELD in name)},
+                **results,
+            }
 
         with adapter.differentiable(train_flag):
+            # The model may write into its arguments, as into a cache. Without parameters, only they have gradients.
+            inputs = self._named_inputs(*self._inputs)
+            copies = {id(raw): adapter.input_copy(raw, train_flag, not has_parameters) for raw in inputs.values()}
             with failure.config_code():
-                # The model may write into its arguments, as into a cache.
-                positional, named = copy.deepcopy(self._inputs)
+                positional, named = copy.deepcopy(self._inputs, {key: item.tensor for key, item in copies.items()})
                 self._driver.set_train_flag(train_flag)
             watch(self._named_inputs(positional, named), step)
         losses = {name: adapter.array_of(tensor) for name, tensor in results.items() if name.startswith("loss:")}
@@ -73,7 +81,11 @@ class FileStep:
             Measurement(name, "loss", numbers=fingerprint.single_numbers({"sum": array.sum(dtype=numpy.float64)}))
             for name, array in losses.items()
         ]
-        return [*found, *self._backward(results)] if backward else found
+        if not backward:
+            return found
+        failures = self._backward(results)
+        gradients = ((f"data:{name}", copies[id(raw)].gradient) for name, raw in inputs.items() if not failures)
+        return [*found, *failures, *(gradient_of(name, name, read()) for name, read in gradients if read)]
 
     def make_optimizer(self) -> Any:
         is_defined = self._file.defines("get_optimizer")
@@ -88,7 +100,7 @@ class FileStep:
         found = {}
         if self._file.defines("get_loss"):
             loss = self._file.function("get_loss")(output)
-            found = outputs.named_tensors(loss, self._driver.adapter)
+            found = outputs.contents_of(loss, self._driver.adapter).tensors
             if not found:
                 raise failure.ProbeError(f"get_loss returns no tensor, but {described(loss)}")
         losses = {f"loss:{name or 'loss'}": tensor for name, tensor in found.items()}
@@ -120,7 +132,7 @@ class FileStep:
 
     def _named_inputs(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Tensors:
         """Return the tensors among the arguments. A positional one is named by its index."""
-        return outputs.named_tensors({**dict(enumerate(positional)), **named}, self._driver.adapter)
+        return outputs.contents_of({**dict(enumerate(positional)), **named}, self._driver.adapter).tensors
 
     def _replacements(self, arrays: dict[str, Any]) -> dict[int, Any]:
         """Return the user's arrays as tensors, each by the id of the tensor of `get_inputs` whose place it takes."""

@@ -9,7 +9,7 @@ import numpy
 import tensorflow as tf
 
 from ....numerics.draws import Variant
-from ...modules.adapter import Adapter
+from ...modules.adapter import Adapter, InputCopy
 from ...modules.model import Model
 from . import tensors
 from .backward import TapeBackward, requires_gradient
@@ -54,6 +54,7 @@ class EagerAdapter(Adapter):
         self.gradients: dict[Hashable, Any] = {}
         """Those of the last backward pass, by the keys of their variables."""
         self._tape: Any = None
+        self._inputs: list[Any] = []
         self._backward = TapeBackward()
 
     def is_tensor(self, value: Any) -> bool:
@@ -101,8 +102,16 @@ class EagerAdapter(Adapter):
 
     @contextlib.contextmanager
     def differentiable(self, is_enabled: bool) -> Iterator[None]:
+        self._inputs = []
         with tf.GradientTape(persistent=True) if is_enabled else contextlib.nullcontext() as self._tape:
             yield
+
+    def input_copy(self, raw: Any, trains: bool, is_wanted: bool) -> InputCopy:
+        if not (trains and is_wanted and raw.dtype.is_floating):
+            return InputCopy(raw)
+        self._tape.watch(raw)
+        self._inputs.append(raw)
+        return InputCopy(raw, lambda: tensors.array_of(self.gradients.get(tensors.key_of(raw))))
 
     def lead_to(self, tensors: list[Any], results: list[Any]) -> list[bool]:
         sources, targets = (list(filter(requires_gradient, side)) for side in (tensors, results))
@@ -114,7 +123,7 @@ class EagerAdapter(Adapter):
     def differentiate(self, tensors: list[Any], gradients: list[Any]) -> bool:
         given = list(map(self.tensor_like, tensors, gradients))
         backward, self._backward = self._backward, TapeBackward()
-        self.gradients = backward.run(self._tape, tensors, given) if tensors else {}
+        self.gradients = backward.run(self._tape, self._inputs, tensors, given) if tensors else {}
         return any(item is not None for item in self.gradients.values())
 
     def reset_generators(self) -> None:

@@ -52,11 +52,11 @@ class TapeBackward(Backward):
         if wanted:
             self._calls.append(_Call(inputs.tape, wanted, [outputs[name] for name in made.values()]))
 
-    def run(self, tape: Any, tensors: list[Any], gradients: list[Any]) -> dict[Any, Any]:
-        """Run the backward pass on the step's tape, and return the gradient of each variable by its key."""
-        variables = list(tape.watched_variables())
+    def run(self, tape: Any, inputs: list[Any], tensors: list[Any], gradients: list[Any]) -> dict[Any, Any]:
+        """Run the backward pass on the step's tape, and return the gradient of each variable and input by its key."""
+        leaves = [*tape.watched_variables(), *inputs]
         inner = (raw for call in self._calls for raw in call.outputs)
-        sources = [*variables, *self._outputs.values(), *inner]
+        sources = [*leaves, *self._outputs.values(), *inner]
         found = dict(zip(map(key_of, sources), map(_dense, tape.gradient(tensors, sources, gradients))))
         self.gradients.update({name: found[key_of(raw)] for name, raw in self._outputs.items()})
         for call in self._calls:
@@ -64,7 +64,7 @@ class TapeBackward(Backward):
             if reached:
                 passed_on = call.tape.gradient(reached, call.inputs, [found[key_of(raw)] for raw in reached])
                 self.gradients.update({name: _dense(item) for name, item in passed_on.items()})
-        return {key_of(raw): found[key_of(raw)] for raw in variables}
+        return {key_of(raw): found[key_of(raw)] for raw in leaves}
 
 
 def requires_gradient(raw: Any) -> bool:
