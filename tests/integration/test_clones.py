@@ -171,7 +171,7 @@ def test_the_merged_history_has_each_commit_once_and_each_step_moves_one_clone(t
         sources = Sources([folder / "returnn", folder / "mlib"], None, None)
         resolver = sources.resolver(ENVIRONMENT, Trees(folder / "trees"), processes, print)
         good, bad = resolver.resolve("c2"), resolver.resolve("main")
-        history, start, end = resolver.span(good, bad)
+        history, start, end, _ = resolver.span(good, bad)
         steps = history.range([start], end)
         assert (history.revision(start).identity, history.revision(end).identity) == (good.identity, bad.identity)
         assert sorted((item.package.name, item.commit) for item in map(history.revision, steps)) == sorted(expected)

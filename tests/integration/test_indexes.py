@@ -65,7 +65,7 @@ def text_of(resolver, name):
 
 
 def releases_between(resolver, good, bad):
-    history, start, end = resolver.span(resolver.resolve(good), resolver.resolve(bad))
+    history, start, end, _ = resolver.span(resolver.resolve(good), resolver.resolve(bad))
     return [history.revision(node).release for node in history.range([start], end)][:-1]
 
 

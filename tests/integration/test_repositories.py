@@ -20,7 +20,7 @@ def six_commits(library):
 
 def first_with_four(resolver):
     """Bisect by reading each revision's files."""
-    history, good, bad = resolver.span(resolver.resolve("HEAD~5"), resolver.resolve("HEAD"))
+    history, good, bad, _ = resolver.span(resolver.resolve("HEAD~5"), resolver.resolve("HEAD"))
 
     def judge(node):
         return "bad" if int((resolver.folder(history.revision(node)) / "mlib/k.py").read_text()) >= 4 else "good"
