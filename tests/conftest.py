@@ -79,7 +79,7 @@ def work(tmp_path):
 
 @pytest.fixture
 def sg(work, shared):
-    return Shell(work, shared / "cache")
+    return Shell(work, shared / "cache", is_warm=True)
 
 
 @pytest.fixture

@@ -8,6 +8,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import warm_servers
+
 ROOT = Path(__file__).parent.parent
 CONFIGS = Path(__file__).parent / "configs"
 SPLIT = CONFIGS / "split_feature_axis.config"
@@ -38,20 +40,22 @@ class Result:
 
 
 class Shell:
-    """Runs shapeguard as a user does."""
+    """Runs shapeguard as a user does. With `is_warm`, a plain call uses servers that are running already."""
 
-    def __init__(self, cwd, cache):
-        self.cwd, self.cache = cwd, cache
+    def __init__(self, cwd, cache, is_warm=False):
+        self.cwd, self.cache, self.is_warm = cwd, cache, is_warm
 
-    def start(self, *args, cwd=None, env=None, **options):
+    def start(self, *args, cwd=None, env=None, program=("-m", "shapeguard"), **options):
         return subprocess.Popen(
-            [sys.executable, "-m", "shapeguard", *map(str, args)],
+            [sys.executable, *program, *map(str, args)],
             cwd=cwd or self.cwd,
             env={**os.environ, "SHAPEGUARD_CACHE": str(self.cache), **(env or {})},
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options},
         )
 
     def __call__(self, *args, **options):
+        if self.is_warm and options.keys() <= {"cwd"} and (sockets := warm_servers.sockets_for(self.cache)):
+            options |= {"program": ("-P", warm_servers.__file__, json.dumps(sockets)), "pass_fds": sockets.values()}
         process = self.start(*args, **options)
         out, err = process.communicate()
         assert "-v" in args or "Traceback" not in err, err

@@ -201,7 +201,10 @@ class Edited:
     """The library, and a shell beside it."""
 
     def __init__(self, folder, cache):
-        self.shell, self.flags = Shell(folder, cache), ["--repo", "repo", "--package", "mlib", "--returnn", PINNED]
+        self.shell, self.flags = (
+            Shell(folder, cache, is_warm=True),
+            ["--repo", "repo", "--package", "mlib", "--returnn", PINNED],
+        )
         if not folder.exists():
             folder.mkdir()
             library = Library.create(folder / "repo")
