@@ -10,7 +10,7 @@ from shapeguard.core.change import Change
 from shapeguard.core.comparison import Comparison, Culprit, Impact, SearchResult
 from shapeguard.core.errors import Exit
 from shapeguard.core.results import Bisection, Diff
-from shapeguard.report import differences, sentences
+from shapeguard.report import differences, searches, sentences
 from shapeguard.report.causes import Cause, group_causes
 from shapeguard.report.impact import CaseImpact, impact_line, impact_of
 from shapeguard.report.plain import counted
@@ -63,7 +63,7 @@ class Overview:
     def warnings(self, most: int = 10) -> list[str]:
         """Return a line for everything that was not checked."""
         cases = (line for item in self.diff.comparisons for line in sentences.not_compared(item))
-        return [*cases, *sentences.bisect_warnings(self.search, most)]
+        return [*cases, *searches.bisect_warnings(self.search, most)]
 
     @property
     def impact(self) -> str:
@@ -94,7 +94,7 @@ class Overview:
         """Why the run could not finish, if that is not due to single cases."""
         if self.state != "unfinished" or self.diff.unfinished:
             return None
-        return next(sentences.bisect_warnings(self.search, 10), "No case could be compared.")
+        return next(searches.bisect_warnings(self.search, 10), "No case could be compared.")
 
     def culprits_of(self, item: Comparison) -> list[Culprit]:
         return self._culprits.get(item.case, [])

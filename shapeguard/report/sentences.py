@@ -4,11 +4,9 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from packaging.version import Version
-
 from shapeguard.core.case import Case
-from shapeguard.core.comparison import Comparison, Culprit, Gap, SearchResult, Status, is_built, layers_of
-from shapeguard.core.results import Bisection, Builds, Diff, LeftOut
+from shapeguard.core.comparison import Comparison, Gap, Status, is_built, layers_of
+from shapeguard.core.results import Builds, Diff, LeftOut
 from shapeguard.core.revision import Revision
 from shapeguard.probe.protocol.messages import Build, Unfinished, subject_of
 from shapeguard.report.folding import folded
@@ -94,7 +92,7 @@ def not_exercised(cases: Iterable[tuple[str, Iterable[str]]], verbose: bool, fir
         (label, [subject_of(text) if subject_of(text) in varying else text for text in texts])
         for label, texts in listed
     ]
-    for text, names in _by_text(listed):
+    for text, names in by_text(listed):
         where = listing(names, len(names)) if verbose or len(names) == 1 else counted(len(names), "case")
         phrases.append(text if len(names) == len(listed) else f"{text}, in {where}")
     if verbose or not phrases:
@@ -104,7 +102,7 @@ def not_exercised(cases: Iterable[tuple[str, Iterable[str]]], verbose: bool, fir
     return [f"Not exercised: {listing(shortened, _MOST_PHRASES, '; ')}.{' -v lists all.' if is_cut else ''}"]
 
 
-def _by_text(cases: Iterable[tuple[str, Iterable[str]]]) -> list[tuple[str, list[str]]]:
+def by_text(cases: Iterable[tuple[str, Iterable[str]]]) -> list[tuple[str, list[str]]]:
     """Return each text with the labels of the cases that have it, the most common first."""
     labels: dict[str, list[str]] = defaultdict(list)
     for label, texts in cases:
@@ -174,7 +172,7 @@ def unused_packages(diff: Diff) -> Iterator[str]:
 def caveats(diff: Diff, verbose: bool = False) -> Iterator[str]:
     yield from remarks(diff.left_out)
     yield from unused_packages(diff)
-    for text, names in _by_text((item.label, item.golden_notes) for item in diff.comparisons):
+    for text, names in by_text((item.label, item.golden_notes) for item in diff.comparisons):
         yield f"{names[0] if len(names) == 1 else counted(len(names), 'case')}: {text}"
     most, same = most_items(verbose), diff.having("same")
     if labels := [
@@ -203,111 +201,3 @@ def stand_ins(outcomes: Iterable[Build | Unfinished | None]) -> Iterator[str]:
     if used := Counter(name for outcome in outcomes if isinstance(outcome, Build) for name in outcome.stand_ins):
         uses = (f"{name} in {counted(number, 'case')}" for name, number in sorted(used.items()))
         yield f"Stand-ins: {', '.join(uses)}."
-
-
-def title(revision: Revision) -> str:
-    if revision.kind == "commit":
-        return f"{revision.label} ({revision.date}) {revision.subject}"
-    if revision.kind == "pins" or revision.is_library_release:
-        name = revision.distribution
-        return f"{name} {revision.release}" if revision.release else f"the removal of {name}"
-    if revision.kind in ("worktree", "installed"):
-        return f"the uncommitted edits in {revision.label}"
-    if revision.is_environment:
-        return f"the rest of {revision.label}: its interpreter, a package that it lacks, or another build of one"
-    return f"release {revision.release}" if revision.release else revision.label
-
-
-def culprit_lines(culprit: Culprit, most: int) -> Iterator[str]:
-    """Name the culprit in a first line, and give details in further ones."""
-    if culprit.is_exact:
-        yield f"First changed in {title(culprit.after)}"
-    else:
-        if culprit.is_drift:
-            yield f"A drift over {len(culprit.candidates)} revisions, none of which makes this change by itself:"
-        else:
-            yield f"First changed in one of {len(culprit.candidates)} revisions; all but the last cannot be tested:"
-        shown = culprit.candidates[-4 * most :]
-        if len(shown) < len(culprit.candidates):
-            yield f"  {len(culprit.candidates) - len(shown)} from {culprit.candidates[0].label} on, and"
-        yield from (f"  {title(revision)}" for revision in shown)
-    if culprit.after.kind == "pins" or culprit.after.is_library_release:
-        yield from _previous_release(culprit)
-    elif culprit.after.release:
-        old, new = (culprit.commits[revision] for revision in (culprit.before, culprit.after))
-        yield (
-            f"  {culprit.after.release} is commit {(new or 'unknown')[:9]}; "
-            f"the release before, {culprit.before.release}, is commit {(old or 'unknown')[:9]}."
-        )
-        if old and new:
-            yield f"  To find the commit, bisect {old[:9]} {new[:9]} in a clone of RETURNN."
-    if labels := [str(item.release) for item in culprit.yanked]:
-        yield f"  It may have come with {listing(labels, most)}, which the search left out as yanked."
-    if culprit.dependencies:
-        yield from _dependency_lines(culprit, most)
-    if culprit.on_good_branch:
-        yield "  That is on GOOD's branch: BAD differs because it lacks this change."
-
-
-def _previous_release(culprit: Culprit) -> Iterator[str]:
-    previous, release = culprit.previous_release, culprit.after.release
-    if not (previous and release):
-        yield f"  It was {previous or 'absent'} before."
-    elif not culprit.are_releases_searched:
-        yield f"  It was {previous} before. The releases in between were not tried: no index has such builds."
-    elif Version(previous) > Version(release):
-        yield f"  That is a step down, which undoes a change of the next release, {previous}."
-    else:
-        yield f"  The release before it is {previous}."
-
-
-def _dependency_lines(culprit: Culprit, most: int) -> Iterator[str]:
-    name, moves = culprit.after.moved_name, culprit.dependencies
-    yield f"  These moved with it: {listing(list(map(str, moves)), most)}."
-    causes = [move.name for move in moves if move.is_cause]
-    if not name or not culprit.is_exact:
-        return
-    if causes and culprit.by_itself:
-        yield f"  A part of the change comes from {name} itself, and a part from {listing(causes, most)}."
-    elif causes:
-        yield f"  The change comes from {listing(causes, most)}: it shows with the old {name} too."
-    elif culprit.by_itself:
-        share = "The change" if all(move.is_cause is False for move in moves) else "At least a part of the change"
-        yield f"  {share} comes from {name} itself: it shows without them too."
-    elif all(move.is_cause is False for move in moves):
-        alone = "it takes both" if culprit.by_itself is False else f"the new {name} cannot be tried without them"
-        yield f"  They do not make the change by themselves, and {alone}."
-    elif culprit.by_itself is False:
-        yield f"  The new {name} does not make the change without them, and the old one cannot be tried with them."
-    else:
-        yield "  Which of them makes the change is unknown, as they cannot be tried apart."
-
-
-def bisect_warnings(search: SearchResult, most: int) -> Iterator[str]:
-    for case, revision in search.flaky.items():
-        flaky = f"{case.label} is flaky: it builds to different snapshots at {revision.label}"
-        yield f"{flaky}, so no commit is blamed for it. Make the config deterministic."
-    yield from (f"{case.label} {why}" for case, why in search.unconfirmed.items())
-    yield from untested(search, most)
-
-
-def untested(search: SearchResult, most: int) -> Iterator[str]:
-    for reason, labels in _by_text((revision.label, [reason]) for revision, reason in search.reasons.items()):
-        yield f"Not tested: {listing(labels, most)} ({reason})."
-    if labels := [revision.label for revision in search.untested if revision not in search.reasons]:
-        yield f"{counted(len(labels), 'revision')} could not be tested: {listing(labels, most)}."
-
-
-def nothing_found(result: Bisection) -> Iterator[str]:
-    ends = result.ends
-    if result.culprits or ends.having("changed"):
-        return
-    both, cases = f"{result.good.label} and {ends.revision.label}", counted(len(ends.having("same")), "case")
-    if not ends.having("same"):
-        yield "No case could be compared at both ends, so there is nothing to bisect."
-    elif result.search.scanned:
-        yield f"No tested revision between {both} changes the {cases} compared."
-    else:
-        notices = "There are notices, which --strict bisects. " if ends.changes else ""
-        scan = "--scan finds changes that were undone between them."
-        yield f"The ends agree: {both} do not differ in the {cases} compared. {notices}{scan}"

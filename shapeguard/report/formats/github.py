@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from shapeguard.core.results import Bisection, Diff
-from shapeguard.report import plain, sentences
+from shapeguard.report import plain, searches, sentences
 from shapeguard.report.formats.text.changes import cause_lines
 from shapeguard.report.overview import Overview
 
@@ -29,7 +29,7 @@ def diff(result: Diff | Bisection, verbose: bool) -> str:
         errors.append(_Annotation("Could not finish", [overview.general_failure]))
     uncounted = {item.label for item in ends.comparisons if item.status != "changed" and not overview.culprits_of(item)}
     for section in overview.sections:
-        culprit = list(sentences.culprit_lines(section.culprit, 5)) if section.culprit else []
+        culprit = list(searches.culprit_lines(section.culprit, 5)) if section.culprit else []
         for group in section.causes:
             cause = group[0]
             lines = [f"{cause.case}: {section.impacts[cause.case]}", *cause_lines(group, 5, overview.strict), *culprit]

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from shapeguard.core.comparison import Comparison
 from shapeguard.core.results import Bisection, Diff
-from shapeguard.report import plain, sentences
+from shapeguard.report import plain, searches, sentences
 from shapeguard.report.causes import group_causes
 from shapeguard.report.formats.text.changes import cause_blocks
 from shapeguard.report.impact import impact_line
@@ -35,7 +35,7 @@ def _error(message: str) -> Element:
 def _case(overview: Overview, item: Comparison) -> Element:
     case = Element("testcase", classname="shapeguard", name=printable(item.label))
     warnings = list(sentences.not_compared(item))
-    culprits = [list(sentences.culprit_lines(culprit, 5)) for culprit in overview.culprits_of(item)]
+    culprits = [list(searches.culprit_lines(culprit, 5)) for culprit in overview.culprits_of(item)]
     if item.status == "changed" or culprits:
         changes = [(item.label, overview.changes_of(item))]
         causes = [f"{group[0].subject}: {group[0].headline}" for group in group_causes(changes, overview.strict)]
@@ -44,7 +44,7 @@ def _case(overview: Overview, item: Comparison) -> Element:
         text = plain.join(
             *cause_blocks(changes, overview.strict, 20),
             *culprits,
-            [*warnings, *sentences.untested(overview.search, 10)],
+            [*warnings, *searches.untested(overview.search, 10)],
         )
         SubElement(case, "failure", message=printable(message)).text = text
     elif item.status != "same":

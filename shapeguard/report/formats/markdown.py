@@ -6,7 +6,7 @@ from importlib import metadata
 
 from shapeguard.core.comparison import Culprit
 from shapeguard.core.results import Bisection, BugReport, Diff
-from shapeguard.report import sentences
+from shapeguard.report import searches, sentences
 from shapeguard.report.causes import Cause, other_places
 from shapeguard.report.overview import Overview, Section
 from shapeguard.report.plain import counted, listing, printable
@@ -33,7 +33,7 @@ def diff(result: Diff, verbose: bool) -> str:
     room = _BYTES - _size([*blocks, *ending])
     left_out = 0
     for section in overview.sections:
-        first, *rest = sentences.culprit_lines(section.culprit, _MOST) if section.culprit else ["Changes"]
+        first, *rest = searches.culprit_lines(section.culprit, _MOST) if section.culprit else ["Changes"]
         heading = [f"### {_escape(first)}", _bullets([line.strip() for line in rest])]
         for index, group in enumerate(section.causes):
             added = [*heading, *_causes(group, section)]
@@ -72,7 +72,7 @@ def bisect(result: Bisection, verbose: bool) -> str:
             else:
                 blocks.append(_escape(f"The config could not be reduced: {reduction.reason}."))
         blocks += ["### To reproduce", _fence(bug_report.command, "sh")]
-    blocks += map(_escape, [*sentences.nothing_found(result), *sentences.caveats(result.ends)])
+    blocks += map(_escape, [*searches.nothing_found(result), *sentences.caveats(result.ends)])
     blocks += _not_checked(overview.warnings())
     versions = {"shapeguard": metadata.version("shapeguard"), **result.ends.revision.versions}
     environment = [f"{name} {version}" for name, version in versions.items()]
@@ -83,7 +83,7 @@ def bisect(result: Bisection, verbose: bool) -> str:
 def _culprit(culprit: Culprit, section: Section, patch: BugReport) -> Iterator[str]:
     cause = section.causes[0][0]
     yield f"## {_escape(cause.own[0].layer_class or 'The config')}: {_escape(cause.headline)}"
-    first, *rest = sentences.culprit_lines(culprit, _MOST)
+    first, *rest = searches.culprit_lines(culprit, _MOST)
     yield _escape(first) + (f" ([see the changes]({patch.link}))" if patch.link else "")
     yield _bullets([line.strip() for line in rest])
     for group in section.causes:

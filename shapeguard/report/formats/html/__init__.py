@@ -15,7 +15,7 @@ import markupsafe
 from shapeguard.core.change import Change
 from shapeguard.core.comparison import Comparison, Status, is_built, layers_of
 from shapeguard.core.results import Bisection, Builds, Diff
-from shapeguard.report import plain, sentences
+from shapeguard.report import plain, searches, sentences
 from shapeguard.report.formats.html import graph
 from shapeguard.report.formats.text.layers import layer_rows
 from shapeguard.report.impact import impact_line
@@ -81,7 +81,7 @@ def _case(overview: Overview, item: Comparison, rows: int, nodes: int) -> _Case:
     # A layer that is gone is drawn too.
     layers = {layer.name: layer for side in (item.after, item.before, item.after) for layer in layers_of(side)}
     drawing = graph.folded(list(layers.values()), found, nodes) if layers else None
-    lines = [next(sentences.culprit_lines(culprit, 1)) for culprit in overview.culprits_of(item)]
+    lines = [next(searches.culprit_lines(culprit, 1)) for culprit in overview.culprits_of(item)]
     lines += sentences.not_compared(item)
     return _Case(
         item, changes[:rows], max(len(changes) - rows, 0), drawing, lines, impact_line([overview.case_impact(item)])
@@ -109,6 +109,6 @@ def _page(name: str, title: str, state: str, **values: Any) -> str:
     )
     script, style = (markupsafe.Markup((_FOLDER / file).read_text("utf-8")) for file in ("page.js", "page.css"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    environment.globals.update(sentences=sentences, counted=counted, listing=listing, marked=_marked)
+    environment.globals.update(searches=searches, sentences=sentences, counted=counted, listing=listing, marked=_marked)
     page = environment.get_template(name)
     return page.render(title=title, state=state, script=script, style=style, script_hash=digest, **values)

@@ -7,7 +7,7 @@ from shapeguard.core.change import Change
 from shapeguard.core.comparison import is_built
 from shapeguard.core.results import Bisection, CaseUpgrade, Diff, Fuzzing, Recording, Upgrade, VersionStep
 from shapeguard.probe.protocol.messages import Build, Unfinished
-from shapeguard.report import sentences
+from shapeguard.report import searches, sentences
 from shapeguard.report.causes import Cause, group_causes, other_places
 from shapeguard.report.impact import impact_of
 from shapeguard.report.overview import Overview, Section
@@ -78,7 +78,7 @@ def bisect(result: Bisection, verbose: bool) -> str:
         [overview.impact, *overview.outputs],
         *blocks,
         warnings,
-        sentences.nothing_found(result),
+        searches.nothing_found(result),
         _notes(result.ends, verbose),
     )
 
@@ -159,7 +159,7 @@ def _sections(overview: Overview, sections: Iterable[Section], most: int) -> lis
             blocks.append(["-" * 72])
         blocks += cause_blocks(section.cases, section.strict, most, {} if overview.has_one_impact else section.impacts)
         if section.culprit:
-            blocks.append(sentences.culprit_lines(section.culprit, most))
+            blocks.append(searches.culprit_lines(section.culprit, most))
     return blocks
 
 
