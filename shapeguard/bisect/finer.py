@@ -42,9 +42,8 @@ class FinerSearch:
         steps = [start]
         for move in self._overlays.moves(history.revision(start), after):
             before = history.revision(steps[-1])
-            alone = move.name != after.distribution and self._environments.with_dependency_alone(
-                before, after, move.name
-            )
+            is_own = move.name == after.distribution
+            alone = None if is_own else self._environments.with_dependency_alone(before, after, move.name)
             if alone and changes(steps[-1], self._node(alone)):
                 steps.append(self._node(alone))
         traced = []

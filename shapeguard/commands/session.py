@@ -55,7 +55,7 @@ class Session:
         trees, self._variables = Trees(self.cache / "trees"), _variables()
         with contextlib.ExitStack() as resources:
             self.processes = resources.enter_context(contextlib.closing(ProcessGroup()))
-            self.environment = describe_environment(python, self.processes, [RETURNN, *self.sources.clones])
+            self.environment = describe_environment(python or None, self.processes, [RETURNN, *self.sources.clones])
             self.resolver = self.sources.resolver(self.environment, trees, self.processes, self._progress.note)
             self._resources = resources.pop_all()
         self.runner = Runner(

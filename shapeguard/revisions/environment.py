@@ -53,7 +53,7 @@ def describe_environment(
 
     `flag` is what the user has written for it, if that is not `--python`.
     """
-    executable = shutil.which(python or "") if python or flag else sys.executable
+    executable = sys.executable if python is None else shutil.which(python)
     flag = flag or f"--python {python}"
     if not executable:
         raise UsageError(f"{flag}: no such interpreter. Give the path of one, such as venv/bin/python.")

@@ -182,17 +182,8 @@ class LocalBuilder:
         channel = self._idle.pop(target, None)
         if channel is None:
             channel, scratch = self._servers[target.server].connect(), str(self._processes.scratch)
-            requests.insert(
-                0,
-                messages.ImportRequest(
-                    list(target.packages),
-                    list(target.overlay),
-                    target.prelude,
-                    scratch,
-                    not self._verbose,
-                    limits.timeout,
-                ),
-            )
+            code = list(target.packages), list(target.overlay), target.prelude
+            requests.insert(0, messages.ImportRequest(*code, scratch, not self._verbose, limits.timeout))
         with contextlib.suppress(ConnectionError):
             channel.sendall(b"".join(map(messages.encode, requests)))
         return channel

@@ -1,9 +1,13 @@
 """Releases with their dependencies, and environments as revisions. The packages come from an index in a folder."""
 
+import functools
+import http.server
+import json
 import os
 import subprocess
 import sys
 import sysconfig
+import threading
 import venv
 import zipfile
 
@@ -109,6 +113,8 @@ def test_two_lists_of_pins_bisect_to_the_package_and_its_release(index, work):
         # A pin holds even against what another package requires, and a search also runs downwards.
         result = guard.bisect("req:helper.txt", "req:new.txt", ["model.py"], patches=True)
         assert culprits(result) == [("helper", "3", "2")]
+        for form in ("markdown", "html", "junit", "github", "json"):
+            assert "helper" in render(form, "bisect", result)
         assert "--base req:helper.txt --rev req:new.txt" in result.bug_reports[0].command.replace("=", " ")
 
 
@@ -155,6 +161,41 @@ def test_a_pin_can_replace_a_module_that_the_framework_has_imported(index, work)
     (work / "model.py").write_text(MODEL.format(module="typing_extensions"))
     with Guard() as guard:
         assert guard.diff(["model.py"], base="req:98.txt", rev="req:99.txt").comparisons[0].impact.inference
+
+
+@pytest.fixture
+def dated_index(index, monkeypatch):
+    """Serves the index with dates: version N of each package is from the year 2000 + N."""
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if not self.path.endswith("/"):
+                return super().do_GET()
+            years = {path.name: 2000 + int(float(path.name.split("-")[1])) for path in index.glob(f".{self.path}*.whl")}
+            files = [
+                {"filename": name, "url": name, "hashes": {}, "upload-time": f"{year}-01-01T00:00:00Z"}
+                for name, year in years.items()
+            ]
+            self.send_response(200)
+            self.send_header("Content-Type", "application/vnd.pypi.simple.v1+json")
+            self.end_headers()
+            self.wfile.write(json.dumps({"meta": {"api-version": "1.1"}, "files": files}).encode())
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=index)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("PIP_INDEX_URL", f"http://127.0.0.1:{server.server_port}")
+        yield index
+        server.shutdown()
+
+
+def test_a_release_that_a_later_dependency_breaks_gets_those_of_its_day(dated_index):
+    publish(dated_index, "helper", "20", "RENAMED = 2")
+    for version, name in (("10", "NUMBER"), ("21", "RENAMED")):
+        text = f"from helper import {name}\nfactor = lambda: {name}"
+        publish(dated_index, "the-lib", version, text, ["helper"], module="lib")
+    with Guard(Options(package="the-lib")) as guard:
+        result = guard.diff(["model.py"], base="pypi:10", rev="pypi:21")
+    assert result.exit_code == 0 and result.moves == [("helper", "4", "20", None)]
 
 
 def test_the_nightly_job_traces_the_newest_release_from_the_goldens(index, sg):

@@ -85,6 +85,7 @@ CHANGED = {
         torch_file(result="y, collections.deque([(h * (1 + NEW)).detach().numpy()[::-1]])"),
         {("output:1[0]", "values")},
     ),
+    "sparse": (torch_file(result="y, (h * (1 + NEW)).detach().to_sparse()"), {("output:1", "values")}),
     "fields": (
         torch_file(result="collections.namedtuple('Result', 'a b' if NEW else 'b a')(y, -y)"),
         {("output:field a", "values"), ("output:field b", "values")},

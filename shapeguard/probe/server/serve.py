@@ -139,9 +139,8 @@ def _start_revision(request: ImportRequest, channel: int, server: _Server, watch
         with tempfile.NamedTemporaryFile(dir=request.scratch, delete=False) as file:
             file.write(encode(request))
         os.set_inheritable(channel, True)
-        os.execv(
-            sys.executable, [sys.executable, sys.argv[0], "serve.alone", *server, str(channel), file.name, *folders]
-        )
+        arguments = [sys.argv[0], "serve.alone", *server, str(channel), file.name, *folders]
+        os.execv(sys.executable, [sys.executable, *arguments])
     _serve_revision(request, channel, server, watcher)
 
 

@@ -28,11 +28,9 @@ class Folders(RevisionKind):
     def _installed(self) -> Revision:
         workspace = self.workspace
         package, environment = workspace.package, workspace.environment
-        folder, name = (
-            dict(environment.modules).get(package),
-            "" if package == RETURNN else distribution_name(package, environment),
-        )
-        recorded = None if package == RETURNN else installed_in(environment).get(name)
+        folder = dict(environment.modules).get(package)
+        name = "" if package == RETURNN else distribution_name(package, environment)
+        recorded = installed_in(environment).get(name) if name else None
         if not (folder or recorded or package == RETURNN):
             step = "Give --rev pypi:latest, or a clone with --repo DIR."
             raise UsageError(f"no revision to build: {package} is not installed. {step}")

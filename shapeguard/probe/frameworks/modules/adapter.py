@@ -166,6 +166,10 @@ class Adapter(abc.ABC):
     def raw(self, tensor: Any) -> Any:
         return tensor
 
+    def dense(self, raw: Any) -> Any:
+        """Return a sparse or ragged tensor as one that `array_of` can read, and any other as it is."""
+        return raw
+
     def is_float(self, raw: Any) -> bool:
         return "float" in self.dtype_of(raw)
 

@@ -47,6 +47,11 @@ class TorchAdapter(Adapter):
     def as_tensor(self, array: Any) -> Any:
         return torch.from_numpy(numpy.array(array, order="C"))
 
+    def dense(self, raw: Any) -> Any:
+        if raw.is_nested:
+            return torch.nested.to_padded_tensor(raw, 0)
+        return raw if raw.layout == torch.strided else raw.to_dense()
+
     def shape_of(self, raw: Any) -> tuple[int | None, ...]:
         return (None,) * raw.dim() if raw.is_nested else tuple(raw.shape)
 

@@ -117,7 +117,7 @@ class ModelFile:
                 raise failure.WrongLoader("frontend")
             if lacking := [function for function in _REQUIRED if not self.defines(function)]:
                 raise failure.ProbeError(f"the model file defines no {'() and no '.join(lacking)}()")
-        # A function of the file is none of a module, whose name reports would show.
+        # Without a spec, reports name the file's functions without this made-up module.
         module.__spec__ = None
         self._override()
 
@@ -133,13 +133,9 @@ class ModelFile:
 
 
 def described(value: Any) -> str:
-    return (
-        "None"
-        if value is None
-        else f"the class {value.__name__}"
-        if isinstance(value, type)
-        else f"a {type(value).__name__}"
-    )
+    if isinstance(value, type):
+        return f"the class {value.__name__}"
+    return "None" if value is None else f"a {type(value).__name__}"
 
 
 def _watch_torch() -> InitialDraws:

@@ -59,14 +59,13 @@ class FileStep:
             output = self._driver.call(positional, named)
             tensors, others = outputs.contents_of(output, adapter, own_modules)
             if not tensors:
-                raise failure.ProbeError(f"the model returns no tensor, but {described(output)} without any")
+                raise failure.ProbeError(f"the model returns no tensor: its result is {described(output)}")
+            tensors = {name: adapter.dense(tensor) for name, tensor in tensors.items()}
             tensors = outputs.without_by_products(tensors, adapter) if train_flag else tensors
             results.update({f"output:{name or 'output'}": tensor for name, tensor in tensors.items()})
             results.update(self._losses(output) if train_flag else {})
-            return {
-                **{f"output:{name}": item for name, item in others.items() if not (train_flag and FIELD in name)},
-                **results,
-            }
+            others = {name: item for name, item in others.items() if not (train_flag and FIELD in name)}
+            return {**{f"output:{name}": item for name, item in others.items()}, **results}
 
         with adapter.differentiable(train_flag):
             # The model may write into its arguments, as into a cache. Without parameters, only they have gradients.
@@ -88,10 +87,8 @@ class FileStep:
         return [*found, *failures, *(gradient_of(name, name, read()) for name, read in gradients if read)]
 
     def make_optimizer(self) -> Any:
-        is_defined = self._file.defines("get_optimizer")
-        made, exists = self._driver.optimizer(
-            self._file.call("get_optimizer", self._driver.model) if is_defined else None
-        )
+        own = self._file.call("get_optimizer", self._driver.model) if self._file.defines("get_optimizer") else None
+        made, exists = self._driver.optimizer(own)
         if not exists:
             self.omitted["the optimizer (the model file has no get_optimizer)"] = None
         return made
