@@ -132,7 +132,7 @@ class SnapshotPair:
     @cached_property
     def projected_outputs(self) -> set[str]:
         """The outputs that the backward pass starts from, in a model without a loss."""
-        is_projected = any(run.is_projected for run in self.measured.runs)
+        is_projected = any(run.projection is not None for run in self.measured.runs)
         return {name for name in self.position if is_projected and self.layer(name).is_output}
 
     def has_half_precision(self, batch: str) -> bool:

@@ -13,6 +13,10 @@ from typing import NamedTuple, TypeVar
 from shapeguard.probe.protocol.snapshot import Layer, Snapshot, Variable
 
 T = TypeVar("T")
+_OUTPUT_KEYS: list[Callable[[Layer], Hashable]] = [
+    lambda layer: (layer.shape, layer.dtype, layer.values and layer.values.summary),
+    lambda layer: (layer.shape, layer.dtype),
+]
 
 
 class Held(NamedTuple):
@@ -118,6 +122,12 @@ def matched_calls(
         come = [layer for layer in calls[1][names.get(caller, caller)] if layer.name not in taken]
         keys = (lambda layer: (layer.layer_class, layer.name.rpartition(".")[2])), (lambda layer: layer.layer_class)
         names.update((one.name, other.name) for one, other in _matched(gone, come, *keys))
+    if after.run and after.run.outputs_by_key:
+        gone, come = (
+            [layer for layer in side.values() if layer.is_output and not layer.is_field and layer.name not in others]
+            for side, others in ((old, new), (new, old))
+        )
+        names.update((one.name, other.name) for one, other in _matched(gone, come, *_OUTPUT_KEYS))
     # A layer that is gone makes room for the one that has its name now.
     names.update({name: f"{name} (old)" for name in set(names.values()) & old.keys() - names.keys()})
     return {name: names[name] for name in old if names.get(name, name) != name}
@@ -132,14 +142,19 @@ def matched_outputs(before: Snapshot, after: Snapshot, names: dict[str, str]) ->
         return {}
     old = {names.get(layer.name, layer.name): layer for layer in before.layers if layer.dtype != "none"}
     new = {layer.name: layer for layer in after.layers if layer.dtype != "none"}
-    gone = [layer for name, layer in old.items() if layer.is_output and name not in new]
-    come = [layer for name, layer in new.items() if layer.is_output and name not in old]
+    # A model file's step only passes on the model's results, whose keys inner modules often share.
+    in_all_calls = bool(after.run and after.run.outputs_by_key)
+
+    def is_result(layer: Layer) -> bool:
+        return bool(layer.caller or layer.part_of) and not layer.is_input if in_all_calls else layer.is_output
+
+    gone = [layer for name, layer in old.items() if is_result(layer) and name not in new]
+    come = [layer for name, layer in new.items() if is_result(layer) and name not in old]
     pairs = []
     for call in dict.fromkeys(layer.call for layer in come):
         pairs += _matched(
             [layer for layer in gone if names.get(layer.call, layer.call) == call],
             [layer for layer in come if layer.call == call],
-            lambda layer: (layer.shape, layer.dtype, layer.values and layer.values.summary),
-            lambda layer: (layer.shape, layer.dtype),
+            *_OUTPUT_KEYS,
         )
     return {one.name: other for one, other in pairs}

@@ -7,7 +7,7 @@ import msgspec
 
 from shapeguard.compare.alignment import SnapshotPair
 from shapeguard.core.change import Change
-from shapeguard.probe.protocol.snapshot import FIELD, Layer, Snapshot
+from shapeguard.probe.protocol.snapshot import Layer, Snapshot
 
 
 def without_one_sided_inputs(before: Snapshot, after: Snapshot) -> tuple[Snapshot, Snapshot]:
@@ -19,10 +19,10 @@ def without_one_sided_inputs(before: Snapshot, after: Snapshot) -> tuple[Snapsho
     shared = {layer.name for layer in before.layers} & {layer.name for layer in after.layers}
 
     # A plain tuple may have become a named one, or the other way round.
-    have_fields = all(any(map(_is_field, side.layers)) for side in (before, after))
+    have_fields = all(any(layer.is_field for layer in side.layers) for side in (before, after))
 
     def is_optional(layer: Layer) -> bool:
-        return layer.is_input or (layer.needs_values and not have_values) or (_is_field(layer) and not have_fields)
+        return layer.is_input or (layer.needs_values and not have_values) or (layer.is_field and not have_fields)
 
     def stripped(snapshot: Snapshot) -> Snapshot:
         dropped: dict[str, Layer] = {}
@@ -40,10 +40,6 @@ def without_one_sided_inputs(before: Snapshot, after: Snapshot) -> tuple[Snapsho
         return dataclasses.replace(snapshot, layers=tuple(kept))
 
     return stripped(before), stripped(after)
-
-
-def _is_field(layer: Layer) -> bool:
-    return layer.is_marked and layer.needs_values and FIELD in layer.name
 
 
 def attribute_to_parent_layer(changes: list[Change], pair: SnapshotPair) -> list[Change]:

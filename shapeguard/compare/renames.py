@@ -60,11 +60,15 @@ class Renames:
         if not (self._before.run and self._after.run):
             return ()
         pairs = ((one, self._new.get(self.variables.get(name, name))) for name, (_, one) in self._old.items())
-        return tuple(
+        of_variables = (
             (other.variable.name, one.seed)
             for one, other in pairs
             if other and other.variable.seed != one.seed and one.sizes == other.variable.sizes
         )
+        old, new = self._before.run.projection or {}, self._after.run.projection or {}
+        # Outputs of one shape get their seeds in the order of their names, which a rename can change.
+        exchanged = {_renamed(self.layers, name): seed for name, seed in old.items() if seed in new.values()}
+        return (*of_variables, *((name, seed) for name, seed in exchanged.items() if new.get(name, seed) != seed))
 
     def applied(self) -> Snapshot:
         """Return the old snapshot under the new names."""
@@ -130,8 +134,9 @@ class Renames:
                 told.add(stems)
                 yield Change.in_layer(new[name], "layer", Keys((old,)), Keys((name,)), level="notice", note="renamed")
         for old, output in self._outputs.items():
-            sides = map(Keys, [(old,), (output.name,)])
-            yield Change.in_layer(new[output.call], "layer", *sides, level="notice", note="renamed")
+            if output.is_output:
+                sides = map(Keys, [(old,), (output.name,)])
+                yield Change.in_layer(new[output.call], "layer", *sides, level="notice", note="renamed")
 
     def _stems(self, old: str, new: str) -> tuple[str, str]:
         """Return two names without the words that they both end with, or the container in which indices shift."""

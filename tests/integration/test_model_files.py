@@ -90,6 +90,15 @@ CHANGED = {
         torch_file(result="collections.namedtuple('Result', 'a b' if NEW else 'b a')(y, -y)"),
         {("output:field a", "values"), ("output:field b", "values")},
     ),
+    "renamed_and_edited": (
+        torch_file(result='{"y": y, "cache" if NEW else "past": (h * (1 + NEW)).detach()}'),
+        {("(model)", "values")},
+    ),
+    "renamed_beside_an_edit": (
+        torch_file(init="self.act = nn.Tanh() if NEW else nn.Softsign()", result='{"ab"[NEW]: [(h, -h)], "y": y}'),
+        {("act", "values")},
+    ),
+    "swapped_keys": (torch_file(result='dict(zip("ab" if NEW else "ba", (y, -y)))'), {("(model)", "values")}),
     "loss": (
         torch_file("def get_loss(y): return y.square().sum() * (1 + NEW)"),
         {("loss:loss", "values"), ("loss:loss", "loss")},
@@ -111,6 +120,9 @@ CHANGED = {
 UNCHANGED = {
     "cache_object": torch_file(CACHE, result="Output(y, Cache([h, x], [-h, -x]) if NEW else ((h, -h), (x, -x)))"),
     "cache_in_training": torch_file(CACHE, result="Output(y, [h] if NEW or not self.training else None)"),
+    "renamed_cache": torch_file(result='{"logits": y, "cache" if NEW else "past": [(h, -h)]}'),
+    "dataclass_for_tuple": torch_file(CACHE, result="Output(y, h) if NEW else (y, h)"),
+    "keys_in_other_order": torch_file(result='{"b": y, "a": y.tanh()} if NEW else (y, y.tanh())'),
     "order_of_draws": torch_file(init="NEW and torch.rand(7); self.last = nn.Linear(6, 3)"),
     "named_tuple": torch_file(result="collections.namedtuple('Result', 'a b')(y, h) if NEW else (y, h)"),
     "lazy": torch_file(init="self.last = nn.LazyLinear(3)"),

@@ -70,7 +70,7 @@ class Job:
     traced: bool = False
     """Whether to record the build's footprint."""
     seeds: Sequence[tuple[str, Seed | None]] = ()
-    """The seeds that variables get in place of their own, by their keys. None leaves one as it was made."""
+    """The seeds that variables and projected outputs get in place of their own. None leaves a variable unseeded."""
     float64: bool = False
     """Whether to compute in float64 what the model computes in float32."""
     scope: Scope | None = None

@@ -232,6 +232,11 @@ class Layer:
         return self.layer_class in ("output", "loss", "kept") and self.name.startswith(self.layer_class + ":")
 
     @property
+    def is_field(self) -> bool:
+        """Whether it is an item of a named tuple, which is also an output under its index."""
+        return self.is_marked and self.needs_values and FIELD in self.name
+
+    @property
     def shape(self) -> Shape:
         sizes = tuple(BATCH if axis.is_batch else axis.size for axis in self.axes)
         return Shape(sizes, self.time_axis, self.feature_axis)
@@ -297,8 +302,10 @@ class StepRun:
     """A description of each batch by its name. Two snapshots are compared on the batches that they describe alike."""
     autocast: bool = False
     """Whether half precision comes from autocast, which only the main batch runs under."""
-    is_projected: bool = False
-    """Whether a seeded projection of the outputs takes the place of a loss."""
+    projection: dict[str, Seed] | None = None
+    """If a projection of the outputs takes the place of a loss: the seed of each output's weights."""
+    outputs_by_key: bool = False
+    """Whether the outputs have the keys under which the model returns them, and no names that the step has chosen."""
     vacuous: dict[str, str] | None = None
     """The layers whose numbers prove nothing on any batch, each with the reason."""
     measurements: tuple[Measurement, ...] = ()

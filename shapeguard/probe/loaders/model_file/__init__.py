@@ -42,8 +42,8 @@ class ModelFileLoader(BaseLoader):
         driver, draws = file.load()
         self._step = step = FileStep(file, driver, job)
         build = observe(step, driver.adapter, job, made=(driver.model, draws))
-        if build.snapshot.run and not file.defines("get_loss"):
-            run = dataclasses.replace(build.snapshot.run, is_projected=True)
+        if build.snapshot.run:
+            run = dataclasses.replace(build.snapshot.run, projection=step.projection, outputs_by_key=True)
             build = dataclasses.replace(build, snapshot=dataclasses.replace(build.snapshot, run=run))
         return dataclasses.replace(build, not_exercised=(*build.not_exercised, *file.omitted, *step.omitted))
 

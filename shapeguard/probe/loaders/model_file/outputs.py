@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
-from collections import Counter, deque
+from collections import deque
 from types import ModuleType, SimpleNamespace
 from typing import Any, Collection, Iterable, Iterator, Mapping, NamedTuple
 
@@ -13,7 +13,7 @@ import numpy
 
 from ...frameworks.modules.adapter import Adapter
 from ...numerics import seeded
-from ...protocol.snapshot import FIELD
+from ...protocol.snapshot import FIELD, Seed
 
 _DEEPEST = 12
 _MOST_ITEMS = 10_000
@@ -117,13 +117,17 @@ def without_by_products(tensors: dict[str, Any], adapter: Adapter) -> dict[str, 
     return {name: tensor for name, tensor in tensors.items() if name not in left_out}
 
 
-def projection(arrays: Iterable[Any]) -> Iterator[Any]:
-    """Yield the gradient of each array under a loss that sums its finite numbers with seeded weights.
+def projection_seeds(arrays: Mapping[str, Any], given: Mapping[str, Seed | None]) -> dict[str, Seed]:
+    """Return each output's seed: the one `given` for its name, or else its own, which depends on its shape."""
+    specs = [
+        seeded.VariableSpec(
+            name, "(projection)", item.shape, seeded.squeezed(item.shape), is_scale=False, deviation=1.0
+        )
+        for name, item in arrays.items()
+    ]
+    return dict(zip(arrays, seeded.seeds(specs, given)))
 
-    The weights depend on the array's shape and on its index among those of that shape, and not on its name.
-    """
-    counts: Counter[tuple[int, ...]] = Counter()
-    for array in arrays:
-        source = seeded.generator(("projection", seeded.squeezed(array.shape), counts[seeded.squeezed(array.shape)]))
-        counts[seeded.squeezed(array.shape)] += 1
-        yield numpy.where(numpy.isfinite(array), seeded.noise(source, array.shape), numpy.float32(0))
+
+def projection(array: Any, seed: Seed) -> Any:
+    """Return an output's gradient under a loss that sums its finite numbers with seeded weights."""
+    return numpy.where(numpy.isfinite(array), seeded.variable_values(seed, array.shape), numpy.float32(0))

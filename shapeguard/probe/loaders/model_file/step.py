@@ -14,7 +14,7 @@ from ...frameworks.modules.training import gradient_of
 from ...numerics import fingerprint, given
 from ...numerics.batches import Batch, FixedBatch
 from ...protocol.messages import Job
-from ...protocol.snapshot import FIELD, MAIN_BATCH, Measurement, NotRun
+from ...protocol.snapshot import FIELD, MAIN_BATCH, Measurement, NotRun, Seed
 from . import outputs
 from .drivers import Driver
 from .file import ModelFile, described
@@ -32,6 +32,8 @@ class FileStep:
         self.main: Batch = FixedBatch(MAIN_BATCH, ())
         self.omitted = dict.fromkeys(["other inputs (a model file has one batch)"])
         """Phrases for `Build.not_exercised`."""
+        self.projection: dict[str, Seed] | None = None
+        """The seeds of the projection, once a backward pass has started from one."""
         self._file, self._driver, self._job = file, driver, job
         self._inputs = file.inputs(driver)
         if job.inputs:
@@ -112,8 +114,9 @@ class FileStep:
         arrays = {name: array for name, array in arrays.items() if array is not None and array.dtype.kind in "fc"}
         gradients = {name: numpy.ones_like(array) for name, array in arrays.items() if name.startswith("loss:")}
         if not self._file.defines("get_loss"):
-            projected = [name for name in arrays if name not in gradients]
-            gradients.update(zip(projected, outputs.projection(arrays[name] for name in projected)))
+            projected = {name: array for name, array in arrays.items() if name not in gradients}
+            self.projection = seeds = outputs.projection_seeds(projected, dict(self._job.seeds))
+            gradients.update({name: outputs.projection(array, seeds[name]) for name, array in projected.items()})
         try:
             with failure.config_code():
                 has_gradients = adapter.differentiate([results[name] for name in gradients], list(gradients.values()))
