@@ -8,15 +8,12 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from shapeguard.probe.protocol.snapshot import Layer, Snapshot, Variable
 
 T = TypeVar("T")
-_OUTPUT_KEYS: list[Callable[[Layer], Hashable]] = [
-    lambda layer: (layer.shape, layer.dtype, layer.values and layer.values.summary),
-    lambda layer: (layer.shape, layer.dtype),
-]
 
 
 class Held(NamedTuple):
@@ -122,12 +119,6 @@ def matched_calls(
         come = [layer for layer in calls[1][names.get(caller, caller)] if layer.name not in taken]
         keys = (lambda layer: (layer.layer_class, layer.name.rpartition(".")[2])), (lambda layer: layer.layer_class)
         names.update((one.name, other.name) for one, other in _matched(gone, come, *keys))
-    if after.run and after.run.outputs_by_key:
-        gone, come = (
-            [layer for layer in side.values() if layer.is_output and not layer.is_field and layer.name not in others]
-            for side, others in ((old, new), (new, old))
-        )
-        names.update((one.name, other.name) for one, other in _matched(gone, come, *_OUTPUT_KEYS))
     # A layer that is gone makes room for the one that has its name now.
     names.update({name: f"{name} (old)" for name in set(names.values()) & old.keys() - names.keys()})
     return {name: names[name] for name in old if names.get(name, name) != name}
@@ -150,11 +141,35 @@ def matched_outputs(before: Snapshot, after: Snapshot, names: dict[str, str]) ->
 
     gone = [layer for name, layer in old.items() if is_result(layer) and name not in new]
     come = [layer for name, layer in new.items() if is_result(layer) and name not in old]
-    pairs = []
+    found: dict[str, Layer] = {}
     for call in dict.fromkeys(layer.call for layer in come):
-        pairs += _matched(
+        found |= _matched_results(
             [layer for layer in gone if names.get(layer.call, layer.call) == call],
             [layer for layer in come if layer.call == call],
-            *_OUTPUT_KEYS,
+            names | {name: layer.name for name, layer in found.items()},
         )
+    return found
+
+
+def matched_keys(before: Snapshot, after: Snapshot, names: dict[str, str]) -> dict[str, str]:
+    """Return the new name of each output of a model file that has another key. `names` are those of tensors."""
+    if not (after.run and after.run.outputs_by_key):
+        return {}
+    old, new = (
+        {layer.name: layer for layer in side.layers if layer.is_output and not layer.is_field}
+        for side in (before, after)
+    )
+    gone, come = ([side[name] for name in side if name not in others] for side, others in ((old, new), (new, old)))
+    return {name: layer.name for name, layer in _matched_results(gone, come, names).items()}
+
+
+def _matched_results(gone: list[Layer], come: list[Layer], names: dict[str, str]) -> dict[str, Layer]:
+    """Pair results of one shape by their numbers, or else by their sources, or else by their order."""
+    pairs = _matched(
+        [replace(layer, sources=tuple(names.get(name, name) for name in layer.sources)) for layer in gone],
+        come,
+        lambda layer: (layer.shape, layer.dtype, layer.values and layer.values.summary),
+        lambda layer: (layer.shape, layer.dtype, frozenset(layer.sources)),
+        lambda layer: (layer.shape, layer.dtype),
+    )
     return {one.name: other for one, other in pairs}

@@ -10,6 +10,7 @@ from typing import TypeVar
 from shapeguard.compare.matching import (
     Held,
     matched_calls,
+    matched_keys,
     matched_outputs,
     matched_variables,
     shifted_indices,
@@ -54,6 +55,9 @@ class Renames:
         }
         self._outputs = matched_outputs(before, after, self.layers)
         self.tensors = {**self.layers, **{name: new.name for name, new in self._outputs.items()}}
+        keys = matched_keys(before, after, self.tensors)
+        for names in (self._calls, self.layers, self.tensors):
+            names.update(keys)
 
     def seeds(self) -> Seeds:
         """Return the seeds that the new side needs in order to run on the old side's weights, by their new keys."""

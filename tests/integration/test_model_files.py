@@ -51,6 +51,7 @@ class Output:
     cache: object = None
     unused: object = None
 """
+RENAMED = '{"b": h, "a": self.norm(h), "c": y} if NEW else (h, self.norm(h), y)'
 SAVED = """
 def weights():
     path = os.path.join(os.path.dirname(__file__), "weights.pt")
@@ -95,7 +96,7 @@ CHANGED = {
         {("(model)", "values")},
     ),
     "renamed_beside_an_edit": (
-        torch_file(init="self.act = nn.Tanh() if NEW else nn.Softsign()", result='{"ab"[NEW]: [(h, -h)], "y": y}'),
+        torch_file(init="self.act = nn.Tanh() if NEW else nn.Softsign()", result=RENAMED),
         {("act", "values")},
     ),
     "swapped_keys": (torch_file(result='dict(zip("ab" if NEW else "ba", (y, -y)))'), {("(model)", "values")}),
