@@ -178,12 +178,14 @@ def folder(tmp_path_factory):
 
 def test_pytorch_files_show_each_part_of_the_step_and_name_their_faults(folder, shared):
     texts = {name: text for name, (text, _) in (CHANGED | BROKEN).items()} | UNCHANGED
+    texts["old_pytorch"] = torch_file('torch.__version__ = "2.0.1"')
     cases = compare_sides(Shell(folder, shared / "cache"), texts)
     assert {name: cases[name]["causes"] for name in CHANGED} == {name: item[1] for name, item in CHANGED.items()}
     assert {name: cases[name]["status"] for name in UNCHANGED} == dict.fromkeys(UNCHANGED, "same")
     assert cases["cache_object"]["impact"] == {"checkpoint": False, "inference": False, "training": False}
     assert cases["frozen_table"]["impact"] == {"checkpoint": False, "inference": False, "training": True}
     assert cases["loading"]["impact"]["inference"]
+    assert "the backward pass needs PyTorch 2.1 or newer, and this is 2.0.1" in cases["old_pytorch"]["error"]
     for name, (_, message) in BROKEN.items():
         assert cases[name]["status"] == "unbuildable" and message in cases[name]["error"]
 

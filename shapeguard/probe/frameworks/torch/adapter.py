@@ -11,7 +11,7 @@ import torch
 from ...numerics.draws import Variant
 from ...protocol.snapshot import Measurement
 from ..modules.adapter import Adapter, InputCopy, ModuleVariable
-from . import tensors, update
+from . import tensors, update, version
 from .backward import TorchBackward
 from .draws import Format1Draws, TorchDraws
 from .float64 import Float64
@@ -81,6 +81,7 @@ class TorchAdapter(Adapter):
         return TorchFlow((Format1Draws if self.format == 1 else TorchDraws)(variant, layer), follows)
 
     def backward(self) -> TorchBackward:
+        version.require((2, 1), "the backward pass")
         return TorchBackward()
 
     def differentiable(self, is_enabled: bool) -> ContextManager[object]:

@@ -8,6 +8,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..modules.flow import FLOATS, Flow
+from . import version
 from .draws import TorchDraws
 from .tensors import storage_of
 
@@ -19,6 +20,7 @@ class Dispatched(TorchDispatchMode):  # type: ignore[misc]
     own_error: Exception | None = None
 
     def __init__(self, *args: Any) -> None:
+        version.require((2, 0), "observing a model")
         TorchDispatchMode.__init__(self)
         super(TorchDispatchMode, self).__init__(*args)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import torch
@@ -23,7 +24,9 @@ def array_of(raw: Any, copy: bool = True) -> Any:
     if storage_of(raw) is None or raw.is_nested or raw.is_meta:
         return None
     # Inside `vmap` or `grad`, the operations here would wrap even a plain tensor.
-    with torch._C._DisableFuncTorch():
+    guard = torch._C._DisableFuncTorch()
+    # In PyTorch 2.0 the guard holds for as long as it exists.
+    with guard if hasattr(guard, "__enter__") else contextlib.nullcontext():
         plain = raw.detach().dequantize() if raw.is_quantized else raw.detach()
         is_unknown_to_numpy = str(plain.dtype).startswith(("torch.bfloat", "torch.float8"))
         array = (plain.float() if is_unknown_to_numpy else plain).resolve_conj().numpy()
