@@ -133,7 +133,7 @@ def matched_outputs(before: Snapshot, after: Snapshot, names: dict[str, str]) ->
         return {}
     old = {names.get(layer.name, layer.name): layer for layer in before.layers if layer.dtype != "none"}
     new = {layer.name: layer for layer in after.layers if layer.dtype != "none"}
-    # A model file's step only passes on the model's results, whose keys inner modules often share.
+    # In a model file the results of every call are matched, as a library renames them in inner modules too.
     in_all_calls = bool(after.run and after.run.outputs_by_key)
 
     def is_result(layer: Layer) -> bool:
