@@ -62,7 +62,8 @@ def mark_effects(changes: list[Change], pair: SnapshotPair) -> list[Change]:
         own = (other for other in by_layer[finding.layer.name] if other < index and other not in explained)
         if finding.change.kind == "params" and any(findings[other].change.kind == "dims" for other in own):
             continue
-        for other in _explainers(finding, findings, by_layer):
+        masks = _masks_of_caller(finding, pair, changed["layer"])
+        for other in (*_explainers(finding, findings, by_layer), *(i for mask in masks for i in by_layer[mask])):
             if other != index:
                 followers[other].append(index)
                 explained.add(index)
@@ -98,6 +99,16 @@ def _explainers(finding: LayerChange, findings: list[LayerChange], by_layer: dic
         holders = name, finding.layer.part_of or name.rpartition("/" if "/" in name else ".")[0]
         found += [i for holder in holders for i in by_layer.get(holder, ()) if findings[i].change.kind == "layer"]
     return found
+
+
+def _masks_of_caller(finding: LayerChange, pair: SnapshotPair, one_sided: set[str | None]) -> list[str]:
+    """Return the masks whose coming or going explains that of an inner call, as in an RNN that is fused without one."""
+    caller = pair.layer(finding.layer.call).caller if finding.layer.call in pair.position else None
+    if finding.change.kind != "layer" or caller not in pair.aligned:
+        return []
+    sources = pair.sources_up_to(caller, one_sided.__contains__)
+    masks = (name for name in sources if name.endswith(MASK) and name in one_sided)
+    return sorted(name for name in masks if pair.position[name] < pair.position[finding.layer.name])
 
 
 def _explains(source: LayerChange, finding: LayerChange) -> bool:

@@ -267,6 +267,7 @@ def get_model():
     x = tokens = keras.Input((5,), dtype="int32")
     x = layers.Embedding(9, 6, mask_zero=edit != "mask", name="embed")(x)
     x = Block()(x)
+    x = layers.LSTM(6, return_sequences=True, name="lstm")(x) if EDIT == "mask" else x
     x = layers.BatchNormalization(momentum=0.5 if edit == "training" else 0.9, name="norm")(x)
     x = layers.Dropout(0.2 if edit == "forward" else 0.1, name="drop")(x)
     x = layers.GlobalAveragePooling1D(name="pool")(x)
