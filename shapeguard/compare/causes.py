@@ -102,9 +102,14 @@ def _explainers(finding: LayerChange, findings: list[LayerChange], by_layer: dic
 
 
 def _masks_of_caller(finding: LayerChange, pair: SnapshotPair, one_sided: set[str | None]) -> list[str]:
-    """Return the masks whose coming or going explains that of an inner call, as in an RNN that is fused without one."""
-    caller = pair.layer(finding.layer.call).caller if finding.layer.call in pair.position else None
-    if finding.change.kind != "layer" or caller not in pair.aligned:
+    """For a layer that is new or gone, return the new or gone masks that its caller reads.
+
+    They explain it: a Keras RNN may call its cell only if it gets a mask, and else run as one fused operation.
+    """
+    if finding.change.kind != "layer" or finding.layer.call not in pair.position:
+        return []
+    caller = pair.layer(finding.layer.call).caller
+    if caller not in pair.aligned:
         return []
     sources = pair.sources_up_to(caller, one_sided.__contains__)
     masks = (name for name in sources if name.endswith(MASK) and name in one_sided)
