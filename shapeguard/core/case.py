@@ -1,7 +1,7 @@
 """Configs, and cases: a config in a mode."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
@@ -42,6 +42,8 @@ class Config:
     epoch: int | None = None
     golden: str | None = None
     """The name of its golden, for a config that shapeguard has generated."""
+    draft: str | None = field(default=None, repr=False)
+    """An edited text that is built in the place of the file's own."""
     since_format: int = 1
     """For a built-in config, the format of goldens that was current when it was added."""
 
@@ -83,6 +85,14 @@ class Case:
     @property
     def label(self) -> str:
         return f"{self.config.name} ({self.mode})"
+
+    @property
+    def mode_with_epoch(self) -> str:
+        return f"{self.mode} in epoch {self.config.epoch}" if self.config.epoch else self.mode
+
+    @property
+    def label_with_epoch(self) -> str:
+        return f"{self.config.name} ({self.mode_with_epoch})"
 
     @property
     def given(self) -> GivenFiles | None:

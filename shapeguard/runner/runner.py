@@ -314,6 +314,7 @@ def _job(revision: Revision, case: Case, task: Task) -> Job:
         loader=_loader(revision, case),
         mode=case.mode,
         task=task,
+        draft=config.draft,
         overrides=case.overrides,
         import_paths=[str(path) for path in config.import_paths],
         paths=config.paths,

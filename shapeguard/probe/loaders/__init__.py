@@ -9,6 +9,7 @@ import abc
 from dataclasses import replace
 
 from .. import failure, missing_modules
+from ..protocol.inventory import Inventory
 from ..protocol.messages import Build, Job
 from ..protocol.snapshot import NotRun
 
@@ -23,6 +24,8 @@ class BaseLoader(abc.ABC):
 
     def __init__(self, job: Job, compiled_ops: str) -> None:
         self.job, self.compiled_ops = job, compiled_ops
+        self.inventory: Inventory | None = None
+        """For the task of that name. It is kept also if the build fails."""
 
     @classmethod  # noqa: B027
     def import_libraries(cls) -> None:

@@ -13,9 +13,10 @@ from dataclasses import dataclass, field
 from typing import Any, Hashable, Iterable, Literal, NamedTuple, Sequence, Union
 
 from .inspection import Findings, Inspection, Scope
+from .inventory import Inventory
 from .snapshot import FORMAT, GivenFiles, Seed, Snapshot, Values
 
-Task = Literal["snapshot", "export", "laws"]
+Task = Literal["snapshot", "export", "laws", "inventory"]
 Law = Literal["unrelated_dims", "axis_order", "declared_output", "beam", "batch", "out_type"]
 
 WHOLE_FILE = "*"
@@ -43,7 +44,10 @@ class Job:
     loader: str
     mode: str
     task: Task = "snapshot"
-    """Besides the snapshot, `export` asks for the config's network as source, and `laws` for their trials."""
+    """Besides the snapshot, `export` asks for the config's network as source, `laws` for their trials, and
+    `inventory` for what `fix` needs to know."""
+    draft: str | None = None
+    """A text that is read in the place of the config's own."""
     overrides: Sequence[tuple[str, str]] = ()
     import_paths: Sequence[str] = ()
     paths: Sequence[tuple[str, str]] = ()
@@ -213,6 +217,7 @@ class Build:
     signatures: dict[str, Signature] = field(default_factory=dict)
     trials: tuple[Trial, ...] = ()
     export: Export | None = None
+    inventory: Inventory | None = None
     behavior_versions: tuple[int, int] | None = None
     """The config's version, and the newest that the revision knows."""
     line: int | None = None

@@ -64,6 +64,7 @@ def build(
     return dataclasses.replace(
         result,
         snapshot=dataclasses.replace(result.snapshot, format=job.format, step=job.step, given=job.given),
+        inventory=loader.inventory,
         loader=job.loader,
         stand_ins=tuple(sorted(standins.used)),
         seconds=time.process_time() - started,

@@ -14,6 +14,7 @@ from ...protocol.messages import Build, Job
 from .. import with_misfit
 from ..returnn import ReturnnLoader, compiler
 from ..returnn.config import LoadedConfig
+from . import inventory
 
 _STEPS = {"train": "train_step", "eval": "forward_step"}
 
@@ -69,6 +70,10 @@ class Loader(ReturnnLoader):
             compiler.install_for_frontend(self.compiled_ops)
             with failure.config_code():
                 BackendEngine.select_engine(engine=BackendEngine.Torch)
+        if self.inventory:
+            self.loaded.watch_reads()
+            with inventory.noting_calls(self.inventory, self.job.config, self.package_folders):
+                return build(self.loaded, step_name, self.job)
         try:
             return build(self.loaded, step_name, self.job)
         except failure.Misfit as misfit:

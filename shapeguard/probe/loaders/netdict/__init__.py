@@ -16,7 +16,7 @@ from ...protocol.snapshot import Snapshot
 from ...standins import used
 from .. import with_misfit
 from ..returnn import ReturnnLoader, eras
-from . import checkpoints, export, layers, native_ops, signature
+from . import checkpoints, export, inventory, layers, native_ops, signature
 from .walk import Walk
 
 
@@ -59,11 +59,20 @@ class Loader(ReturnnLoader):
             if self.lacks_optional_mode():
                 raise failure.NoSuchCase(f"the mode {job.mode} does not apply to this network")
         exported = export.network(loaded.config, net_dict) if job.task == "export" else None
+        if self.inventory:
+            outline, net_dict = inventory.outline(net_dict), inventory.tagged(net_dict, self.inventory)
         loaded.watch_reads()
         with failure.config_code(eras.layer_under_construction):
             network = self._construct(net_dict)
         walk = Walk(network)
         found = layers.read(walk)
+        if self.inventory:
+            from .objective import Objective
+
+            if job.mode != "search" and network.eval_flag:
+                # A loss may go by the behaviour version too.
+                Objective(network, walk).build_losses()
+            inventory.add_stages(self.inventory, loaded, outline)
         signatures = {name: signature.of(layer) for name, layer in walk.layers.items()}
         if exported:
             exported = dataclasses.replace(exported, settings=export.settings(loaded))

@@ -11,20 +11,26 @@ from ... import failure
 from ...protocol.messages import Build, Job
 from ...tracking import owners
 from .. import BaseLoader
-from . import cluster, eras, source, vocabularies
+from . import cluster, eras, inventory, source, vocabularies
 from .config import LoadedConfig
 
 
 class ReturnnLoader(BaseLoader):
+    package_folders: tuple[str, ...] = ()
+
     @classmethod
     def import_revision(cls, folders: dict[str, str]) -> None:
         owners.library_folders.append(os.path.join(folders["returnn"], ""))
+        cls.package_folders = tuple(folders.values())
         eras.import_returnn()
 
     def __init__(self, job: Job, compiled_ops: str) -> None:
         super().__init__(job, compiled_ops)
         sys.argv = ["rnn.py", job.config]
+        if job.draft is not None:
+            source.use_draft(job.config, job.draft)
         self.loaded = LoadedConfig(job.config, self.task(), job.overrides)
+        self.inventory = inventory.start() if job.task == "inventory" else None
         cluster.install()
         vocabularies.install(self.loaded.config)
 
@@ -35,7 +41,11 @@ class ReturnnLoader(BaseLoader):
     def build(self) -> Build:
         with failure.config_code(eras.layer_under_construction):
             self.loaded.load()
-        return dataclasses.replace(self.build_loaded(), behavior_versions=eras.behavior_versions())
+        try:
+            return dataclasses.replace(self.build_loaded(), behavior_versions=eras.behavior_versions())
+        finally:
+            if self.inventory:
+                inventory.add_settings(self.inventory, self.loaded)
 
     @abc.abstractmethod
     def build_loaded(self) -> Build:

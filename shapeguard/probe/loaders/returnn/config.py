@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Iterator, Sequence
 
 from ... import standins
 from ...failure import ProbeError
@@ -14,6 +14,7 @@ from . import cluster, eras, source
 
 # An epoch past every stage of a `get_network` whose config does not say how long it trains.
 _LATE_EPOCH = 100_000
+_MOST_EPOCHS = 2000
 
 
 class LoadedConfig:
@@ -24,7 +25,7 @@ class LoadedConfig:
         # This is where RETURNN compiles a config.
         basic.compile = lambda *args, **options: paths.mapped(compile(*args, **options))
         # RETURNN reads with the locale's encoding, and takes a file that starts with a BOM for the line format.
-        returnn.config.open = functools.partial(open, encoding="utf-8-sig")
+        returnn.config.open = source.open_text
         self.config = returnn.config.Config()
         self.can_search = False
         self.keys_read: set[str] = set()
@@ -84,6 +85,19 @@ class LoadedConfig:
         config.update(net_dict.get("#config", {}))
         self.can_search = _has_choice(net_dict)
         return net_dict
+
+    def stages(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Yield each epoch with its network, as far as that can depend on the epoch."""
+        from returnn.pretrain import pretrain_from_config
+
+        pretrain, get_network = pretrain_from_config(self.config), self.config.typed_value("get_network")
+        last = pretrain.get_train_num_epochs() if pretrain else 0
+        yield from ((epoch, pretrain.get_network_json_for_epoch(epoch)) for epoch in range(1, last + 1))
+        if get_network:
+            epochs = range(last + 1, min(self.config.int("num_epochs", 0) or _MOST_EPOCHS, _MOST_EPOCHS) + 1)
+            yield from ((epoch, get_network(epoch=epoch)) for epoch in epochs)
+        elif pretrain:
+            yield last + 1, pretrain.get_final_network_json()
 
     def watch_reads(self) -> None:
         self._on_read(lambda key, default: self.keys_read.add(key))

@@ -4,13 +4,33 @@ from __future__ import annotations
 
 import ast
 import functools
+import importlib.machinery
+import io
+import linecache
 import re
-from typing import Collection
+from typing import Any, Collection, TextIO
+
+_drafts: dict[str, str] = {}
+
+
+def use_draft(path: str, text: str) -> None:
+    """Read a text in the place of a config, also where RETURNN imports that as a module, and in tracebacks."""
+    _drafts[path] = text
+    linecache.cache[path] = len(text), None, open_text(path).readlines(), path
+    loader: Any = importlib.machinery.SourceFileLoader
+    usual = loader.get_data
+    loader.get_data = lambda self, name: text.encode() if name == path else usual(self, name)
+
+
+def open_text(path: str, errors: str = "strict") -> TextIO:
+    if path in _drafts:
+        return io.StringIO(_drafts[path], newline=None)
+    return open(path, encoding="utf-8-sig", errors=errors)
 
 
 def config_line(path: str, raised_at: int | None, layer: str | None) -> int | None:
     """Return the file's line for the line number of a traceback, or else the line that defines the layer."""
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
+    with open_text(path, errors="replace") as file:
         text = file.read()
     if raised_at:
         # RETURNN strips the text before it compiles it.
@@ -45,7 +65,7 @@ def names_in(path: str, targets: Collection[str]) -> set[str]:
 @functools.lru_cache(maxsize=None)
 def _parsed(path: str) -> list[ast.Module]:
     try:
-        with open(path, encoding="utf-8-sig") as file:
+        with open_text(path) as file:
             text = file.read()
         # RETURNN strips a config before it compiles it; Python leaves a module as it is.
         variants = [text, text.lstrip()] if text[:1].isspace() else [text]
