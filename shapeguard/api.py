@@ -5,19 +5,20 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from shapeguard.commands import bisect, cache, check, diff, fuzz, pytest_cases, record, show, upgrade
+from shapeguard.commands import bisect, cache, check, diff, fix, fuzz, pytest_cases, record, show, upgrade
 from shapeguard.commands.session import Session
 from shapeguard.core.case import Case, Mode
 from shapeguard.core.change import Change
 from shapeguard.core.comparison import Comparison, Culprit
 from shapeguard.core.errors import ShapeguardError, UnfinishedError, UsageError
+from shapeguard.core.fix import Fix
 from shapeguard.core.results import Bisection, Builds, Check, Diff, Fuzzing, Recording, Upgrade
 from shapeguard.runner.runner import Progress
 from shapeguard.settings import options as declared
 from shapeguard.settings.options import Options
 
-__all__ = ["Bisection", "Builds", "Case", "Change", "Check", "Comparison", "Culprit", "Diff", "Fuzzing", "Guard"]
-__all__ += ["Options", "Progress", "Recording", "ShapeguardError", "UnfinishedError", "Upgrade", "UsageError"]
+__all__ = ["Bisection", "Builds", "Case", "Change", "Check", "Comparison", "Culprit", "Diff", "Fix", "Fuzzing"]
+__all__ += ["Guard", "Options", "Progress", "Recording", "ShapeguardError", "UnfinishedError", "Upgrade", "UsageError"]
 
 P = ParamSpec("P")
 Arguments = TypeVar("Arguments")
@@ -61,6 +62,7 @@ class Guard:
     diff = _command(declared.DiffArguments, diff.run)
     bisect = _command(declared.BisectArguments, bisect.run)
     upgrade = _command(declared.UpgradeArguments, upgrade.run)
+    fix = _command(declared.FixArguments, fix.run)
     show = _command(declared.ShowArguments, show.run)
     check = _command(declared.CheckArguments, check.run)
     fuzz = _command(declared.FuzzArguments, fuzz.run)

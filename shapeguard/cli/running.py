@@ -12,6 +12,7 @@ from shapeguard.api import Guard
 from shapeguard.cli import flags
 from shapeguard.cli.progress import progress_display
 from shapeguard.core.errors import Exit, ShapeguardError, UntestableError, UsageError
+from shapeguard.core.fix import Fix
 from shapeguard.core.results import Bisection, Builds, Check, Diff, Recording
 from shapeguard.probe.protocol.messages import Build, Outcome
 from shapeguard.report import folder, plain
@@ -43,6 +44,8 @@ def _outcomes(result: object) -> list[tuple[str, Outcome | None]]:
     match result:
         case Bisection(ends=Diff(comparisons=comparisons)) | Diff(comparisons=comparisons):
             return [(item.label, side) for item in comparisons for side in (item.before, item.after)]
+        case Fix(remaining=remaining):
+            return [(item.label, item.after) for item in remaining]
         case Recording(builds=builds) | Check(builds=builds) | (Builds() as builds):
             return [(case.label, outcome) for case, outcome in builds.outcomes.items()]
     return []

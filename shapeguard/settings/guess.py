@@ -32,6 +32,11 @@ def read_text(path: Path) -> str:
     return path.read_text(encoding="utf-8-sig", errors="ignore").replace("\0", "")
 
 
+def is_python(path: Path) -> bool:
+    """Return whether RETURNN runs a config as Python. It reads the others as JSON or in its old line format."""
+    return path.suffix == ".py" or read_text(path).lstrip().startswith("#!")
+
+
 def looks_like_config(suffix: str, text: str) -> bool:
     return bool(re.search(CONFIG_PATTERNS[suffix], text, re.MULTILINE))
 

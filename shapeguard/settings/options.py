@@ -167,6 +167,23 @@ class UpgradeArguments(Declared):
     impact: OnlyImpact = None
 
 
+@dataclass(frozen=True)
+class FixArguments(Declared):
+    """Edit a config so that it keeps its model on a new revision or behavior_version, and verify the edit."""
+
+    config: Annotated[str | Path, Flag("CONFIG", PATH, "A RETURNN config.")]
+    _: KW_ONLY
+    base: Annotated[str | None, Flag("--base REV", TEXT, "The revision whose model to keep. Default: --rev.")] = None
+    rev: Rev = None
+    behavior_version: Annotated[
+        int | str | None, Flag("--behavior-version N", rules.VERSION, "Also raise behavior_version to N, or to latest.")
+    ] = None
+    out: Annotated[
+        Path | str | None,
+        Flag("--out FILE", PATH, "Write the config here, which may be in place. Default: print a diff."),
+    ] = None
+
+
 _ONE_OR_MORE = rules.Rule("a path", lambda value: _CONFIG.accepts(value) or list_of(_CONFIG).accepts(value))
 
 
@@ -214,6 +231,7 @@ COMMANDS: dict[str, type[Declared]] = {
     "diff": DiffArguments,
     "bisect": BisectArguments,
     "upgrade": UpgradeArguments,
+    "fix": FixArguments,
     "show": ShowArguments,
     "check": CheckArguments,
     "fuzz": FuzzArguments,

@@ -52,6 +52,11 @@ SWITCH = Rule("true or false", lambda value: value in (True, False), bool)
 INTEGER = _number("a whole number", numbers.Integral, int, lambda value: True)
 NATURAL = _number("a whole number from 0 to 2,000,000,000", numbers.Integral, int, lambda value: 0 <= value <= 2e9)
 COUNT = _number("a whole number of 1 or more", numbers.Integral, int, lambda value: value >= 1)
+VERSION = Rule(
+    "a whole number of 0 or more, or latest",
+    lambda value: value == "latest" or NATURAL.accepts(value),
+    lambda text: text if text == "latest" else int(text),
+)
 POSITIVE = _number("a number above 0", numbers.Real, float, lambda value: value > 0)
 NOT_NEGATIVE = _number("a finite number of 0 or more", numbers.Real, float, lambda value: 0 <= value < math.inf)
 OVERRIDES = Rule(

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import stat
 from pathlib import Path
 
 import platformdirs
@@ -56,12 +57,22 @@ def check_writable(flag: str, path: Path) -> None:
         raise UsageError(f"{flag}: cannot write into {home}. Give a place in a folder that you may write to.")
 
 
-def publish(path: Path, content: bytes, *, durable: bool = True) -> None:
+def overwrite(path: Path, content: bytes, like: Path) -> None:
+    """Publish a user's file through any link, with the permissions that it has, or else with those of `like`."""
+    if not path.is_file():
+        publish(path.resolve(), content, mode=like.stat().st_mode | stat.S_IWUSR)
+    elif path.read_bytes() != content:
+        publish(path.resolve(), content, mode=path.stat().st_mode)
+
+
+def publish(path: Path, content: bytes, *, durable: bool = True, mode: int | None = None) -> None:
     """Write by rename, so that a reader sees the old file or the new one, whenever the writer dies."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:
+            if mode is not None:
+                draft.chmod(stat.S_IMODE(mode))
             file.write(content)
             if durable:
                 file.flush()

@@ -8,6 +8,8 @@ from typing import Any
 from shapeguard.core.case import Case
 from shapeguard.core.change import Change
 from shapeguard.core.comparison import Comparison, Culprit, Gap, OutputEffect, SearchResult, is_built, layers_of
+from shapeguard.core.edits import ArgumentEdit, Edit, NewLayer, OptionEdit, SettingEdit
+from shapeguard.core.fix import Fix
 from shapeguard.core.results import (
     Bisection,
     Builds,
@@ -95,6 +97,43 @@ def upgrade(result: Upgrade, verbose: bool) -> str:
         for case, version, steps in result.cases
     ]
     return _dump(cases=cases, passed_over=result.builds.left_out.no_network)
+
+
+def fix(result: Fix, verbose: bool) -> str:
+    def cases(comparisons: list[Comparison]) -> list[Object]:
+        return [{**_comparison(item, []), "epoch": item.case and item.case.config.epoch} for item in comparisons]
+
+    return _dump(
+        config=result.config,
+        exit_code=result.exit_code,
+        behavior_version=result.behavior_version,
+        edits=list(map(_edit, result.edits)),
+        diff=result.diff,
+        out=result.out and str(result.out),
+        cases=cases(result.comparisons),
+        structure_only=[{"mode": case.mode, "epoch": case.config.epoch} for case in result.structure_only],
+        remaining=cases([*result.remaining, *result.not_compared]),
+        changes=_changes_of(result.remaining),
+        blocking_version=result.blocking_version,
+        advice=result.advice,
+        elsewhere=list(map(_edit, result.elsewhere)),
+        not_exercised=result.not_exercised,
+    )
+
+
+def _edit(edit: Edit) -> Object:
+    details: Object = dict.fromkeys(("layer", "function", "option", "before", "file", "line"))
+    match edit:
+        case OptionEdit():
+            details |= {"kind": "option", "layer": edit.layer, "option": ".".join(edit.keys), "before": edit.old}
+        case NewLayer():
+            details |= {"kind": "layer", "layer": edit.layer}
+        case SettingEdit():
+            details |= {"kind": "setting", "option": edit.name}
+        case ArgumentEdit():
+            place = {"function": edit.function, "file": edit.file, "line": edit.line}
+            details |= {"kind": "argument", "option": edit.name, **place}
+    return {**details, "after": edit.new, "reason": edit.reason or None}
 
 
 def check(result: Check, verbose: bool) -> str:

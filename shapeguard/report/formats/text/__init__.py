@@ -1,6 +1,7 @@
 """Plain text. By default it fits one screen however large the network is, and `verbose` leaves nothing out."""
 
 from shapeguard.report.formats.text.changes import bisect, diff, fuzz, record, upgrade
+from shapeguard.report.formats.text.fixes import fix
 from shapeguard.report.formats.text.layers import check, show
 
-__all__ = ["bisect", "check", "diff", "fuzz", "record", "show", "upgrade"]
+__all__ = ["bisect", "check", "diff", "fix", "fuzz", "record", "show", "upgrade"]

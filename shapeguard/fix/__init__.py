@@ -1,0 +1,1 @@
+"""Finds, writes and verifies the edits that keep a config's model on another revision or behaviour version."""

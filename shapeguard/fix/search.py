@@ -1,0 +1,149 @@
+"""Searches for the edits that give the old model back: first on the new revision, and then version by version."""
+
+import bisect
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple, TypeGuard
+
+from shapeguard.core.edits import ArgumentEdit, Edit, Edits, SettingEdit, combined
+from shapeguard.core.errors import UnfinishedError
+from shapeguard.fix import switches
+from shapeguard.fix.proposals import Proposal, changed_arguments, proposals
+from shapeguard.fix.trials import Trials
+from shapeguard.fix.verdicts import Verdict
+from shapeguard.probe.protocol.messages import Build, Unfinished
+
+_MOST_PROPOSALS = 24
+"""How many are tried in a row without progress."""
+
+
+class Found(NamedTuple):
+    kept: Verdict
+    """That of the edits which are verified."""
+    since: int | None
+    version: int | None
+    """The behaviour version without and with them, if the config builds."""
+    blocked: Verdict | None = None
+    """That of the best attempt at the next version."""
+    elsewhere: tuple[ArgumentEdit, ...] = ()
+    """The edits that might mend what remains, and belong in other code than the config."""
+
+
+def version_of(verdict: Verdict) -> int | None:
+    builds = (item.after for item in verdict.structures if isinstance(item.after, Build))
+    return next((build.behavior_versions[0] for build in builds if build.behavior_versions), None)
+
+
+class Search:
+    def __init__(self, trials: Trials) -> None:
+        self._trials = trials
+
+    def run(self, wanted: int | None) -> Found:
+        start = _finished(self._trials.structure(()))
+        # Mostly the table is all that it takes, and then one run verifies the revision and the version together.
+        if wanted and not start.failing and (own := version_of(start)) is not None and own < wanted:
+            verdict = _finished(self._trials.verify(self._raised((), own, wanted)))
+            if verdict.passes:
+                return Found(verdict, own, wanted)
+        verdict, accepted = self._mend(())
+        verdict = verdict if verdict.passes else self._verified_part(accepted)
+        own = version_of(verdict)
+        if verdict.passes and wanted and own is not None:
+            return self._walk(verdict, own, wanted)
+        return Found(verdict, own, own, elsewhere=() if verdict.passes else self._elsewhere())
+
+    def _walk(self, verdict: Verdict, own: int, wanted: int) -> Found:
+        version = own
+        while version < wanted:
+            edits, since = verdict.edits, version
+            version = self._last_passing(edits, since, wanted)
+            verdict = self._trials.verify(self._raised(edits, since, version))
+            if version < wanted:
+                attempt, _ = self._mend(self._raised(edits, since, version + 1))
+                if not attempt.passes:
+                    table = switches.edits_for(verdict.evidence, version, version + 1)
+                    elsewhere = tuple(edit for edit in dict.fromkeys(table) if self._is_elsewhere(edit))
+                    return Found(verdict, own, version, _finished(self._trials.examine(attempt.edits)), elsewhere)
+                verdict, version = attempt, version + 1
+        return Found(verdict, own, version)
+
+    def _last_passing(self, edits: Edits, since: int, until: int) -> int:
+        """Return a version that the table's edits reach, while they do not reach the next one."""
+
+        def last(until: int, judge: Callable[[Edits], Verdict]) -> int:
+            def fails(version: int) -> bool:
+                return bool(_finished(judge(self._raised(edits, since, version))).failing)
+
+            if until == since or not fails(until):
+                return until
+            return since + bisect.bisect_left(range(since + 1, until), True, key=fails)
+
+        return last(last(until, self._trials.structure), self._trials.verify)
+
+    def _raised(self, edits: Edits, since: int, until: int) -> Edits:
+        """Add the table's edits and the new version to edits with which the config has the version `since`."""
+        if since == until:
+            return edits
+        edits = self._with_table(edits, since, until)
+        return combined(edits, [SettingEdit("behavior_version", repr(until))])
+
+    def _with_table(self, edits: Edits, since: int, until: int) -> Edits:
+        for prepares in (True, False):
+            found = switches.edits_for(self._trials.structure(edits).evidence, since, until, prepares=prepares)
+            edits = combined(edits, filter(self._trials.drafter.can_write, found))
+        return edits
+
+    def _mend(self, edits: Edits) -> tuple[Verdict, list[Proposal]]:
+        """Try proposals, and keep each with which less differs. Return the last verdict, and those that were kept."""
+        verdict, accepted = _finished(self._trials.verify(edits)), list[Proposal]()
+        tried: set[Edits] = set()
+        while not verdict.passes:
+            new = (item for item in self._proposals(verdict) if item.edits not in tried)
+            for proposal in itertools.islice(new, _MOST_PROPOSALS):
+                tried.add(proposal.edits)
+                attempt = self._trials.verify(combined(verdict.edits, proposal.edits))
+                if attempt.improves_on(verdict, proposal.layer):
+                    verdict = attempt
+                    accepted.append(proposal)
+                    break
+            else:
+                break
+        return verdict, accepted
+
+    def _proposals(self, verdict: Verdict) -> Iterator[Proposal]:
+        original, drafter = self._trials.original, self._trials.drafter
+        known, asked = original.newest_version, original.settings.get("behavior_version", "")
+        if asked.isdigit() and int(asked) > known:
+            # The old revision has run the config as of the last version that it knew.
+            found = switches.edits_for(verdict.evidence, known, int(asked))
+            yield from [Proposal(edits)] if (edits := tuple(filter(drafter.can_write, found))) else ()
+        for proposal in proposals(verdict.suspects, original, verdict.evidence):
+            if all(map(drafter.can_write, proposal.edits)):
+                yield proposal
+
+    def _verified_part(self, accepted: list[Proposal]) -> Verdict:
+        """Return the verdict on those of the proposals whose layers a run shows to be as they were."""
+        edits: Edits = ()
+        for proposal in accepted:
+            edits = combined(edits, proposal.edits)
+        verdict = _finished(self._trials.examine(edits))
+        kept = [item for item in accepted if verdict.runs is not None and not verdict.has_cause_in(item.layer)]
+        return verdict if len(kept) == len(accepted) else self._verified_part(kept)
+
+    def _elsewhere(self) -> tuple[ArgumentEdit, ...]:
+        found = changed_arguments(self._trials.original, self._trials.structure(()).evidence)
+        reason = "its default has changed"
+        return tuple(replace(edit, reason=reason) for edit in found if self._is_elsewhere(edit))
+
+    def _is_elsewhere(self, edit: Edit) -> TypeGuard[ArgumentEdit]:
+        return isinstance(edit, ArgumentEdit) and not self._trials.drafter.can_write(edit)
+
+
+def _finished(verdict: Verdict) -> Verdict:
+    """Raise if shapeguard or the machine has failed, as that says nothing about the edits."""
+    for item in (*verdict.structures, *(verdict.runs or ())):
+        for side in (item.before, item.after):
+            if isinstance(side, Unfinished):
+                raise UnfinishedError(f"{item.label} could not be built: {side.reason}")
+    return verdict

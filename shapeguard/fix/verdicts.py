@@ -1,0 +1,120 @@
+"""Judges a draft by its comparisons with the original: whether it is the same model, and whether it has come closer."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from shapeguard.core.case import Case
+from shapeguard.core.change import Change
+from shapeguard.core.comparison import Comparison, is_built, layers_of
+from shapeguard.core.edits import Edits
+from shapeguard.core.kinds import RUN_KINDS
+from shapeguard.fix.evidence import Evidence
+from shapeguard.fix.layouts import layout_of
+from shapeguard.probe.protocol.inventory import Inventory
+from shapeguard.probe.protocol.messages import Build, Unfinished
+
+
+@dataclass(frozen=True)
+class Verdict:
+    edits: Edits
+    structures: list[Comparison]
+    """One for each mode and stage, without values. Their builds have the inventories."""
+    runs: list[Comparison] | None = None
+    """None if the structures have failed, or no more was asked."""
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return evidence_of([item.after for item in self.structures])
+
+    @property
+    def failing(self) -> list[Comparison]:
+        """The comparisons that show an impact, or cannot rule one out for what they show."""
+        return list(filter(_breaks, self.structures) if self.runs is None else filter(may_have_impact, self.runs))
+
+    @property
+    def passes(self) -> bool:
+        return self.runs is not None and not self.failing
+
+    @property
+    def suspects(self) -> list[str]:
+        """The layers that an edit might mend, the likeliest first."""
+        found: list[str | None] = []
+        for item in self.failing:
+            found += (change.origin for change in item.changes if _is_harmful(change, item))
+        if any(change.origin == change.layer for item in self.failing for change in item.changes):
+            # A layer that fails or has other numbers may only show what has moved silently before it.
+            found += (name for item in self.structures for name in _moved_layouts(item, only_first=True))
+        return list(filter(None, dict.fromkeys(found)))
+
+    def improves_on(self, earlier: "Verdict", layer: str | None) -> bool:
+        """Return whether less differs than before, and nothing new. `layer` has to have its old values."""
+        if self.passes or (earlier.runs is None and self.runs is not None):
+            return self.passes or not self.has_cause_in(layer)
+        if earlier.runs is None:
+            return self._other_structures < earlier._other_structures
+        return self.runs is not None and self._other_results < earlier._other_results
+
+    def has_cause_in(self, layer: str | None) -> bool:
+        changes = (change for item in self.failing for change in item.changes if _is_harmful(change, item))
+        return any(change.layer == layer and not change.caused_by for change in changes)
+
+    @property
+    def _other_structures(self) -> set[tuple[Case | None, str | None]]:
+        found: set[tuple[Case | None, str | None]] = set()
+        for item in self.structures:
+            names: list[str | None] = [*_moved_layouts(item)]
+            names += (change.layer for change in item.changes if change.kind == "params")
+            if not is_built(item.after):
+                after = _inventory(item.after)
+                built = {layer.name for layer in after.layers if layer.is_constructed}
+                names += [None, *(layer.name for layer in layers_of(item.before) if layer.name not in built)]
+            found |= {(item.case, name) for name in names}
+        return found
+
+    @property
+    def _other_results(self) -> set[tuple[Case | None, str | None]]:
+        return {
+            (item.case, change.layer) for item in self.failing for change in item.changes if _is_harmful(change, item)
+        }
+
+
+def evidence_of(outcomes: list[Build | Unfinished | None]) -> Evidence:
+    return Evidence(item.inventory for item in outcomes if isinstance(item, Build) and item.inventory)
+
+
+def may_have_impact(item: Comparison) -> bool:
+    """Return False also for a case with layers that run on neither side, if nothing else speaks against it."""
+    if item.is_unfinished or not is_built(item.after):
+        return True
+    is_excused = not all(gap.harmless for gap in item.gaps) and not any(item.impact)
+    return item.status == "changed" and not (is_excused and not any(_is_harmful(each, item) for each in item.changes))
+
+
+def _breaks(item: Comparison) -> bool:
+    return not is_built(item.after) or bool(item.impact.checkpoint)
+
+
+def _is_harmful(change: Change, item: Comparison) -> bool:
+    """Return False for a change of tags or of the layout alone, unless it is that of an output."""
+    if change.level == "notice":
+        return False
+    if change.kind in (*RUN_KINDS, "build", "params"):
+        return True
+    outputs = (layer.name for side in (item.before, item.after) for layer in layers_of(side) if layer.is_output)
+    return change.kind in ("layer", "dims", "dtype") and change.tensor in outputs
+
+
+def _inventory(outcome: Build | Unfinished | None) -> Inventory:
+    return (isinstance(outcome, Build) and outcome.inventory) or Inventory()
+
+
+def _moved_layouts(item: Comparison, *, only_first: bool = False) -> list[str]:
+    """Return the layers whose output has another layout, also if the build fails later on."""
+    old = {layer.name: layer for layer in _inventory(item.before).layers if layer.is_constructed}
+    pairs = [(old[new.name], new) for new in _inventory(item.after).layers if new.is_constructed and new.name in old]
+    return [
+        new.name
+        for before, new in pairs
+        if layout_of(before.output) != layout_of(new.output)
+        and not (only_first and list(map(layout_of, before.inputs)) != list(map(layout_of, new.inputs)))
+    ]

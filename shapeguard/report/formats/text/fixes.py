@@ -1,0 +1,91 @@
+"""The text of `fix`. It ends with the diff, so `patch` can read it whole."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from shapeguard.core.comparison import is_built
+from shapeguard.core.edits import ArgumentEdit, Edit, SettingEdit
+from shapeguard.core.fix import Fix
+from shapeguard.report import sentences
+from shapeguard.report.formats.text.changes import cause_blocks
+from shapeguard.report.impact import CaseImpact, impact_line, impact_of
+from shapeguard.report.plain import counted, cut, join, listing, most_items, printable
+
+
+def fix(result: Fix, verbose: bool) -> str:
+    most = most_items(verbose)
+    summary = join(_headlines(result), _edits(result, most), *_remaining(result, most), _notes(result, verbose))
+    if result.out or not result.diff:
+        return summary
+    # Tabs and line endings stay, or the diff would not apply.
+    diff = re.sub(r"(?!\r\n)[\0-\x08\x0b-\x1f\x7f-\x9f]", lambda match: printable(match[0]), result.diff)
+    return f"{summary}\n\n{diff}".removesuffix("\n")
+
+
+def _headlines(result: Fix) -> Iterator[str]:
+    config, base, version = result.config, result.base.label, result.behavior_version
+    at = f"at {result.revision.label}"
+    if result.wanted_version and version is not None:
+        at += f" with behavior_version {version}"
+    if result.is_newer_than_base:
+        yield f"Nothing to do: {config} builds {at}. It was not compared with {base}, which lacks that version."
+        return
+    edits = f", with {counted(len(result.edits), 'edit')}" if result.edits else ""
+    if result.remaining:
+        state = "Partly fixed" if result.edits else "Not fixed"
+    else:
+        state = "Not fully verified" if result.not_compared else "Fixed" if result.edits else "Nothing to do"
+    yield f"{state}{edits}: {config} {at}, against the original at {base}."
+    if result.comparisons:
+        yield f"Impact: {impact_line(CaseImpact(item.impact, item.changes) for item in result.comparisons)}."
+
+
+def _subject(edit: Edit) -> str:
+    if isinstance(edit, SettingEdit):
+        return edit.name
+    return f"{edit.function} ({edit.name})" if isinstance(edit, ArgumentEdit) else edit.layer
+
+
+def _edits(result: Fix, most: int) -> Iterator[str]:
+    by_reason = defaultdict(list)
+    for edit in (edit for edit in result.edits if edit.reason):
+        by_reason[edit.reason].append(_subject(edit))
+    return (f"{listing(list(dict.fromkeys(names)), most)}: {reason}" for reason, names in by_reason.items())
+
+
+def _remaining(result: Fix, most: int) -> Iterator[list[str]]:
+    labelled = [(item.case.label_with_epoch if item.case else item.label, item) for item in result.remaining]
+    if labelled:
+        yield [
+            f"What remains for behavior_version {result.blocking_version}:"
+            if result.blocking_version
+            else "What remains:"
+        ]
+    changed = [(label, item.changes) for label, item in labelled if item.changes]
+    yield from cause_blocks(
+        changed, False, most, {label: impact_of(item) for label, item in labelled if is_built(item.after)}
+    )
+    gaps = (line for item in (*result.remaining, *result.not_compared) for line in sentences.not_compared(item))
+    yield cut(list(dict.fromkeys(gaps)), 4 * most)
+    calls = [
+        f"In {edit.file}, line {edit.line}, try passing {edit.name}={edit.new} to {edit.function}: {edit.reason}."
+        for edit in result.elsewhere
+    ]
+    yield [*filter(None, [result.advice]), *cut(calls, 2 * most)]
+
+
+def _notes(result: Fix, verbose: bool) -> Iterator[str]:
+    most = most_items(verbose)
+    if result.comparisons:
+        cases = [item.case for item in result.comparisons if item.case]
+        yield f"Run with values: {listing([case.mode_with_epoch for case in cases], most)}."
+    if result.comparisons and result.structure_only:
+        names = listing([case.mode_with_epoch for case in result.structure_only], most)
+        yield f"Compared in structure, as they have no further sort of layer or edit: {names}."
+    yield from sentences.not_exercised([(result.config, result.not_exercised)], verbose)
+    yield from sentences.stand_ins(item.after for item in result.comparisons)
+    if result.out:
+        yield f"Written to {result.out}."
+    elif result.edits:
+        yield "Nothing is written. --out FILE does that, also in place."
