@@ -6,6 +6,7 @@ from pathlib import Path
 from shapeguard.bisect.culprits import find_culprits
 from shapeguard.commands import bug_report
 from shapeguard.commands.diff import against_revision
+from shapeguard.commands.next_steps import with_fix_commands
 from shapeguard.commands.session import Session
 from shapeguard.core.errors import UsageError
 from shapeguard.core.results import Bisection
@@ -22,7 +23,7 @@ def run(session: Session, arguments: BisectArguments) -> Bisection:
     _check_outputs({"--reduce": reduced_file, "--log": log}, corpus)
     span = session.resolver.span(good, bad, first_parent=arguments.first_parent)
     session.runner.start_search()
-    ends = against_revision(session, corpus, good, bad, selection)
+    ends = with_fix_commands(session, against_revision(session, corpus, good, bad, selection))
     found = find_culprits(
         session.runner, session.resolver, session.examiner, span, ends.comparisons, selection, arguments.scan
     )

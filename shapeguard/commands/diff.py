@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from shapeguard.commands import golden_cases
+from shapeguard.commands import golden_cases, next_steps
 from shapeguard.commands.diff_bisect import bisect_changes
 from shapeguard.commands.session import Session, as_selected, existing, refuse_misfits, with_missed_modes
 from shapeguard.core.case import Case
@@ -17,7 +17,7 @@ from shapeguard.examine.examiner import Side
 from shapeguard.probe.protocol.messages import Build
 from shapeguard.probe.protocol.snapshot import FORMAT
 from shapeguard.settings.discovery import Corpus
-from shapeguard.settings.options import DiffArguments, RecordArguments, command_line
+from shapeguard.settings.options import DiffArguments
 
 
 def run(session: Session, arguments: DiffArguments) -> Diff:
@@ -39,6 +39,8 @@ def run(session: Session, arguments: DiffArguments) -> Diff:
         diff = against_revision(session, corpus, base, revision, selection, arguments.base_overrides, old)
     else:
         diff = _against_goldens(session, arguments, revision, selection)
+    if not (arguments.base_overrides or arguments.base_config):
+        diff = next_steps.with_fix_commands(session, diff)
     return replace(diff, search=bisect_changes(session, diff)) if arguments.bisect else diff
 
 
@@ -133,7 +135,7 @@ def _against_goldens(session: Session, arguments: DiffArguments, revision: Revis
     diff = Diff(
         goldens.folder, revision, comparisons, replace(left_out, newer_builtins=len(newer)), selection, case_origins
     )
-    command = _accept_command(session, arguments, diff)
+    command = next_steps.accept_command(session, arguments, diff)
     diff = replace(diff, comparisons=[_noting_old_format(item, command) for item in comparisons])
     diff = _with_code_not_run(session, diff, _recorded_at(session, diff))
     return replace(diff, accept=command) if diff.exit_code == Exit.FOUND else diff
@@ -164,18 +166,6 @@ def _noting_old_format(item: Comparison, record_command: str) -> Comparison:
         f"The shapeguard that recorded the golden {fault}, which is not the revision's fault." for fault in faults
     ]
     return replace(item, golden_notes=notes)
-
-
-def _accept_command(session: Session, arguments: DiffArguments, diff: Diff) -> str:
-    names = dict.fromkeys(item.config.name if isinstance(item, Case) else item for item in arguments.configs)
-    rev, options = diff.revision.label if diff.revision.kind == "commit" else diff.revision.spec, session.given
-    options = replace(options, values=True) if diff.selection.impact else options
-    if any(folder.absolute().is_relative_to(session.cache) for folder in options.repos):
-        # The nightly job's own clone is not on the machine of whoever reads its report.
-        options = replace(options, repo="../returnn")
-    prune, breaks = bool(diff.having("missing")), any(item.stops_being_guarded for item in diff.comparisons)
-    record = RecordArguments(list(names), rev=rev, golden=arguments.golden, prune=prune, keep_built=breaks)
-    return command_line(record, options)
 
 
 def _refuse_empty_selection(comparisons: list[Comparison], corpus: Corpus, selection: Selection) -> None:

@@ -1,6 +1,5 @@
 """`diff --bisect`: bisects each change from the revision at which its old side was built."""
 
-import re
 from collections import defaultdict
 from dataclasses import replace
 
@@ -22,7 +21,7 @@ def bisect_changes(session: Session, diff: Diff) -> SearchResult:
     groups: dict[str | None, dict[Case, Comparison]] = defaultdict(dict)
     for item in diff.having("changed"):
         assert item.case
-        groups[_start(diff, item.case)][item.case] = item
+        groups[diff.base_spec(item.case)][item.case] = item
     found = SearchResult()
     for start, comparisons in groups.items():
         try:
@@ -36,17 +35,6 @@ def bisect_changes(session: Session, diff: Diff) -> SearchResult:
             culprits, found.flaky | part.flaky, found.unconfirmed | part.unconfirmed, list(reasons), reasons=reasons
         )
     return found
-
-
-def _start(diff: Diff, case: Case) -> str | None:
-    if isinstance(diff.base, Revision):
-        return diff.base.spec
-    origin = diff.origins.get(case)
-    if origin is None:
-        return None
-    # What a working tree or an installed package held is gone. The commit below it is the nearest thing.
-    is_gone = re.search(r"(^|@)(worktree|installed)(,|$)", origin.revision)
-    return origin.commit if is_gone else origin.revision
 
 
 def _bisect(session: Session, start: str | None, diff: Diff, comparisons: dict[Case, Comparison]) -> SearchResult:

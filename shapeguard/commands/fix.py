@@ -94,7 +94,7 @@ def _fix(session: Session, start: Fix, source: ConfigSource, cases: list[Case], 
     originals = {case: build for case, build in every.items() if is_built(build)}
     selection = session.selection(strict=False, impact=True)
     trials = Trials(session.runner, session.examiner, (base, revision), selection, source, originals, own)
-    found = Search(trials).run(wanted)
+    found = Search(trials, session.progress).run(wanted)
     refuse_misfits(
         (item.case, side) for item in found.kept.runs or () for side in (item.before, item.after) if item.case
     )

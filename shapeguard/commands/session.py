@@ -46,7 +46,7 @@ class Session:
         self.options = options = self.project.complete(given)
         """The `given` options, completed from the settings and the defaults."""
         self.limits = Limits(int(options.jobs or _cores()), float(options.timeout or 0), float(options.memory or 0))
-        self._cache_limit, self._progress = eviction.limit(), progress or Progress()
+        self._cache_limit, self.progress = eviction.limit(), progress or Progress()
         self.sources = Sources(options.repos, options.package, options.returnn, is_flag=bool(given.returnn))
         self._open(options.python)
 
@@ -56,11 +56,9 @@ class Session:
         with contextlib.ExitStack() as resources:
             self.processes = resources.enter_context(contextlib.closing(ProcessGroup()))
             self.environment = describe_environment(python or None, self.processes, [RETURNN, *self.sources.clones])
-            self.resolver = self.sources.resolver(self.environment, trees, self.processes, self._progress.note)
+            self.resolver = self.sources.resolver(self.environment, trees, self.processes, self.progress.note)
             self._resources = resources.pop_all()
-        self.runner = Runner(
-            self.resolver.workspaces, self.cache, self._start_builder, self.limits.jobs, self._progress
-        )
+        self.runner = Runner(self.resolver.workspaces, self.cache, self._start_builder, self.limits.jobs, self.progress)
         self.examiner = Examiner(self.runner, trees, self.cache)
 
     def close(self) -> None:

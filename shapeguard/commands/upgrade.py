@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from shapeguard.commands.next_steps import with_upgrade_commands
 from shapeguard.commands.session import Session
 from shapeguard.commands.show import build_corpus
 from shapeguard.core.case import Case
@@ -38,4 +39,4 @@ def run(session: Session, arguments: UpgradeArguments) -> Upgrade:
     comparisons = session.examiner.compare(list(pairs.values()), selection, needs_package=False)
     for (case, version, base), item in zip(pairs, comparisons, strict=True):
         upgrades[case].steps.append(VersionStep(version, base, replace(item, case=case)))
-    return Upgrade(builds, list(upgrades.values()), selection.strict)
+    return with_upgrade_commands(session, Upgrade(builds, list(upgrades.values()), selection.strict))

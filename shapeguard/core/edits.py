@@ -20,6 +20,9 @@ class OptionEdit:
     new: str
     reason: str = field(default="", compare=False)
 
+    def __str__(self) -> str:
+        return f"{'.'.join(self.keys)}={self.new} in {self.layer}"
+
 
 @dataclass(frozen=True)
 class NewLayer:
@@ -30,6 +33,9 @@ class NewLayer:
     new: str
     reason: str = field(default="", compare=False)
 
+    def __str__(self) -> str:
+        return f"the new layer {self.layer}: {self.new}"
+
 
 @dataclass(frozen=True)
 class SettingEdit:
@@ -38,6 +44,9 @@ class SettingEdit:
     replaces: str | None = None
     """A setting that is no longer read with this one."""
     reason: str = field(default="", compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.name} = {self.new}"
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,9 @@ class ArgumentEdit:
     is_in_config: bool
     """The place of the call. A config can also pass arguments through a call elsewhere, as with `rf.build_dict`."""
     reason: str = field(default="", compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.new} in {self.function}()"
 
 
 Edit = OptionEdit | NewLayer | SettingEdit | ArgumentEdit

@@ -1,5 +1,6 @@
 """The result of each command, as plain data with its exit code."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -101,6 +102,19 @@ class Diff:
     """It is filled only if some case is unchanged."""
     moves: list[Move] = field(default_factory=list)
     """The distributions that differ between two revisions, other than the packages under test."""
+    fix_commands: dict[str, str] = field(default_factory=dict)
+    """By the name of each changed config that `fix` can try, its command."""
+
+    def base_spec(self, case: Case) -> str | None:
+        """Return the name of the revision at which a case's old side was built, if that is known."""
+        if isinstance(self.base, Revision):
+            return self.base.spec
+        origin = self.origins.get(case)
+        if origin is None:
+            return None
+        # What a working tree or an installed package held is gone. The commit below it is the nearest thing.
+        is_gone = re.search(r"(^|@)(worktree|installed)(,|$)", origin.revision)
+        return origin.commit if is_gone else origin.revision
 
     def having(self, *statuses: Status) -> list[Comparison]:
         return [item for item in self.comparisons if item.status in statuses]
@@ -213,6 +227,8 @@ class Upgrade:
     builds: Builds
     cases: list[CaseUpgrade]
     strict: bool
+    fix_commands: dict[str, str] = field(default_factory=dict)
+    """By the name of each config that a version changes or rejects, the command that raises it to the newest."""
 
     @property
     def exit_code(self) -> Exit:

@@ -86,7 +86,7 @@ class Drafter:
             return source.set_setting(edit.name, edit.new, edit.replaces)
         if isinstance(edit, ArgumentEdit):
             line = edit.line if edit.is_in_config else None
-            return source.add_argument(edit.function.removesuffix(".__call__"), line, edit.name, edit.new)
+            return source.add_argument(edit.function.rpartition(".")[2], line, edit.name, edit.new)
         if isinstance(edit, NewLayer):
             sites = {layer.site for layer in self._original.by_path.get(edit.beside, ())}
         else:

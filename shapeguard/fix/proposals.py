@@ -130,16 +130,17 @@ def _argument(call: Call, name: str, value: str) -> ArgumentEdit:
 
 
 def changed_arguments(before: Evidence, after: Evidence) -> Iterator[ArgumentEdit]:
-    """Yield an edit for each argument that a call gets with another value now."""
+    """Yield an edit for each argument that a call leaves out, and that has another value now."""
     for old, new in _paired_calls(before, after):
-        then, now = ({**call.arguments, **call.resolved} for call in (old, new))
+        # What a package resolves in its own calls mostly follows from the tensors that it passes around.
+        then, now = (call.defaults | ({} if new.is_internal else call.resolved) for call in (old, new))
         yield from (_argument(new, name, then[name]) for name in now if then.get(name, now[name]) != now[name])
 
 
 def _new_arguments(before: Evidence, after: Evidence) -> Iterator[list[Edit]]:
     for old, new in _paired_calls(before, after):
-        for name, value in {**new.arguments, **new.resolved}.items():
-            if name not in old.arguments and value in ("True", "False"):
+        for name, value in (new.defaults | new.resolved).items():
+            if name not in old.defaults | old.resolved and value in ("True", "False"):
                 yield [_argument(new, name, repr(value == "False"))]
 
 

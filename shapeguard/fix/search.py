@@ -13,6 +13,7 @@ from shapeguard.fix.proposals import Proposal, changed_arguments, proposals
 from shapeguard.fix.trials import Trials
 from shapeguard.fix.verdicts import Verdict
 from shapeguard.probe.protocol.messages import Build, Unfinished
+from shapeguard.runner.runner import Progress
 
 _MOST_PROPOSALS = 24
 """How many are tried in a row without progress."""
@@ -36,8 +37,8 @@ def version_of(verdict: Verdict) -> int | None:
 
 
 class Search:
-    def __init__(self, trials: Trials) -> None:
-        self._trials = trials
+    def __init__(self, trials: Trials, progress: Progress) -> None:
+        self._trials, self._progress = trials, progress
 
     def run(self, wanted: int | None) -> Found:
         start = _finished(self._trials.structure(()))
@@ -102,6 +103,7 @@ class Search:
             new = (item for item in self._proposals(verdict) if item.edits not in tried)
             for proposal in itertools.islice(new, _MOST_PROPOSALS):
                 tried.add(proposal.edits)
+                self._progress.note(f"trying {proposal.edits[0]}")
                 attempt = self._trials.verify(combined(verdict.edits, proposal.edits))
                 if attempt.improves_on(verdict, proposal.layer):
                     verdict = attempt

@@ -96,6 +96,9 @@ class Overview:
             return None
         return next(searches.bisect_warnings(self.search, 10), "No case could be compared.")
 
+    def fix_line(self, config: str) -> list[str]:
+        return sentences.fix_lines(filter(None, [self.diff.fix_commands.get(config)]), 1)
+
     def culprits_of(self, item: Comparison) -> list[Culprit]:
         return self._culprits.get(item.case, [])
 

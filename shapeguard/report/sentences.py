@@ -10,8 +10,9 @@ from shapeguard.core.results import Builds, Diff, LeftOut
 from shapeguard.core.revision import Revision
 from shapeguard.probe.protocol.messages import Build, Unfinished, subject_of
 from shapeguard.report.folding import folded
-from shapeguard.report.plain import counted, listing, most_items
+from shapeguard.report.plain import counted, cut, listing, most_items
 
+FIX_LEAD = "To keep the old model:"
 STATUSES: dict[Status, str] = {
     "changed": "changed",
     "same": "unchanged",
@@ -115,6 +116,10 @@ def code_not_run(diff: Diff, most: int) -> list[str]:
     """Return a phrase for the changed lines that no case ran, if there are any."""
     places = list(map(str, diff.code_not_run))
     return [f"changed lines that no case ran: {listing(places, most)}"] if places else []
+
+
+def fix_lines(commands: Iterable[str], most: int) -> list[str]:
+    return cut([f"{FIX_LEAD} {command}" for command in commands], most)
 
 
 def values_note(cases: Iterable[Case | None]) -> Iterator[str]:

@@ -74,10 +74,10 @@ class Call(NamedTuple):
     is_from_config: bool
     is_internal: bool
     """Whether the caller is in the same package."""
-    arguments: dict[str, str]
-    """The literal ones, defaults included."""
+    defaults: dict[str, str]
+    """The parameters that have their default, as far as that is a literal."""
     resolved: dict[str, str]
-    """What the function has put in the place of those that were unset."""
+    """The literals that the function has put in the place of a default, such as of None."""
 
 
 @dataclass

@@ -33,6 +33,7 @@ def diff(result: Diff | Bisection, verbose: bool) -> str:
         for group in section.causes:
             cause = group[0]
             lines = [f"{cause.case}: {section.impacts[cause.case]}", *cause_lines(group, 5, overview.strict), *culprit]
+            lines += overview.fix_line(configs[cause.case])
             counts = (overview.strict or not cause.is_notice) and any(item.case not in uncounted for item in group)
             level = errors if counts else notices
             level.append(_Annotation(f"{cause.subject}: {cause.headline}", lines, configs[cause.case]))

@@ -96,7 +96,7 @@ def upgrade(result: Upgrade, verbose: bool) -> str:
         {**_case(case), "behavior_version": version, "error": errors[case], "steps": list(map(_step, steps))}
         for case, version, steps in result.cases
     ]
-    return _dump(cases=cases, passed_over=result.builds.left_out.no_network)
+    return _dump(cases=cases, passed_over=result.builds.left_out.no_network, fix=result.fix_commands)
 
 
 def fix(result: Fix, verbose: bool) -> str:
@@ -228,7 +228,12 @@ def _cases(result: Diff) -> Object:
         {"file": item.file, "function": item.function or None, "lines": item.lines} for item in result.code_not_run
     ]
     cases = [_comparison(item, not_run) for item in result.comparisons]
-    return {"cases": cases, "lines_not_run": lines, "distributions": list(map(_move, result.moves))}
+    return {
+        "cases": cases,
+        "lines_not_run": lines,
+        "distributions": list(map(_move, result.moves)),
+        "fix": result.fix_commands,
+    }
 
 
 def _move(move: Move) -> Object:

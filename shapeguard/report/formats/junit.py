@@ -44,7 +44,7 @@ def _case(overview: Overview, item: Comparison) -> Element:
         text = plain.join(
             *cause_blocks(changes, overview.strict, 20),
             *culprits,
-            [*warnings, *searches.untested(overview.search, 10)],
+            [*warnings, *searches.untested(overview.search, 10), *overview.fix_line(item.config)],
         )
         SubElement(case, "failure", message=printable(message)).text = text
     elif item.status != "same":

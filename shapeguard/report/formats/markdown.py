@@ -27,6 +27,7 @@ def diff(result: Diff, verbose: bool) -> str:
         _escape(sentences.tally(result)),
     ]
     blocks += map(_escape, sentences.caveats(result))
+    blocks += _fix_commands(result)
     if result.accept:
         blocks += ["If this is intended:", _fence(result.accept[: _BYTES // 20], "sh")]
     ending = _not_checked([line[:1000] for line in overview.warnings()])
@@ -52,6 +53,12 @@ def failure(message: str, exit_code: int) -> str:
     return f"## shapeguard: Could not finish\n\n{_escape(message)}\n\nThis says nothing about any config or revision."
 
 
+def _fix_commands(result: Diff) -> list[str]:
+    commands = [printable(command)[: _BYTES // 200] for command in result.fix_commands.values()]
+    more = [f"# and {len(commands) - _MOST} more"] if len(commands) > _MOST else []
+    return [sentences.FIX_LEAD, _fence("\n".join([*commands[:_MOST], *more]), "sh")] if commands else []
+
+
 def _not_checked(warnings: list[str]) -> list[str]:
     return ["### Not checked", _bullets(warnings)] if warnings else []
 
@@ -73,6 +80,7 @@ def bisect(result: Bisection, verbose: bool) -> str:
                 blocks.append(_escape(f"The config could not be reduced: {reduction.reason}."))
         blocks += ["### To reproduce", _fence(bug_report.command, "sh")]
     blocks += map(_escape, [*searches.nothing_found(result), *sentences.caveats(result.ends)])
+    blocks += _fix_commands(result.ends)
     blocks += _not_checked(overview.warnings())
     versions = {"shapeguard": metadata.version("shapeguard"), **result.ends.revision.versions}
     environment = [f"{name} {version}" for name, version in versions.items()]

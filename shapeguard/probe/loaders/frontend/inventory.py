@@ -1,8 +1,9 @@
-"""Takes the inventory of a model's code: the arguments with which the revision's functions and classes are called."""
+"""Takes the inventory of a model's code: the defaults with which the revision's functions and classes are called."""
 
 from __future__ import annotations
 
 import contextlib
+import inspect
 import os
 import sys
 from types import CodeType, FrameType
@@ -10,6 +11,7 @@ from typing import Any, Callable, Iterable, Iterator
 
 from ... import failure
 from ...protocol.inventory import Call, Inventory, as_source
+from ...tracking import owners
 from ..returnn import source
 
 _MOST_CHARACTERS = 100
@@ -26,22 +28,18 @@ def noting_calls(inventory: Inventory, config: str, package_folders: Iterable[st
         if not folder or not caller or (place := (code, caller.f_code, caller.f_lineno)) in seen:
             return None
         seen.add(place)
-        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        name = _class_of(frame) if code.co_name in ("__init__", "__call__") else code.co_name
-        file, is_from_config = caller.f_code.co_filename, caller.f_code.co_filename == config
-        arguments = _literals(frame, names)
-        unset = [key for key in names if _is_unset(frame.f_locals.get(key))]
-        line = (is_from_config and source.config_line(config, caller.f_lineno, None)) or caller.f_lineno
-        name += ".__call__" * (code.co_name == "__call__")
+        name, function = _function_of(frame)
+        file, defaults = caller.f_code.co_filename, _defaults_in_use(function, frame)
+        if not defaults or owners.is_own(file):
+            return None
+        line = (file == config and source.config_line(config, caller.f_lineno, None)) or caller.f_lineno
+        call = Call(name, failure.without_folders(file), line, file == config, file.startswith(folder), {}, {})
 
         def on_return(frame: FrameType, event: str, _: Any) -> None:
-            if event != "return":
-                return
-            resolved = {key: text for key, text in _literals(frame, unset).items() if text != "None"}
-            is_internal = file.startswith(folder)
-            if resolved or (arguments and (code.co_name == "__init__" or not is_internal)):
-                shown = failure.without_folders(file)
-                inventory.calls.append(Call(name, shown, line, is_from_config, is_internal, arguments, resolved))
+            if event == "return":
+                now = frame.f_locals
+                resolved = {key: now[key] for key in defaults if now.get(key, defaults[key]) is not defaults[key]}
+                inventory.calls.append(call._replace(defaults=_literals(defaults), resolved=_literals(resolved)))
 
         frame.f_trace_lines = False
         return on_return
@@ -53,19 +51,23 @@ def noting_calls(inventory: Inventory, config: str, package_folders: Iterable[st
         sys.settrace(None)
 
 
-def _class_of(frame: FrameType) -> str:
-    """Return the name of the class that defines the running method."""
+def _function_of(frame: FrameType) -> tuple[str, Any]:
+    """Return the name by which a config calls the running function, and the function if it can be found."""
     code = frame.f_code
-    classes = type(frame.f_locals.get("self")).__mro__
-    owners = (item for item in classes if getattr(vars(item).get(code.co_name), "__code__", None) is code)
-    return next(owners, classes[0]).__name__
+    for owner in type(frame.f_locals.get("self")).__mro__:
+        method = vars(owner).get(code.co_name)
+        if getattr(method, "__code__", None) is code:
+            return owner.__name__ if code.co_name == "__init__" else f"{owner.__name__}.{code.co_name}", method
+    function = frame.f_globals.get(code.co_name)
+    return code.co_name, function if getattr(function, "__code__", None) is code else None
 
 
-def _is_unset(value: Any) -> bool:
-    return value is None or (isinstance(value, type) and value.__name__ == "NotSpecified")
+def _defaults_in_use(function: Any, frame: FrameType) -> dict[str, Any]:
+    parameters = inspect.signature(function).parameters.values() if function else ()
+    given = frame.f_locals
+    return {item.name: item.default for item in parameters if given.get(item.name) is item.default}
 
 
-def _literals(frame: FrameType, names: Iterable[str]) -> dict[str, str]:
-    values = frame.f_locals
-    texts = {name: as_source(values.get(name, ...)) for name in names if not isinstance(values.get(name), (dict, list))}
+def _literals(values: dict[str, Any]) -> dict[str, str]:
+    texts = {name: as_source(value) for name, value in values.items()}
     return {name: text for name, text in texts.items() if "..." not in text and len(text) <= _MOST_CHARACTERS}

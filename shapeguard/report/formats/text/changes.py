@@ -54,6 +54,7 @@ def record(result: Recording, verbose: bool) -> str:
 def diff(result: Diff, verbose: bool) -> str:
     most, overview = most_items(verbose), Overview(result)
     ending = [sentences.tally(result), *_notes(result, verbose)]
+    ending += sentences.fix_lines(result.fix_commands.values(), most)
     if result.accept:
         ending.append(f"If this is intended: {result.accept}")
     return join(
@@ -79,7 +80,7 @@ def bisect(result: Bisection, verbose: bool) -> str:
         *blocks,
         warnings,
         searches.nothing_found(result),
-        _notes(result.ends, verbose),
+        [*_notes(result.ends, verbose), *sentences.fix_lines(result.ends.fix_commands.values(), most)],
     )
 
 
@@ -113,6 +114,7 @@ def upgrade(result: Upgrade, verbose: bool) -> str:
             *sentences.not_exercised(omitted, verbose),
             *sentences.values_note(builds.outcomes),
             *sentences.left_out_lines(builds.left_out, most),
+            *cut([f"To raise it and keep the model: {command}" for command in result.fix_commands.values()], most),
         ],
     )
 

@@ -1,0 +1,70 @@
+"""Writes the commands that a report offers next: the one that accepts a change, and those that undo it."""
+
+from dataclasses import replace
+
+from shapeguard.commands.session import Session
+from shapeguard.core.case import BUILTIN, Case, Config
+from shapeguard.core.comparison import Comparison, is_built
+from shapeguard.core.results import Diff, Upgrade
+from shapeguard.core.revision import Revision
+from shapeguard.settings import guess
+from shapeguard.settings.options import DiffArguments, FixArguments, Options, RecordArguments, command_line
+
+
+def accept_command(session: Session, arguments: DiffArguments, diff: Diff) -> str:
+    names = dict.fromkeys(item.config.name if isinstance(item, Case) else item for item in arguments.configs)
+    prune, breaks = bool(diff.having("missing")), any(item.stops_being_guarded for item in diff.comparisons)
+    record = RecordArguments(
+        list(names), rev=_name(diff.revision), golden=arguments.golden, prune=prune, keep_built=breaks
+    )
+    options = _options(session)
+    return command_line(record, replace(options, values=True) if diff.selection.impact else options)
+
+
+def with_fix_commands(session: Session, diff: Diff) -> Diff:
+    """Add one for each config whose changes may have an impact, and are due to the revision."""
+    commands = {}
+    for item, case in ((item, item.case) for item in diff.having("changed") if item.case):
+        base = _name(diff.base) if isinstance(diff.base, Revision) else diff.base_spec(case)
+        is_other = base not in (None, diff.revision.spec, diff.revision.commit, _name(diff.revision))
+        if is_other and _may_be_fixed(item) and _is_editable(case.config):
+            commands[item.config] = _fix_command(
+                session, FixArguments(item.config, base=base, rev=_name(diff.revision))
+            )
+    return replace(diff, fix_commands=commands)
+
+
+def with_upgrade_commands(session: Session, upgrade: Upgrade) -> Upgrade:
+    rev = _name(upgrade.builds.revision)
+    commands = {
+        case.config.name: _fix_command(session, FixArguments(case.config.name, rev=rev, behavior_version="latest"))
+        for case, _, steps in upgrade.cases
+        if any(step.effect in ("changes", "rejected") for step in steps)
+        and _is_editable(case.config)
+        and "behavior_version" not in dict(case.overrides)
+    }
+    return replace(upgrade, fix_commands=commands)
+
+
+def _may_be_fixed(item: Comparison) -> bool:
+    is_harmless = item.impact.checkpoint is item.impact.inference is False and not item.impact.training
+    return is_built(item.before) and not is_harmless
+
+
+def _is_editable(config: Config) -> bool:
+    is_users = not (config.name.startswith(BUILTIN) or config.golden or config.is_model_file)
+    return is_users and config.path.is_file() and guess.is_python(config.path)
+
+
+def _fix_command(session: Session, arguments: FixArguments) -> str:
+    return command_line(arguments, replace(_options(session), values=None))
+
+
+def _name(revision: Revision) -> str:
+    return revision.label if revision.kind == "commit" else revision.spec
+
+
+def _options(session: Session) -> Options:
+    # The nightly job's own clone is not on the machine of whoever reads its report.
+    is_in_cache = any(folder.absolute().is_relative_to(session.cache) for folder in session.given.repos)
+    return replace(session.given, repo="../returnn") if is_in_cache else session.given
