@@ -1,6 +1,7 @@
 """Works out what a case's changes mean for its checkpoint, its inference and its training."""
 
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 
 from shapeguard.compare.alignment import SnapshotPair
 from shapeguard.compare.refactors import is_small_edit
@@ -60,9 +61,14 @@ def impact(
 
 def _reaches_only_integers(pair: SnapshotPair, changes: Sequence[Change], outputs: list[str]) -> bool:
     """Return whether other numbers lead to outputs such as an argmax, which can agree on our batches by chance."""
-    reached = reached_from(
-        (change.tensor for change in changes if change.kind == "values"), pair.readers if changes else {}
-    )
+    changed, small = {change.tensor for change in changes if change.kind == "values"}, _small_edits(changes)
+
+    def agrees(name: str) -> bool:
+        return name not in changed and name in pair.fingerprints and pair.layer(name).has_floats
+
+    # A large difference has ended in a reader whose floats agree. A small one may only be diluted there.
+    readers = (reader for name in changed for reader in pair.readers.get(name, ()))
+    reached = {*changed, *reached_from([*small, *filterfalse(agrees, readers)], pair.readers if changes else {})}
     layers = [pair.layer(name) for name in outputs if name in reached]
     return bool(layers) and not any(layer.has_floats for layer in layers)
 
