@@ -15,7 +15,7 @@ from shapeguard.fix.verdicts import Verdict
 from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.runner.runner import Progress
 
-_MOST_PROPOSALS = 24
+_MOST_PROPOSALS = 16
 """How many are tried in a row without progress."""
 
 
@@ -101,12 +101,16 @@ class Search:
         tried: set[Edits] = set()
         while not verdict.passes:
             new = (item for item in self._proposals(verdict) if item.edits not in tried)
+            quick = self._trials.only(next(item.case for item in verdict.failing if item.case))
             for proposal in itertools.islice(new, _MOST_PROPOSALS):
                 tried.add(proposal.edits)
                 self._progress.note(f"trying {proposal.edits[0]}")
-                attempt = self._trials.verify(combined(verdict.edits, proposal.edits))
-                if attempt.improves_on(verdict, proposal.layer):
-                    verdict = attempt
+                edits = combined(verdict.edits, proposal.edits)
+                if all(
+                    trials.verify(edits).improves_on(trials.verify(verdict.edits), proposal.layer)
+                    for trials in (quick, self._trials)
+                ):
+                    verdict = self._trials.verify(edits)
                     accepted.append(proposal)
                     break
             else:

@@ -71,8 +71,9 @@ def _optimizer(evidence: Evidence) -> Iterator[Edit]:
     flag = next((name for name in OPTIMIZER_FLAGS if values[name]), None)
     if flag and not values["optimizer"] and evidence.layers:
         decay = {"decay": values[flag]} if flag == "rmsprop" and isinstance(values[flag], float) else {}
-        # RETURNN goes on reading `momentum`.
-        yield SettingEdit("optimizer", repr({"class": flag, **decay}), None if flag == "momentum" else flag)
+        # The class "nadam" is another optimizer than the flag has chosen. `momentum` is still read.
+        options = {"class": "NadamKeras" if flag == "nadam" else flag, **decay}
+        yield SettingEdit("optimizer", repr(options), None if flag == "momentum" else flag)
 
 
 def _dot_defaults(layer: WrittenLayer, evidence: Evidence) -> Iterator[Edit]:

@@ -4,6 +4,7 @@ Each mode and each stage of pretraining is compared in its structure. The config
 A further case is run only if it has something that those lack, since stages mostly differ in their sizes alone.
 """
 
+import copy
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 
@@ -48,6 +49,15 @@ class Trials:
         self._originals, self._own_modes, self._marked = originals, own_modes, source.marked()
         self.original = evidence_of(list(originals.values()))
         self.drafter = Drafter(source, self.original)
+
+    def only(self, case: Case) -> "Trials":
+        """Return trials of one case, with which a proposal is turned down sooner."""
+        narrowed = copy.copy(self)
+        narrowed._originals = {
+            own: build for own, build in self._originals.items() if replace(own, values=case.values) == case
+        }
+        narrowed._own_modes = list(narrowed._originals)
+        return narrowed
 
     def structure(self, edits: Edits) -> Verdict:
         """Compare without values."""

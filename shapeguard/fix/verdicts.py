@@ -1,5 +1,6 @@
 """Judges a draft by its comparisons with the original: whether it is the same model, and whether it has come closer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +11,7 @@ from shapeguard.core.edits import Edits
 from shapeguard.core.kinds import RUN_KINDS
 from shapeguard.fix.evidence import Evidence
 from shapeguard.fix.layouts import layout_of
-from shapeguard.probe.protocol.inventory import Inventory
+from shapeguard.probe.protocol.inventory import Inventory, NamedAxis, WrittenLayer
 from shapeguard.probe.protocol.messages import Build, Unfinished
 
 
@@ -41,9 +42,10 @@ class Verdict:
         found: list[str | None] = []
         for item in self.failing:
             found += (change.origin for change in item.changes if _is_harmful(change, item))
-        if any(change.origin == change.layer for item in self.failing for change in item.changes):
+        for item in self.structures:
             # A layer that fails or has other numbers may only show what has moved silently before it.
-            found += (name for item in self.structures for name in _moved_layouts(item, only_first=True))
+            if any(new.name in found and _has_moved(old.inputs, new.inputs) for old, new in _layer_pairs(item)):
+                found += (new.name for old, new in _moved_layers(item) if not _has_moved(old.inputs, new.inputs))
         return list(filter(None, dict.fromkeys(found)))
 
     def improves_on(self, earlier: "Verdict", layer: str | None) -> bool:
@@ -62,7 +64,7 @@ class Verdict:
     def _other_structures(self) -> set[tuple[Case | None, str | None]]:
         found: set[tuple[Case | None, str | None]] = set()
         for item in self.structures:
-            names: list[str | None] = [*_moved_layouts(item)]
+            names: list[str | None] = [new.name for _, new in _moved_layers(item)]
             names += (change.layer for change in item.changes if change.kind == "params")
             if not is_built(item.after):
                 after = _inventory(item.after)
@@ -108,13 +110,17 @@ def _inventory(outcome: Build | Unfinished | None) -> Inventory:
     return (isinstance(outcome, Build) and outcome.inventory) or Inventory()
 
 
-def _moved_layouts(item: Comparison, *, only_first: bool = False) -> list[str]:
-    """Return the layers whose output has another layout, also if the build fails later on."""
-    old = {layer.name: layer for layer in _inventory(item.before).layers if layer.is_constructed}
-    pairs = [(old[new.name], new) for new in _inventory(item.after).layers if new.is_constructed and new.name in old]
+def _layer_pairs(item: Comparison) -> list[tuple[WrittenLayer, WrittenLayer]]:
+    """Pair the layers that both sides have begun to construct. A build that fails has these too."""
+    old = {layer.name: layer for layer in _inventory(item.before).layers if layer.defaults}
+    return [(old[new.name], new) for new in _inventory(item.after).layers if new.defaults and new.name in old]
+
+
+def _moved_layers(item: Comparison) -> list[tuple[WrittenLayer, WrittenLayer]]:
     return [
-        new.name
-        for before, new in pairs
-        if layout_of(before.output) != layout_of(new.output)
-        and not (only_first and list(map(layout_of, before.inputs)) != list(map(layout_of, new.inputs)))
+        (old, new) for old, new in _layer_pairs(item) if new.is_constructed and _has_moved([old.output], [new.output])
     ]
+
+
+def _has_moved(before: Sequence[Sequence[NamedAxis]], after: Sequence[Sequence[NamedAxis]]) -> bool:
+    return list(map(layout_of, before)) != list(map(layout_of, after))
