@@ -7,11 +7,12 @@ import ast
 import bisect
 import codecs
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, cast
 
 import libcst
-from libcst import matchers, metadata
+from libcst import metadata
 
 from shapeguard.core.errors import UsageError
 from shapeguard.probe.protocol.inventory import SITE_MARKER
@@ -40,9 +41,10 @@ class ConfigSource:
         self._line_ends = [match.end() for match in re.finditer(rb"\r\n?|\n", self._bytes)]
         wrapper = metadata.MetadataWrapper(self._module, unsafe_skip_copy=True)
         self._spans = wrapper.resolve(metadata.ByteSpanPositionProvider)
-        nodes = matchers.findall(self._module, matchers.Dict() | matchers.Call())
+        nodes = sorted(self._spans, key=lambda node: (self._spans[node].start, self._spans[node].length))
         self._dicts = [node for node in nodes if isinstance(node, libcst.Dict)]
         self._calls = [node for node in nodes if isinstance(node, libcst.Call)]
+        self._names = Counter(node.value for node in nodes if isinstance(node, libcst.Name))
         self._sites = [node for node in self._dicts if _item(node, "class")]
         self._quote = "'" if self.text.count("'") > self.text.count('"') else '"'
 
@@ -99,7 +101,7 @@ class ConfigSource:
         if assignment := self._assignment(name):
             return [Splice(*self._span(assignment.value), self.written(new))]
         assignment = self._assignment(replaces) if replaces else None
-        if assignment and len(matchers.findall(self._module, matchers.Name(replaces or ""))) == 1:
+        if assignment and self._names[replaces or ""] == 1:
             return [Splice(*self._span(assignment), f"{name} = {self.written(new)}")]
         return []
 
@@ -129,9 +131,11 @@ class ConfigSource:
 
     def _assignment(self, name: str) -> libcst.Assign | None:
         lines = (line for line in reversed(self._module.body) if isinstance(line, libcst.SimpleStatementLine))
-        wanted = matchers.Assign([matchers.AssignTarget(matchers.Name(name))])
-        found = (item for line in lines for item in reversed(line.body) if matchers.matches(item, wanted))
-        return cast(libcst.Assign | None, next(found, None))
+        found = (item for line in lines for item in reversed(line.body) if isinstance(item, libcst.Assign))
+        wanted = libcst.Name(name)
+        return next(
+            (item for item in found if len(item.targets) == 1 and item.targets[0].target.deep_equals(wanted)), None
+        )
 
     def _replace(self, node: libcst.BaseExpression, old: Any, new: Any) -> list[Splice]:
         """Replace a value, and of a list only the items that differ, since the others may be expressions."""

@@ -1,0 +1,121 @@
+"""Takes one config through `fix`: it finds the cases to compare, runs the search and sums up what that has found."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from shapeguard.core.case import Case
+from shapeguard.core.change import Selection
+from shapeguard.core.comparison import Comparison, is_built, is_passed_over
+from shapeguard.core.errors import UnfinishedError, UsageError
+from shapeguard.core.fix import Fix
+from shapeguard.core.revision import Revision
+from shapeguard.examine.examiner import Examiner
+from shapeguard.fix import switches
+from shapeguard.fix.search import Found, Search
+from shapeguard.fix.source import ConfigSource
+from shapeguard.fix.trials import Trials, for_inventory
+from shapeguard.fix.verdicts import evidence_of
+from shapeguard.probe.protocol.messages import Build, Unfinished, subject_of
+from shapeguard.runner.runner import Progress, Runner
+
+
+class Fixer:
+    def __init__(self, runner: Runner, examiner: Examiner, progress: Progress, name: str, content: bytes) -> None:
+        self._runner, self._examiner, self._progress = runner, examiner, progress
+        self._name, self._source = name, ConfigSource(name, content)
+
+    def inventories(self, revision: Revision, cases: list[Case]) -> dict[Case, Build]:
+        """Build the config as it is."""
+        text, found = self._source.marked(), {}
+        drafts = {case: for_inventory(case, text) for case in cases}
+        (built,) = self._runner.require([(revision, drafts.values())], task="inventory")
+        for case, draft in drafts.items():
+            if isinstance(outcome := built[draft], Unfinished):
+                raise UnfinishedError(f"{case.label} could not be built at {revision.label}: {outcome.reason}")
+            found[case] = outcome
+        return found
+
+    def fix(
+        self, cases: list[Case], base: Revision, revision: Revision, version: int | str | None, selection: Selection
+    ) -> Fix:
+        modes = {case: build for case, build in self.inventories(base, cases).items() if not is_passed_over(build)}
+        own = [case for case, build in modes.items() if is_built(build)]
+        now = list(self.inventories(revision, own or cases).values())
+        text, wanted = self._source.file(), _wanted_version(version, revision, now)
+        start = Fix(self._name, base, revision, text, text, wanted_version=wanted)
+        if not own:
+            return _without_model(start, list(modes.values()), now)
+        every = modes | self.inventories(base, list(_further_cases(modes, own)))
+        originals = {case: build for case, build in every.items() if is_built(build)}
+        trials = Trials(self._runner, self._examiner, (base, revision), selection, self._source, originals, own)
+        found = Search(trials, self._progress).run(wanted)
+        unbuilt = [
+            f"{case.mode_with_epoch} (it does not build at {base.label}: {build.snapshot.failure})"
+            for case, build in every.items()
+            if case not in originals
+        ]
+        text = self._source.file(trials.drafter.text(found.kept.edits))
+        return _result(replace(start, text=text, not_exercised=unbuilt), found, list(originals))
+
+
+def _without_model(start: Fix, failures: list[Build], now: list[Build]) -> Fix:
+    """Raise for a config that does not build at the base, unless it has been raised past that already."""
+    versions = {build.behavior_versions[0] for build in now if build.behavior_versions}
+    wanted = start.wanted_version
+    if wanted and versions == {wanted} and wanted > evidence_of([*failures]).newest_version:
+        return replace(start, behavior_version=wanted, is_newer_than_base=True)
+    reason = failures[0].snapshot.failure if failures else "it defines no network"
+    raise UnfinishedError(
+        f"{start.config} does not build at {start.base.label}, so it has no model there to keep: {reason}. "
+        "Give the revision that it was trained with as --base."
+    )
+
+
+def _wanted_version(given: int | str | None, revision: Revision, builds: list[Build]) -> int | None:
+    if given is None:
+        return None
+    newest = evidence_of([*builds]).newest_version
+    if not newest:
+        raise UsageError(f"{revision.label} does not list its behavior versions. Give a later revision.")
+    wanted = newest if given == "latest" else int(given)
+    own = max((build.behavior_versions[0] for build in builds if build.behavior_versions), default=0)
+    if wanted > newest:
+        raise UsageError(f"--behavior-version is {wanted}, and the newest that {revision.label} knows is {newest}.")
+    if wanted < own:
+        raise UsageError(f"--behavior-version is {wanted}, and the config has {own} already. fix does not lower it.")
+    return wanted
+
+
+def _further_cases(modes: dict[Case, Build], own: list[Case]) -> Iterator[Case]:
+    """Yield the cases that `diff` leaves out by default: a net dict in mode eval, and the networks of other epochs."""
+    for case in (case for case in own if case.mode == "train" and modes[case].loader == "netdict"):
+        plain = replace(case.as_required(), checkpoint=None, inputs=None)
+        if case.optional:
+            yield replace(plain, mode="eval")
+        for inventory in evidence_of([modes[case]]).inventories:
+            yield from (replace(plain, config=replace(plain.config, epoch=epoch)) for epoch in inventory.stages)
+
+
+def _result(start: Fix, found: Found, cases: list[Case]) -> Fix:
+    kept, runs = found.kept, found.kept.runs or []
+    ran = {replace(item.case, values=None) for item in runs if item.case}
+    blocking = found.version + 1 if found.blocked and found.version is not None else None
+    # All stages have been compared, though each build says that it is only one.
+    omitted = [phrase for item in runs for phrase in item.not_exercised if not _is_about_stages(phrase, item)]
+    omitted += switches.not_observed(start.original, found.since or 0, found.version or 0)
+    return replace(
+        start,
+        edits=kept.edits,
+        behavior_version=found.version,
+        comparisons=runs,
+        structure_only=[case for case in cases if replace(case, values=None) not in ran],
+        remaining=(found.blocked or kept).failing,
+        blocking_version=blocking,
+        advice=switches.NO_SWITCH.get(blocking or 0),
+        elsewhere=found.elsewhere,
+        not_exercised=[*start.not_exercised, *dict.fromkeys(omitted)],
+    )
+
+
+def _is_about_stages(phrase: str, item: Comparison) -> bool:
+    return subject_of(phrase) == "other epochs" and isinstance(item.after, Build) and item.after.loader == "netdict"
