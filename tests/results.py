@@ -59,7 +59,7 @@ def nasty():
         comparison("same.config", before, before),
         Comparison(NASTY + "4", "train", "missing"),
     ]
-    return dataclasses.replace(result(comparisons, NASTY), accept=NASTY)
+    return dataclasses.replace(result(comparisons, NASTY), accept=NASTY, fix_commands={NASTY: NASTY})
 
 
 @functools.cache

@@ -1,6 +1,8 @@
 """The result of `fix`."""
 
 import difflib
+import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -42,7 +44,9 @@ class Fix:
     def diff(self) -> str:
         """The unified diff, with the file's own line endings. It is empty without edits."""
         old, new = ([line.decode() for line in text.encode().splitlines(True)] for text in (self.original, self.text))
-        lines = difflib.unified_diff(old, new, self.config, self.config)
+        # A name is quoted as git does it, or `patch` would end it at a space.
+        name = self.config if re.fullmatch(r"[^\s\"\\]+", self.config) else json.dumps(self.config, ensure_ascii=False)
+        lines = difflib.unified_diff(old, new, name, name)
         return "".join(line if line.endswith("\n") else line + "\n\\ No newline at end of file\n" for line in lines)
 
     @property

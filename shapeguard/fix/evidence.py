@@ -15,8 +15,9 @@ class Evidence:
         self.by_path: dict[LayerPath, list[WrittenLayer]] = defaultdict(list)
         for layer in (layer for item in self.inventories for layer in item.layers):
             self.by_path[layer.path].append(layer)
-        self.layers = [layer for same in self.by_path.values() for layer in same if layer.defaults]
-        """Each layer once for every build that has begun to construct it."""
+        self.written = [layer for same in self.by_path.values() for layer in same]
+        self.layers = [layer for layer in self.written if layer.is_constructed or layer.rejected_from]
+        """Each layer once for every build that has it, and once for every build that has needed it."""
         self.settings = self.inventories[0].settings if self.inventories else {}
         self.newest_version = max((item.newest_version or 0 for item in self.inventories), default=0)
         self.version_settings = {name for item in self.inventories for name in item.version_settings}
@@ -37,21 +38,22 @@ class Evidence:
             uses = ([use for use in uses_of(other, option) if use.is_template == is_template] for other in alike)
             return [pick(each) for each in uses if each]
 
-        names = _common_names(picked(False) + picked(True))
+        # RETURNN starts a loop's templates from tensors without axes, in which only these descriptions do not fail.
+        names = _common_names(picked(False) + picked(True), ("F", "spatial") if picked(True) else ())
         return _common_names(picked(False)) if names is None else names
 
     def _builds_of(self, layer: WrittenLayer) -> list[WrittenLayer]:
-        return [item for item in self.by_path[layer.path] if item.defaults and class_of(item) == class_of(layer)]
+        return [item for item in self.by_path[layer.path] if item.is_constructed and class_of(item) == class_of(layer)]
 
 
-def _common_names(builds: Sequence[Sequence[NamedAxis]]) -> list[str] | None:
+def _common_names(builds: Sequence[Sequence[NamedAxis]], preferred: Sequence[str] = ()) -> list[str] | None:
     if len({len(axes) for axes in builds}) != 1:
         return None
     shared = (
         [name for name in same[0].names if all(name in axis.names for axis in same)]
         for same in zip(*builds, strict=True)
     )
-    names = [each[0] for each in shared if each]
+    names = [min(each, key=lambda name: name not in ("B", "T", *preferred)) for each in shared if each]
     return names if len(names) == len(builds[0]) else None
 
 

@@ -24,7 +24,7 @@ def restored(old: WrittenLayer, new: WrittenLayer, evidence: Evidence) -> Iterat
     adapter = _free_name(f"{name}_as_before", new.path, evidence)
     redirected = [
         edit
-        for reader in evidence.layers
+        for reader in evidence.written
         for option in _READING_OPTIONS
         for edit in setting(reader, option, _redirected(reader, option, new.path, adapter))
         if option in reader.options
@@ -36,9 +36,9 @@ def restored(old: WrittenLayer, new: WrittenLayer, evidence: Evidence) -> Iterat
 def without_broadcast_axes(old: WrittenLayer, new: WrittenLayer, evidence: Evidence) -> Iterator[Iterable[Edit]]:
     """Yield the ways to remove an axis of size 1 from one of a layer's sources."""
     sources = value_of(new, "from")
-    if not isinstance(sources, list | tuple) or not len(sources) == len(new.inputs) > 1:
+    if not isinstance(sources, list | tuple) or not len(sources) == len(old.inputs) > 1:
         return
-    for index, (source, axes) in enumerate(zip(sources, new.inputs, strict=True)):
+    for index, (source, axes) in enumerate(zip(sources, old.inputs, strict=True)):
         for axis in (axis for axis in reversed(axes) if axis.size == 1 and axis.names):
             adapter = _free_name(f"{new.path[-1]}_in{index}", new.path, evidence)
             # In a loop, the roles of a layer's axes depend on whether it is moved out.

@@ -21,10 +21,11 @@ class Proposal(NamedTuple):
 def proposals(suspects: Sequence[str], before: Evidence, after: Evidence) -> Iterator[Proposal]:
     """Yield them for the layers of these names, and then for the config as a whole. The likeliest come first."""
     for name in suspects:
-        old, new = (next((item for item in side.layers if item.name == name), None) for side in (before, after))
-        for reason, rule in _LAYER_RULES if old and new else ():
-            assert old and new
-            yield from _proposed(rule(old, new, after), reason, name)
+        old = next((item for item in before.layers if item.name == name), None)
+        new = next((item for item in (*after.layers, *after.written) if item.name == name), None)
+        if old and new:
+            for reason, rule in _LAYER_RULES:
+                yield from _proposed(rule(old, new, after), reason, name)
     yield from _proposed(([edit] for edit in changed_arguments(before, after)), "its default has changed")
     yield from _proposed(_new_settings(before, after), "this setting keeps the old behaviour")
     yield from _proposed(_new_arguments(before, after), "this new argument keeps the old behaviour")
@@ -39,7 +40,7 @@ def _pinned_everywhere(key: str, value: Any, like: WrittenLayer, evidence: Evide
     """Pin an option in all layers that have the same default. One further on may hide behind the first."""
     within, _, name = key.rpartition(".")
     owner = {"": "class", "loss_opts": "loss", "unit_opts": "unit"}.get(within, within)
-    for layer in evidence.layers:
+    for layer in evidence.written:
         if key in layer.defaults and layer.options.get(owner) == like.options.get(owner):
             yield from pinning(layer, {name: value}, within)
 

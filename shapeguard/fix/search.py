@@ -107,7 +107,7 @@ class Search:
                 self._progress.note(f"trying {proposal.edits[0]}")
                 edits = combined(verdict.edits, proposal.edits)
                 if all(
-                    trials.verify(edits).improves_on(trials.verify(verdict.edits), proposal.layer)
+                    trials.verify(edits).improves_on(trials.verify(verdict.edits), proposal)
                     for trials in (quick, self._trials)
                 ):
                     verdict = self._trials.verify(edits)

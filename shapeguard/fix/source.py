@@ -115,11 +115,13 @@ class ConfigSource:
             named = [call for call in calls if _last_name(call.func) in (function, "__init__")]
             # Otherwise it has another name here, as a module that is called has.
             calls = named or [call for call in calls if len(calls) == 1]
-        splices = [
-            self._add_last(call, call.args, f"{name}={self.written(new)}")
-            for call in calls
-            if all(not argument.keyword or argument.keyword.value != name for argument in call.args)
-        ]
+        splices = []
+        for call in calls:
+            given = next((item.value for item in call.args if item.keyword and item.keyword.value == name), None)
+            if given is None:
+                splices.append(self._add_last(call, call.args, f"{name}={self.written(new)}"))
+            elif given.deep_equals(libcst.Name("None")):
+                splices.append(Splice(*self._span(given), self.written(new)))
         for node in self._sites if line is None else ():
             if _last_name(cast(libcst.DictElement, _item(node, "class")).value) == function and not _item(node, name):
                 splices.append(self._add_item(node, name, new))
@@ -147,7 +149,7 @@ class ConfigSource:
         return [Splice(*self._span(node), self.written(repr(new)))]
 
     def _add_item(self, node: libcst.Dict, key: str, value: str) -> Splice:
-        return self._add_last(node, node.elements, self.written(f"{key!r}: {value}"))
+        return self._add_last(node, node.elements, f"{self.written(repr(key))}: {self.written(value)}")
 
     def _add_last(
         self, node: libcst.Dict | libcst.Call, items: Sequence[libcst.BaseDictElement | libcst.Arg], text: str

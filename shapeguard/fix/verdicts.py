@@ -7,10 +7,11 @@ from functools import cached_property
 from shapeguard.core.case import Case
 from shapeguard.core.change import Change
 from shapeguard.core.comparison import Comparison, is_built, layers_of
-from shapeguard.core.edits import Edits
+from shapeguard.core.edits import Edits, NewLayer, OptionEdit
 from shapeguard.core.kinds import RUN_KINDS
 from shapeguard.fix.evidence import Evidence
 from shapeguard.fix.layouts import layout_of
+from shapeguard.fix.proposals import Proposal
 from shapeguard.probe.protocol.inventory import Inventory, NamedAxis, WrittenLayer
 from shapeguard.probe.protocol.messages import Build, Unfinished
 
@@ -48,13 +49,21 @@ class Verdict:
                 found += (new.name for old, new in _moved_layers(item) if not _has_moved(old.inputs, new.inputs))
         return list(filter(None, dict.fromkeys(found)))
 
-    def improves_on(self, earlier: "Verdict", layer: str | None) -> bool:
-        """Return whether less differs than before, and nothing new. `layer` has to have its old values."""
+    def improves_on(self, earlier: "Verdict", proposal: Proposal) -> bool:
+        """Return whether less differs than before the proposal, and nothing new."""
         if self.passes or (earlier.runs is None and self.runs is not None):
-            return self.passes or not self.has_cause_in(layer)
-        if earlier.runs is None:
-            return self._other_structures < earlier._other_structures
-        return self.runs is not None and self._other_results < earlier._other_results
+            return self.passes or not self.has_cause_in(proposal.layer)
+        if earlier.runs is not None:
+            return self.runs is not None and self._other_results < earlier._other_results
+        # No layer of a loop is constructed until all its templates are, so there only the failure shows progress.
+        edited = {proposal.layer, *(edit.layer for edit in proposal.edits if isinstance(edit, OptionEdit | NewLayer))}
+        fails_later = proposal.layer in earlier._failing_layers and edited.isdisjoint(self._failing_layers)
+        now, then = self._other_structures, earlier._other_structures
+        return now < then or (now == then and fails_later)
+
+    @property
+    def _failing_layers(self) -> set[str | None]:
+        return {change.layer for item in self.structures for change in item.changes if change.kind == "build"}
 
     def has_cause_in(self, layer: str | None) -> bool:
         changes = (change for item in self.failing for change in item.changes if _is_harmful(change, item))
@@ -112,8 +121,12 @@ def _inventory(outcome: Build | Unfinished | None) -> Inventory:
 
 def _layer_pairs(item: Comparison) -> list[tuple[WrittenLayer, WrittenLayer]]:
     """Pair the layers that both sides have begun to construct. A build that fails has these too."""
-    old = {layer.name: layer for layer in _inventory(item.before).layers if layer.defaults}
-    return [(old[new.name], new) for new in _inventory(item.after).layers if new.defaults and new.name in old]
+    old = {layer.name: layer for layer in _inventory(item.before).layers if layer.is_constructed}
+    return [
+        (old[new.name], new)
+        for new in _inventory(item.after).layers
+        if (new.is_constructed or new.inputs) and new.name in old
+    ]
 
 
 def _moved_layers(item: Comparison) -> list[tuple[WrittenLayer, WrittenLayer]]:

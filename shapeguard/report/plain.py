@@ -26,9 +26,12 @@ def counted(number: int, noun: str) -> str:
 
 def join(*blocks: Iterable[str]) -> str:
     """Join blocks of lines, with an empty line between those that are not empty."""
-    joined = "\n\n".join(filter(None, ("\n".join(map(printable, block)) for block in blocks)))
-    # GitHub's runner would obey these in a log.
-    return re.sub(r"(?m)^( *:):", r"\1\\:", joined).replace("##[", "##\\[")
+    return without_commands("\n\n".join(filter(None, ("\n".join(map(printable, block)) for block in blocks))))
+
+
+def without_commands(text: str) -> str:
+    """Escape what GitHub's runner would obey in a log."""
+    return re.sub(r"(?m)^([ \t]*:):", r"\1\\:", text).replace("##[", "##\\[")
 
 
 def cut(lines: list[str], most: int) -> list[str]:

@@ -47,7 +47,7 @@ class AxisUse(NamedTuple):
 
 @dataclass
 class WrittenLayer:
-    """A layer of the net dict. The fields after `options` stay empty if it is never constructed."""
+    """A layer of the net dict. The fields after `defaults` stay empty if it is never constructed."""
 
     name: str
     path: tuple[str, ...]
@@ -55,9 +55,9 @@ class WrittenLayer:
     site: int | None
     options: dict[str, str]
     """The layers inside it are left out."""
-    is_constructed: bool = False
     defaults: dict[str, str] = field(default_factory=dict)
     """The options that its class takes, and as `unit_opts.NAME` and the like those of its parts."""
+    is_constructed: bool = False
     inputs: tuple[tuple[NamedAxis, ...], ...] = ()
     output: tuple[NamedAxis, ...] = ()
     axis_uses: list[AxisUse] = field(default_factory=list)

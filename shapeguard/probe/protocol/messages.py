@@ -46,8 +46,6 @@ class Job:
     task: Task = "snapshot"
     """Besides the snapshot, `export` asks for the config's network as source, `laws` for their trials, and
     `inventory` for what `fix` needs to know."""
-    draft: str | None = None
-    """A text that is read in the place of the config's own."""
     overrides: Sequence[tuple[str, str]] = ()
     import_paths: Sequence[str] = ()
     paths: Sequence[tuple[str, str]] = ()
@@ -80,6 +78,8 @@ class Job:
     scope: Scope | None = None
     """None stands for the whole step."""
     inspection: Inspection | None = None
+    draft: str | None = None
+    """A text that is read in the place of the config's own."""
     tensors: str = ""
     """The folder for the old side's tensors in an inspection."""
 

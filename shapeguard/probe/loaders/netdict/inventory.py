@@ -72,9 +72,14 @@ def _tagged_net(net: dict[str, Any], path: tuple[str, ...], prefix: str, found: 
 
 
 def _tagged_layer(layer: dict[str, Any], path: tuple[str, ...], name: str, found: list[WrittenLayer]) -> _TaggedLayer:
+    from returnn.tf.network import get_layer_class
+
     copy, written = _TaggedLayer(layer), WrittenLayer(name, path, getattr(layer["class"], "site", None), {})
     copy.number = len(found)
     found.append(written)
+    # An unknown class is the build's to report, if it needs the layer at all.
+    with contextlib.suppress(Exception):
+        written.defaults = _defaults(*_constructors(get_layer_class(layer["class"])))
     for key, value in layer.items():
         if key in _HELD_LAYERS and _is_layer(value):
             copy[key] = _tagged_layer(value, (*path, key), f"{name}/{key}", found)
@@ -123,7 +128,6 @@ class _Watcher:
         def create_layer(network: Any, *args: Any, **options: Any) -> Any:
             written, _ = self._under_construction()
             if written:
-                written.defaults = _defaults(*_constructors(options.get("layer_class") or args[1]))
                 written.inputs = tuple(self._named_axes(item.output) for item in options.get("sources") or ())
             layer = create(network, *args, **options)
             if written:
@@ -182,7 +186,7 @@ class _Watcher:
         named = []
         for axis, (size, tag) in enumerate(zip(data.batch_shape, data.get_batch_shape_dim_tags())):
             description = tag.description or ""
-            names = ["B", "T", "F", f"dim:{size}", f"stag:{description}", f"tag:{description}"]
+            names = ["B", "T", "F", f"dim:{size}", "spatial", f"stag:{description}", f"tag:{description}"]
             # These count among the axes whose description has the text, which for an empty text is all.
             names += [f"stag-single:{index}:{text}" for text in (description, "") for index in range(data.batch_ndim)]
             fitting = (name for name in dict.fromkeys(names) if self._selected(data, name)[0] == [axis])

@@ -10,7 +10,7 @@ from shapeguard.core.fix import Fix
 from shapeguard.report import sentences
 from shapeguard.report.formats.text.changes import cause_blocks
 from shapeguard.report.impact import CaseImpact, impact_line, impact_of
-from shapeguard.report.plain import counted, cut, join, listing, most_items, printable
+from shapeguard.report.plain import counted, cut, join, listing, most_items, printable, without_commands
 
 
 def fix(result: Fix, verbose: bool) -> str:
@@ -20,7 +20,7 @@ def fix(result: Fix, verbose: bool) -> str:
         return summary
     # Tabs and line endings stay, or the diff would not apply.
     diff = re.sub(r"(?!\r\n)[\0-\x08\x0b-\x1f\x7f-\x9f]", lambda match: printable(match[0]), result.diff)
-    return f"{summary}\n\n{diff}".removesuffix("\n")
+    return f"{summary}\n\n{without_commands(diff)}".removesuffix("\n")
 
 
 def _headlines(result: Fix) -> Iterator[str]:
