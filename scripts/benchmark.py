@@ -1,10 +1,12 @@
 """Time shapeguard against what users do by hand, in turn and with a cold cache.
 
-    python scripts/benchmark.py CLONE [--published CONFIG] [--setup DIR] [--other COMMAND] [--runs N] [--only NAME...]
+    python scripts/benchmark.py CLONE [--published CONFIG] [--setup DIR] [--fix LIST] [--other COMMAND] [--runs N]
+        [--only NAME...]
 
 CLONE is a clone of RETURNN, and CONFIG one that 2ff056de3 changes. Times are medians. Memory is the peak, over all
 processes, of their proportional set sizes. COMMAND starts another release of shapeguard, to time its runs of real
 models beside these. DIR is a Sisyphus set-up with tools/returnn, recipe/i6_experiments and the job jobs/ctc.
+LIST has a line for each config to fix: its path from there, and any flags that it needs.
 """
 
 import argparse
@@ -203,11 +205,27 @@ def gemma(runs: int) -> None:
         compare("Gemma", runs, lambda folder: measure(offline + search, folder, "4.39.0"), ours, "transformers 4.39.0")
 
 
+def fixes(clone: Path, listed: Path) -> None:
+    """`fix` of each config, once. They share a cache only for the native ops, which the first ones compile."""
+    seconds = []
+    with tempfile.TemporaryDirectory() as folder:
+        for line in listed.read_text().splitlines():
+            name, *own = shlex.split(line)
+            flags = [str(listed.parent / name), *own, "--repo", str(clone), "--base", GOOD_30, "--rev", NEWEST]
+            command = f"{SHAPEGUARD} fix {shlex.join(flags)} --behavior-version latest 2>progress; test $? -le 1"
+            took, megabytes = measure(command, Path(folder))
+            seconds.append(took)
+            state = Path(folder, "output").read_text().partition(":")[0]
+            print(f"fix {name}: {took:.0f} s, {megabytes:.0f} MB; {state}", flush=True)
+    print(f"fix: median {statistics.median(seconds):.0f} s, at most {max(seconds):.0f} s", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clone", type=lambda text: Path(text).absolute())
     parser.add_argument("--published", type=lambda text: Path(text).absolute())
     parser.add_argument("--setup", type=lambda text: Path(text).absolute())
+    parser.add_argument("--fix", type=lambda text: Path(text).absolute())
     parser.add_argument("--other")
     parser.add_argument("--runs", type=int, default=3)
     works: dict[str, Callable[[], None]] = {
@@ -224,13 +242,14 @@ def main() -> None:
         ),
         "changed": lambda: changed_models(args.runs, args.clone, args.published),
         "sisyphus": lambda: sisyphus_job(args.runs, args.setup),
+        "fix": lambda: fixes(args.clone, args.fix),
         "gemma": lambda: gemma(args.runs),
         "scale": lambda: scaling(args.runs, args.clone),
     }
     parser.add_argument("--only", nargs="+", choices=works, default=list(works))
     args = parser.parse_args()
     for name in args.only:
-        if {"published": args.published, "sisyphus": args.setup}.get(name, True):
+        if {"published": args.published, "sisyphus": args.setup, "fix": args.fix}.get(name, True):
             works[name]()
 
 

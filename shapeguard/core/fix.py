@@ -52,7 +52,8 @@ class Fix:
     @property
     def not_compared(self) -> list[Comparison]:
         """The cases with a part that could be run on neither side."""
-        return [item for item in self.comparisons if item.status != "same" and item not in self.remaining]
+        differing = set() if self.blocking_version else {item.case for item in self.remaining}
+        return [item for item in self.comparisons if item.status != "same" and item.case not in differing]
 
     @property
     def exit_code(self) -> Exit:

@@ -67,7 +67,7 @@ def _without_model(start: Fix, failures: list[Build], now: list[Build]) -> Fix:
     reason = failures[0].snapshot.failure if failures else "it defines no network"
     raise UnfinishedError(
         f"{start.config} does not build at {start.base.label}, so it has no model there to keep: {reason}. "
-        "Give the revision that it was trained with as --base."
+        "If it was trained with another revision, give that as --base."
     )
 
 
@@ -109,7 +109,7 @@ def _result(start: Fix, found: Found, cases: list[Case]) -> Fix:
         behavior_version=found.version,
         comparisons=runs,
         structure_only=[case for case in cases if replace(case, values=None) not in ran],
-        remaining=(found.blocked or kept).failing,
+        remaining=(found.blocked or kept).remaining,
         blocking_version=blocking,
         advice=switches.NO_SWITCH.get(blocking or 0),
         elsewhere=found.elsewhere,

@@ -1,7 +1,7 @@
 """Judges a draft by its comparisons with the original: whether it is the same model, and whether it has come closer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from shapeguard.core.case import Case
@@ -32,6 +32,18 @@ class Verdict:
     def failing(self) -> list[Comparison]:
         """The comparisons that show an impact, or cannot rule one out for what they show."""
         return list(filter(_breaks, self.structures) if self.runs is None else filter(may_have_impact, self.runs))
+
+    @property
+    def remaining(self) -> list[Comparison]:
+        """The failing comparisons, without the causes that do no harm. A layer that an edit has added is one."""
+
+        def with_harmful(item: Comparison) -> Comparison:
+            origins = {change.origin for change in item.changes if _is_harmful(change, item)}
+            return replace(
+                item, changes=[change for change in item.changes if change.origin in origins] or item.changes
+            )
+
+        return list(map(with_harmful, self.failing))
 
     @property
     def passes(self) -> bool:

@@ -123,7 +123,7 @@ def test_what_can_be_verified_is_kept_and_the_rest_is_named(sg, work, fork):
 
 
 def test_a_model_with_a_part_that_cannot_run_is_not_called_fixed(sg, work):
-    fails = "tf.compat.v1.py_func(lambda x: 1 / 0, [source(0)], tf.float32)"
+    fails = "tf.debugging.check_numerics(source(0) / 0.0, 'never')"
     write_config(work / "a.config", {"output": {"class": "eval", "eval": fails}})
     result = sg("fix", "a.config", *LATEST, "--mode", "eval")
     assert result.code == 1 and result.out.startswith("Not fully verified") and "not run: output" in result.out

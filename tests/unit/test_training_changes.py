@@ -55,6 +55,23 @@ def test_the_cause_of_new_gradients_is_where_the_backward_pass_first_differs():
     assert told(chain(), chain(backward_from="c")) == expected
 
 
+@pytest.mark.parametrize(("factor", "inference"), [(2, False), (1.001, None)])
+def test_a_large_difference_that_ends_in_floats_does_not_reach_a_search_result(factor, inference):
+    def search(factor):
+        def values(factor):
+            return fingerprint.of([[Padded(NUMBERS * factor, ["6"])]])
+
+        layers = (
+            layer("feedback", values=values(factor)),
+            layer("scores", "feedback", values=values(1)),
+            layer("output", "scores", dtype="int32", is_output=True, values=values(1)),
+        )
+        return Build(replace(net(*layers), run=StepRun("(step)", {"main": "12, 17, 7 frames"})))
+
+    case = Case(Config("a.config", Path("a.config")), "search", values=True)
+    assert compare_case(case, search(1), search(factor), Selection()).impact.inference is inference
+
+
 def test_a_gradient_between_layers_is_no_change_if_no_variable_feels_it():
     assert told(chain(), chain(backward_from="a")) == set()
 
