@@ -7,6 +7,8 @@ from shapeguard.commands.session import Session, refuse_misfits, with_missed_mod
 from shapeguard.core.case import BUILTIN, Case, Config
 from shapeguard.core.errors import UnfinishedError, UsageError
 from shapeguard.core.fix import Fix
+from shapeguard.core.revision import Revision
+from shapeguard.fix.moves import moves_in
 from shapeguard.settings import guess
 from shapeguard.settings.options import FixArguments
 from shapeguard.system.files import check_writable, overwrite
@@ -35,6 +37,7 @@ def run(session: Session, arguments: FixArguments) -> Fix:
         raise UsageError("--behavior-version sets the version in the file, which --set would override. Leave that out.")
     content = config.path.read_bytes()
     fixer = Fixer(session.runner, session.examiner, session.progress, config.name, content)
+    given_base, base = base, _base_after_moves(session, config, base)
     cases = with_missed_modes(cases, fixer.inventories(base, cases).items())
     result = fixer.fix(cases, base, revision, arguments.behavior_version, session.selection(strict=False, impact=True))
     refuse_misfits((item.case, side) for item in result.comparisons for side in (item.before, item.after) if item.case)
@@ -42,7 +45,19 @@ def run(session: Session, arguments: FixArguments) -> Fix:
         if config.path.read_bytes() != content:
             raise UnfinishedError(f"{config.name} was edited meanwhile, so {out} is not written. Run fix again.")
         overwrite(out, result.text.encode(), like=config.path)
-    return replace(result, out=out)
+    return replace(result, out=out, moved_from=None if base == given_base else given_base)
+
+
+def _base_after_moves(session: Session, config: Config, base: Revision) -> Revision:
+    """Return the revision at which the config now gives the model that it gave at `base`."""
+    for move in moves_in(guess.read_text(config.path)):
+        if move.base == base.lasting_name and not move.is_complete:
+            raise UsageError(
+                f"{config.name} is partly fixed for {move.revision}, and no longer gives its model at {base.label}. "
+                "Run fix on the original."
+            )
+        base = session.resolver.resolve(move.revision) if move.base == base.lasting_name else base
+    return base
 
 
 def _only_config(cases: list[Case], name: str) -> Config:

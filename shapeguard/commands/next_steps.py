@@ -15,7 +15,7 @@ def accept_command(session: Session, arguments: DiffArguments, diff: Diff) -> st
     names = dict.fromkeys(item.config.name if isinstance(item, Case) else item for item in arguments.configs)
     prune, breaks = bool(diff.having("missing")), any(item.stops_being_guarded for item in diff.comparisons)
     record = RecordArguments(
-        list(names), rev=_name(diff.revision), golden=arguments.golden, prune=prune, keep_built=breaks
+        list(names), rev=diff.revision.lasting_name, golden=arguments.golden, prune=prune, keep_built=breaks
     )
     options = _options(session)
     return command_line(record, replace(options, values=True) if diff.selection.impact else options)
@@ -25,17 +25,17 @@ def with_fix_commands(session: Session, diff: Diff) -> Diff:
     """Add one for each config whose changes may have an impact, and are due to the revision."""
     commands = {}
     for item, case in ((item, item.case) for item in diff.having("changed") if item.case):
-        base = _name(diff.base) if isinstance(diff.base, Revision) else diff.base_spec(case)
-        is_other = base not in (None, diff.revision.spec, diff.revision.commit, _name(diff.revision))
+        base = diff.base.lasting_name if isinstance(diff.base, Revision) else diff.base_spec(case)
+        is_other = base not in (None, diff.revision.spec, diff.revision.commit, diff.revision.lasting_name)
         if is_other and _may_be_fixed(item) and _is_editable(case.config):
             commands[item.config] = _fix_command(
-                session, FixArguments(item.config, base=base, rev=_name(diff.revision))
+                session, FixArguments(item.config, base=base, rev=diff.revision.lasting_name)
             )
     return replace(diff, fix_commands=commands)
 
 
 def with_upgrade_commands(session: Session, upgrade: Upgrade) -> Upgrade:
-    rev = _name(upgrade.builds.revision)
+    rev = upgrade.builds.revision.lasting_name
     commands = {
         case.config.name: _fix_command(session, FixArguments(case.config.name, rev=rev, behavior_version="latest"))
         for case, _, steps in upgrade.cases
@@ -58,10 +58,6 @@ def _is_editable(config: Config) -> bool:
 
 def _fix_command(session: Session, arguments: FixArguments) -> str:
     return command_line(arguments, replace(_options(session), values=None))
-
-
-def _name(revision: Revision) -> str:
-    return revision.label if revision.kind == "commit" else revision.spec
 
 
 def _options(session: Session) -> Options:

@@ -36,8 +36,8 @@ class Fix:
     elsewhere: tuple[ArgumentEdit, ...] = ()
     """What to do about them by hand: in general, and as edits to other code. Neither is verified."""
     not_exercised: list[str] = field(default_factory=list)
-    is_newer_than_base: bool = False
-    """Whether the config has the wanted version already, and so no model at a base that does not know it."""
+    moved_from: Revision | None = None
+    """The base that was asked for, if an earlier `fix` has moved the config from there to `base`."""
     out: Path | None = None
 
     @property

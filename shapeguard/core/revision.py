@@ -115,6 +115,11 @@ class Revision:
     """For a release, or a step between two environments: the distribution that it is a version of."""
 
     @property
+    def lasting_name(self) -> str:
+        """Its name in a command that is run later, when a branch may have moved on."""
+        return self.label if self.kind == "commit" else self.spec
+
+    @property
     def is_environment(self) -> bool:
         """Whether it is a whole environment, and no version of one package."""
         return self.kind in ("env", "req", "pins")

@@ -40,8 +40,8 @@ class Drafter:
         for layer in original.layers:
             self._by_site[layer.site].append(layer)
 
-    def text(self, edits: Edits) -> str:
-        return self._source.spliced(self._splices(edits))
+    def text(self, edits: Edits, comments: Sequence[str] = ()) -> str:
+        return self._source.spliced(self._splices(edits, comments))
 
     def original_lines(self, edits: Edits) -> Callable[[int], int]:
         """Return a function that gives the original's line for one of the draft."""
@@ -54,7 +54,7 @@ class Drafter:
 
         return original
 
-    def _splices(self, edits: Edits) -> list[Splice]:
+    def _splices(self, edits: Edits, comments: Sequence[str] = ()) -> list[Splice]:
         splices: list[Splice] = []
         settings: list[str] = []
         rows: list[OptionEdit | NewLayer] = []
@@ -66,8 +66,9 @@ class Drafter:
                 settings.append(f"{edit.name} = {self._source.written(edit.new)}{remark}")
             elif not in_place and isinstance(edit, OptionEdit | NewLayer):
                 rows.append(edit)
-        if block := [*settings, *self._patch(rows)]:
-            splices.append(self._source.appended(["", _HEADING, *block]))
+        block = [_HEADING, *settings, *self._patch(rows)] if settings or rows else []
+        if block or comments:
+            splices.append(self._source.appended(["", *comments, *block]))
         return list(dict.fromkeys(splices))
 
     def can_write(self, edit: Edit) -> bool:

@@ -11,6 +11,7 @@ from shapeguard.core.fix import Fix
 from shapeguard.core.revision import Revision
 from shapeguard.examine.examiner import Examiner
 from shapeguard.fix import switches
+from shapeguard.fix.moves import Move
 from shapeguard.fix.search import Found, Search
 from shapeguard.fix.source import ConfigSource
 from shapeguard.fix.trials import Trials, for_inventory
@@ -40,11 +41,15 @@ class Fixer:
     ) -> Fix:
         modes = {case: build for case, build in self.inventories(base, cases).items() if not is_passed_over(build)}
         own = [case for case, build in modes.items() if is_built(build)]
-        now = list(self.inventories(revision, own or cases).values())
+        if not own:
+            reason = next((build.snapshot.failure for build in modes.values()), "it defines no network")
+            raise UnfinishedError(
+                f"{self._name} does not build at {base.label}, so it has no model there to keep: {reason}. "
+                "If it was trained with another revision, give that as --base."
+            )
+        now = list(self.inventories(revision, own).values())
         text, wanted = self._source.file(), _wanted_version(version, revision, now)
         start = Fix(self._name, base, revision, text, text, wanted_version=wanted)
-        if not own:
-            return _without_model(start, list(modes.values()), now)
         every = modes | self.inventories(base, list(_further_cases(modes, own)))
         originals = {case: build for case, build in every.items() if is_built(build)}
         trials = Trials(self._runner, self._examiner, (base, revision), selection, self._source, originals, own)
@@ -54,21 +59,10 @@ class Fixer:
             for case, build in every.items()
             if case not in originals
         ]
-        text = self._source.file(trials.drafter.text(found.kept.edits))
+        edits, move = found.kept.edits, Move(base.lasting_name, revision.lasting_name, found.kept.passes)
+        is_moved = edits and base != revision and not trials.holds_at_base(edits)
+        text = self._source.file(trials.drafter.text(edits, [str(move)] if is_moved else []))
         return _result(replace(start, text=text, not_exercised=unbuilt), found, list(originals))
-
-
-def _without_model(start: Fix, failures: list[Build], now: list[Build]) -> Fix:
-    """Raise for a config that does not build at the base, unless it has been raised past that already."""
-    versions = {build.behavior_versions[0] for build in now if build.behavior_versions}
-    wanted = start.wanted_version
-    if wanted and versions == {wanted} and wanted > evidence_of([*failures]).newest_version:
-        return replace(start, behavior_version=wanted, is_newer_than_base=True)
-    reason = failures[0].snapshot.failure if failures else "it defines no network"
-    raise UnfinishedError(
-        f"{start.config} does not build at {start.base.label}, so it has no model there to keep: {reason}. "
-        "If it was trained with another revision, give that as --base."
-    )
 
 
 def _wanted_version(given: int | str | None, revision: Revision, builds: list[Build]) -> int | None:

@@ -2,6 +2,7 @@
 
 import ast
 import math
+import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -19,7 +20,8 @@ class Proposal(NamedTuple):
 
 
 def proposals(suspects: Sequence[str], before: Evidence, after: Evidence) -> Iterator[Proposal]:
-    """Yield them for the layers of these names, and then for the config as a whole. The likeliest come first."""
+    """Yield them for the layers of these names, and for the config as a whole. The likeliest come first."""
+    yield from _proposed(_old_scopes(before, after), "its variables keep their names")
     for name in suspects:
         old = next((item for item in before.layers if item.name == name), None)
         new = next((item for item in (*after.layers, *after.written) if item.name == name), None)
@@ -98,11 +100,27 @@ def _new_options(old: WrittenLayer, new: WrittenLayer, evidence: Evidence) -> It
     others = [layer.defaults for layer in evidence.layers if class_of(layer) != class_of(new)]
     for key in _unset_options(new):
         if key not in old.defaults and not (others and all(key in defaults for defaults in others)):
-            yield from (_pinned_everywhere(key, value, new, evidence) for value in _other_truths(new.defaults[key]))
+            yield from (_pinned_everywhere(key, value, new, evidence) for value in _other_truths(key, new))
 
 
-def _other_truths(default: str) -> list[bool]:
-    return {"True": [False], "False": [True]}.get(default, [False, True] if default in ("None", "...") else [])
+def _other_truths(option: str, layer: WrittenLayer) -> list[bool]:
+    return {"True": [False], "False": [True]}.get(layer.defaults[option], [False, True] * (option in layer.switches))
+
+
+def _old_scopes(before: Evidence, after: Evidence) -> Iterator[Iterable[Edit]]:
+    """Give each layer whose variables are renamed the scope that they were in. Its class may add levels below that."""
+    old = {layer.path: layer.variables for layer in before.layers}
+    alike = (layer for layer in after.layers if len(layer.variables) == len(old.get(layer.path, ())))
+    renamed = [layer for layer in alike if layer.variables != old.get(layer.path, ())]
+    holders = {layer.path[:depth] for layer in renamed for depth in range(len(layer.path))}
+
+    def scoped(layer: WrittenLayer, levels: int) -> Iterable[Edit]:
+        parts = posixpath.commonpath(map(posixpath.dirname, old[layer.path])).split("/")
+        scope = "/" * (len(layer.path) > 1) + "/".join(parts[: len(parts) - levels])
+        return setting(layer, "name_scope", scope) if "name_scope" in layer.defaults else ()
+
+    for levels in range(3):
+        yield [edit for layer in renamed if layer.path not in holders for edit in scoped(layer, levels)]
 
 
 _LAYER_RULES = (

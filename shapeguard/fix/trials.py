@@ -61,6 +61,10 @@ class Trials:
 
     def structure(self, edits: Edits) -> Verdict:
         """Compare without values."""
+        verdict = self._structure(edits)
+        return self.structure(edits) if self.drafter.moves_overwritten(edits, verdict.evidence) else verdict
+
+    def _structure(self, edits: Edits) -> Verdict:
         text = self.drafter.text(edits) if edits else self._marked
         drafts = {case: for_inventory(case, text) for case in self._originals}
         (built,) = self._runner.require([(self._revision, drafts.values())], task="inventory")
@@ -69,8 +73,7 @@ class Trials:
             compare_case(replace(case, values=False), old, _with_lines(built[drafts[case]], line_of), Selection())
             for case, old in self._originals.items()
         ]
-        verdict = Verdict(edits, structures)
-        return self.structure(edits) if self.drafter.moves_overwritten(edits, verdict.evidence) else verdict
+        return Verdict(edits, structures)
 
     def verify(self, edits: Edits) -> Verdict:
         """Compare with values, unless the structure has failed already. It is as strict as against a golden."""
@@ -89,6 +92,13 @@ class Trials:
         if not all(is_built(item.after) for item in verdict.structures):
             return verdict
         return replace(verdict, runs=self._compare(self._run(edits, list(self._cases_to_run(verdict)))))
+
+    def holds_at_base(self, edits: Edits) -> bool:
+        """Return whether the edits leave the structure at the old revision as it is."""
+        at_base = copy.copy(self)
+        at_base._revision = self._base
+        at_base._originals = {case: self._originals[case] for case in self._own_modes}
+        return all(item.status == "same" for item in at_base._structure(edits).structures)
 
     def _compare(self, pairs: Sequence[tuple[Side | Snapshot, Side]]) -> list[Comparison]:
         found = self._examiner.compare(pairs, self._selection, needs_package=self._base != self._revision)

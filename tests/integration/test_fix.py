@@ -54,19 +54,24 @@ def test_an_old_net_dict_reaches_the_newest_version_in_every_mode_and_stage(sg, 
     assert sg("diff", "a.config", "--rev", PINNED, "--impact").code == sg("diff", *stage, "--impact").code == 0
 
 
-def test_a_raised_config_that_the_base_cannot_build_is_left_alone(sg, work):
+def test_variables_keep_their_names_over_five_years_and_a_second_fix_changes_nothing(sg, work):
     shutil.copy(CONFIGS / "zoneout.config", work / "a.config")
-    command = shlex.split(
-        sg.json("upgrade", "a.config", "--rev", PINNED, "--values", "--set", "x=1").json["fix"]["a.config"]
-    )
-    assert edits(sg.json(*command[1:], "--out", "a.config").json) == {
+    command = "fix", "a.config", "--base", OLD, *LATEST, "--mode", "eval", "--out", "a.config"
+    (work / "a.config").write_text((work / "a.config").read_text().replace("behavior_version = 16\n", ""))
+    assert edits(sg.json(*command).json) == {
+        ("output", "name_scope", "'output/rec/rnn'"),
         ("output", "unit_opts.use_zoneout_output", "False"),
         (None, "behavior_version", "30"),
     }
-    fixed = (work / "a.config").read_bytes()
-    again = sg("fix", "a.config", "--base", OLD, *LATEST, "--out", "a.config")
-    assert (again.code, (work / "a.config").read_bytes()) == (0, fixed) and "not compared" in again.out
-    refused = sg("fix", "a.config", "--base", OLD, "--rev", PINNED)
+    fixed, again = (work / "a.config").read_bytes(), sg(*command)
+    assert (again.code, (work / "a.config").read_bytes()) == (0, fixed) and "that is its base now" in again.out
+
+
+def test_upgrade_gives_the_command_and_a_config_without_a_model_at_the_base_is_refused(sg, work):
+    write_config(work / "a.config", {"output": {"class": "copy"}}, "assert config.has('x')")
+    offered = sg.json("upgrade", "a.config", "--rev", OLD, "--set", "x=1").json["fix"]
+    assert offered == {"a.config": f"shapeguard fix a.config --rev {OLD} --behavior-version latest --set=x=1"}
+    refused = sg("fix", "a.config", "--base", OLD, "--rev", NEW)
     assert refused.code == 3 and "no model there to keep" in refused.err
 
 
@@ -120,6 +125,8 @@ def test_what_can_be_verified_is_kept_and_the_rest_is_named(sg, work, fork):
         ("moved_as_before", "layer"),
         ("output", "values"),
     }
+    again = sg("fix", "b.config", *flags)
+    assert again.code == 2 and "Run fix on the original" in again.err
 
 
 def test_a_model_with_a_part_that_cannot_run_is_not_called_fixed(sg, work):

@@ -47,7 +47,7 @@ class AxisUse(NamedTuple):
 
 @dataclass
 class WrittenLayer:
-    """A layer of the net dict. The fields after `defaults` stay empty if it is never constructed."""
+    """A layer of the net dict. The fields after `switches` stay empty if it is never constructed."""
 
     name: str
     path: tuple[str, ...]
@@ -57,7 +57,10 @@ class WrittenLayer:
     """The layers inside it are left out."""
     defaults: dict[str, str] = field(default_factory=dict)
     """The options that its class takes, and as `unit_opts.NAME` and the like those of its parts."""
+    switches: tuple[str, ...] = ()
+    """Those of its class's options that are declared or documented as bool."""
     is_constructed: bool = False
+    variables: tuple[str, ...] = ()
     inputs: tuple[tuple[NamedAxis, ...], ...] = ()
     output: tuple[NamedAxis, ...] = ()
     axis_uses: list[AxisUse] = field(default_factory=list)

@@ -106,6 +106,7 @@ def fix(result: Fix, verbose: bool) -> str:
     return _dump(
         config=result.config,
         exit_code=result.exit_code,
+        base=result.base.lasting_name,
         behavior_version=result.behavior_version,
         edits=list(map(_edit, result.edits)),
         diff=result.diff,

@@ -79,7 +79,8 @@ def _tagged_layer(layer: dict[str, Any], path: tuple[str, ...], name: str, found
     found.append(written)
     # An unknown class is the build's to report, if it needs the layer at all.
     with contextlib.suppress(Exception):
-        written.defaults = _defaults(*_constructors(get_layer_class(layer["class"])))
+        constructors = _constructors(get_layer_class(layer["class"]))
+        written.defaults, written.switches = _defaults(*constructors), _switches(*constructors)
     for key, value in layer.items():
         if key in _HELD_LAYERS and _is_layer(value):
             copy[key] = _tagged_layer(value, (*path, key), f"{name}/{key}", found)
@@ -132,6 +133,7 @@ class _Watcher:
             layer = create(network, *args, **options)
             if written:
                 written.defaults.update(_inner_defaults(layer, options))
+                written.variables = tuple(sorted(item.name.rpartition(":")[0] for item in layer.params.values()))
                 written.is_constructed, written.output = True, self._named_axes(layer.output)
             return layer
 
@@ -198,6 +200,12 @@ def _defaults(*functions: Any, prefix: str = "") -> dict[str, str]:
     """Return the default of each parameter, from the first function that has it."""
     parameters = (item for function in reversed(functions) for item in inspect.signature(function).parameters.values())
     return {prefix + item.name: as_source(item.default) for item in parameters if item.default is not item.empty}
+
+
+def _switches(*functions: Any) -> tuple[str, ...]:
+    documented = (name for item in functions for name in re.findall(r":param \S*bool\S* (\w+):", item.__doc__ or ""))
+    declared = (name for item in functions for name, kind in item.__annotations__.items() if "bool" in str(kind))
+    return (*documented, *declared)
 
 
 def _constructors(cls: type) -> list[Any]:

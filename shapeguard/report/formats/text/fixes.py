@@ -28,15 +28,14 @@ def _headlines(result: Fix) -> Iterator[str]:
     at = f"at {result.revision.label}"
     if result.wanted_version and version is not None:
         at += f" with behavior_version {version}"
-    if result.is_newer_than_base:
-        yield f"Nothing to do: {config} builds {at}. It was not compared with {base}, which lacks that version."
-        return
     edits = f", with {counted(len(result.edits), 'edit')}" if result.edits else ""
     if result.remaining:
         state = "Partly fixed" if result.edits else "Not fixed"
     else:
         state = "Not fully verified" if result.not_compared else "Fixed" if result.edits else "Nothing to do"
     yield f"{state}{edits}: {config} {at}, against the original at {base}."
+    if result.moved_from:
+        yield f"An earlier fix has moved it from {result.moved_from.label} to {base}, so that is its base now."
     if result.comparisons:
         yield f"Impact: {impact_line(CaseImpact(item.impact, item.changes) for item in result.comparisons)}."
 
