@@ -25,8 +25,8 @@ def run(session: Session, arguments: FixArguments) -> Fix:
     if session.given.values is False:
         raise UsageError("fix verifies its edits by running the network. Leave out --no-values.")
     out = None if arguments.out is None else Path(arguments.out)
-    if out and out.is_dir():
-        raise UsageError(f"--out: {out} is a folder. Give the name of a file.")
+    if out and out.exists() and not out.is_file():
+        raise UsageError(f"--out: {out} is a folder, a device or a pipe. Give the name of a file.")
     if out:
         check_writable("--out", out.resolve())
     revision = session.resolver.resolve(arguments.rev)

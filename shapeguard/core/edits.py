@@ -9,10 +9,11 @@ LayerPath = tuple[str, ...]
 
 @dataclass(frozen=True)
 class OptionEdit:
-    """Sets an option of a layer, in each network in which it has the `old` value."""
+    """Sets an option of a layer, in each network in which it has this class and the `old` value."""
 
     layer: str
     path: LayerPath
+    layer_class: str
     keys: tuple[str, ...]
     """The option, and for one such as `unit_opts` the key inside it."""
     old: str | None
@@ -84,5 +85,5 @@ def combined(edits: Edits, later: Iterable[Edit]) -> Edits:
 
 def _continues(edit: Edit, earlier: Edit) -> bool:
     if isinstance(edit, OptionEdit) and isinstance(earlier, OptionEdit):
-        return (edit.path, edit.keys, edit.old) == (earlier.path, earlier.keys, earlier.new)
+        return edit == replace(earlier, old=earlier.new, new=edit.new)
     return isinstance(edit, SettingEdit) and isinstance(earlier, SettingEdit) and edit.name == earlier.name

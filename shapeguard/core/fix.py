@@ -57,4 +57,5 @@ class Fix:
 
     @property
     def exit_code(self) -> Exit:
-        return Exit.FOUND if self.remaining or self.not_compared else Exit.OK
+        is_short = self.wanted_version not in (None, self.behavior_version)
+        return Exit.FOUND if self.remaining or self.not_compared or is_short else Exit.OK

@@ -4,31 +4,36 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from shapeguard.core.edits import ArgumentEdit, Edit, Edits, NewLayer, OptionEdit, SettingEdit
-from shapeguard.fix.evidence import Evidence, source_of
+from shapeguard.fix.evidence import Evidence, class_of, source_of
 from shapeguard.fix.source import ConfigSource, Splice
 from shapeguard.probe.protocol.inventory import WrittenLayer
 
 _HEADING = "# Added by shapeguard fix, to keep the model as it was."
 _PATCH = """\
 def {name}(net_dict):
-    # Each row has the keys that lead to a dict, a key in it, the value that this has so far, and its new value.
-    for path, key, old, new in [
+    # A row has the keys that lead to a layer, its class, an option, the value that this has so far, and its new value.
+    for path, kind, option, old, new in [
 {rows}
     ]:
         part = net_dict
-        for step in path:
-            part = part.get(step) if isinstance(part, dict) else None
-        if isinstance(part, dict) and part.get(key) == old:
-            part[key] = new
+        for key in path:
+            part = part.get(key) if isinstance(part, dict) else None
+        if isinstance(part, dict) and part.get("class", kind) == kind and part.get(option) == old:
+            part[option] = new
     return net_dict
 """
-_FOR_NETWORK = "network = {name}(network)"
+# A config may define each of these for some tasks only.
+_FOR_NETWORK = """\
+if globals().get("network"):
+    network = {name}(network)"""
 _FOR_PRETRAIN = """\
-{name}_algo = pretrain["construction_algo"]
-pretrain["construction_algo"] = lambda idx, net_dict: {name}({name}_algo(idx=idx, net_dict=net_dict))"""
+if isinstance(globals().get("pretrain"), dict) and callable(pretrain.get("construction_algo")):
+    {name}_algo = pretrain["construction_algo"]
+    pretrain["construction_algo"] = lambda idx, net_dict: {name}({name}_algo(idx=idx, net_dict=net_dict))"""
 _FOR_GET_NETWORK = """\
-{name}_getter = get_network
-get_network = lambda *args, **kwargs: {name}({name}_getter(*args, **kwargs))"""
+if globals().get("get_network"):
+    {name}_getter = get_network
+    get_network = lambda *args, **kwargs: {name}({name}_getter(*args, **kwargs))"""
 
 
 class Drafter:
@@ -40,8 +45,8 @@ class Drafter:
         for layer in original.layers:
             self._by_site[layer.site].append(layer)
 
-    def text(self, edits: Edits, comments: Sequence[str] = ()) -> str:
-        return self._source.spliced(self._splices(edits, comments))
+    def text(self, edits: Edits) -> str:
+        return self._source.spliced(self._splices(edits))
 
     def original_lines(self, edits: Edits) -> Callable[[int], int]:
         """Return a function that gives the original's line for one of the draft."""
@@ -54,7 +59,7 @@ class Drafter:
 
         return original
 
-    def _splices(self, edits: Edits, comments: Sequence[str] = ()) -> list[Splice]:
+    def _splices(self, edits: Edits) -> list[Splice]:
         splices: list[Splice] = []
         settings: list[str] = []
         rows: list[OptionEdit | NewLayer] = []
@@ -66,9 +71,8 @@ class Drafter:
                 settings.append(f"{edit.name} = {self._source.written(edit.new)}{remark}")
             elif not in_place and isinstance(edit, OptionEdit | NewLayer):
                 rows.append(edit)
-        block = [_HEADING, *settings, *self._patch(rows)] if settings or rows else []
-        if block or comments:
-            splices.append(self._source.appended(["", *comments, *block]))
+        if block := [*settings, *self._patch(rows)]:
+            splices.append(self._source.appended(["", _HEADING, *block]))
         return list(dict.fromkeys(splices))
 
     def can_write(self, edit: Edit) -> bool:
@@ -91,8 +95,7 @@ class Drafter:
         if isinstance(edit, NewLayer):
             sites = {layer.site for layer in self._original.by_path.get(edit.beside, ())}
         else:
-            layers = self._original.by_path.get(edit.path, ())
-            sites = {layer.site for layer in layers if source_of(layer, edit.keys) == edit.old}
+            sites = {layer.site for layer in self._original.by_path.get(edit.path, ()) if _applies(edit, layer)}
         found = [[] if site is None else self._at_site(site, edit, edits) for site in sites]
         return [splice for splices in found for splice in splices] if all(found) else []
 
@@ -100,13 +103,9 @@ class Drafter:
         """Return nothing if the site also writes a layer that needs another edit, or none."""
         if isinstance(edit, NewLayer):
             return self._source.add_layer(site, edit.beside[-1], edit.path[-1], edit.new)
-        alike = {item.path for item in edits if isinstance(item, OptionEdit) and _effect(item) == _effect(edit)}
-        for layer in self._by_site[site]:
-            value = source_of(layer, edit.keys)
-            # An item that is added is lost where later code sets it, while an expression that is replaced served all.
-            if (edit.old or value is None) and (value != edit.old or layer.path not in alike):
-                return []
-        return self._source.set_option(site, edit.keys, edit.old, edit.new)
+        alike = [item for item in edits if isinstance(item, OptionEdit) and _effect(item) == _effect(edit)]
+        needs_it = (any(_applies(item, layer) for item in alike) for layer in self._by_site[site])
+        return self._source.set_option(site, edit.keys, edit.old, edit.new) if all(needs_it) else []
 
     def _patch(self, edits: Sequence[OptionEdit | NewLayer]) -> Iterator[str]:
         if not edits:
@@ -115,14 +114,18 @@ class Drafter:
         while name in self._source.text:
             name += "_too"
         rows = "\n".join(f"        {self._source.written(_row(edit))}," for edit in edits)
-        settings = self._original.settings
+        builds = self._original.inventories
         uses = [
-            (_FOR_NETWORK, settings.get("network") == "..."),
-            (_FOR_PRETRAIN, any(item.has_pretrain_callback for item in self._original.inventories)),
-            (_FOR_GET_NETWORK, settings.get("get_network") == "..."),
+            (_FOR_NETWORK, any(item.settings.get("network") == "..." for item in builds)),
+            (_FOR_PRETRAIN, any(item.has_pretrain_callback for item in builds)),
+            (_FOR_GET_NETWORK, any(item.settings.get("get_network") == "..." for item in builds)),
         ]
         parts = ["", _PATCH, *(text for text, applies in uses if applies)]
         yield from "\n".join(parts).format(name=name, rows=rows).split("\n")
+
+
+def _applies(edit: OptionEdit, layer: WrittenLayer) -> bool:
+    return (layer.path, class_of(layer)) == (edit.path, edit.layer_class) and source_of(layer, edit.keys) == edit.old
 
 
 def _effect(edit: OptionEdit) -> object:
@@ -131,7 +134,8 @@ def _effect(edit: OptionEdit) -> object:
 
 def _row(edit: OptionEdit | NewLayer) -> str:
     *path, key = edit.path if isinstance(edit, NewLayer) else (*edit.path, *edit.keys)
-    return f"({path!r}, {key!r}, {None if isinstance(edit, NewLayer) else edit.old}, {edit.new})"
+    kind, old = (None, None) if isinstance(edit, NewLayer) else (edit.layer_class, edit.old)
+    return f"({path!r}, {kind!r}, {key!r}, {old}, {edit.new})"
 
 
 def _is_lacking(edit: Edit, built: Evidence) -> bool:
@@ -142,5 +146,5 @@ def _is_lacking(edit: Edit, built: Evidence) -> bool:
     if isinstance(edit, NewLayer):
         return len(built.by_path.get(edit.path, ())) < len(built.by_path.get(edit.beside, ()))
     if isinstance(edit, OptionEdit):
-        return any(source_of(layer, edit.keys) == edit.old for layer in built.by_path.get(edit.path, ()))
+        return any(_applies(edit, layer) for layer in built.by_path.get(edit.path, ()))
     return False

@@ -83,7 +83,7 @@ def setting(layer: WrittenLayer, option: str, value: Any) -> Iterator[OptionEdit
     """Yield the edit that gives an option a value, unless it has that, or either value cannot be written."""
     old = source_of(layer, [option])
     if old != repr(value) and "Ellipsis" not in f"{old} {value!r}":
-        yield OptionEdit(layer.name, layer.path, (option,), old, repr(value))
+        yield OptionEdit(layer.name, layer.path, class_of(layer), (option,), old, repr(value))
 
 
 def pinning(layer: WrittenLayer, values: dict[str, Any], within: str = "") -> Iterator[OptionEdit]:
@@ -93,7 +93,7 @@ def pinning(layer: WrittenLayer, values: dict[str, Any], within: str = "") -> It
         return
     for name, value in values.items():
         if source_of(layer, keys := (within, name) if within else (name,)) is None:
-            yield OptionEdit(layer.name, layer.path, keys, None, repr(value))
+            yield OptionEdit(layer.name, layer.path, class_of(layer), keys, None, repr(value))
 
 
 def substituted(value: Any, replacement: Callable[[Any], Any]) -> Any:

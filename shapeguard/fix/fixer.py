@@ -48,7 +48,7 @@ class Fixer:
                 "If it was trained with another revision, give that as --base."
             )
         now = list(self.inventories(revision, own).values())
-        text, wanted = self._source.file(), _wanted_version(version, revision, now)
+        text, wanted = self._source.file(self._source.text), _wanted_version(version, revision, now)
         start = Fix(self._name, base, revision, text, text, wanted_version=wanted)
         every = modes | self.inventories(base, list(_further_cases(modes, own)))
         originals = {case: build for case, build in every.items() if is_built(build)}
@@ -61,8 +61,9 @@ class Fixer:
         ]
         edits, move = found.kept.edits, Move(base.lasting_name, revision.lasting_name, found.kept.passes)
         is_moved = edits and base != revision and not trials.holds_at_base(edits)
-        text = self._source.file(trials.drafter.text(edits, [str(move)] if is_moved else []))
-        return _result(replace(start, text=text, not_exercised=unbuilt), found, list(originals))
+        text = self._source.file(found.kept.text, comment=str(move) if is_moved else "")
+        omitted = [*unbuilt, *([] if own[0].optional else ["other modes (only those that were asked for were built)"])]
+        return _result(replace(start, text=text, not_exercised=omitted), found, list(originals))
 
 
 def _wanted_version(given: int | str | None, revision: Revision, builds: list[Build]) -> int | None:
@@ -82,11 +83,11 @@ def _wanted_version(given: int | str | None, revision: Revision, builds: list[Bu
 
 def _further_cases(modes: dict[Case, Build], own: list[Case]) -> Iterator[Case]:
     """Yield the cases that `diff` leaves out by default: a net dict in mode eval, and the networks of other epochs."""
-    for case in (case for case in own if case.mode == "train" and modes[case].loader == "netdict"):
-        plain = replace(case.as_required(), checkpoint=None, inputs=None)
-        if case.optional:
-            yield replace(plain, mode="eval")
-        for inventory in evidence_of([modes[case]]).inventories:
+    first = min(own, key=lambda case: case.mode != "train")
+    if modes[first].loader == "netdict":
+        plain = replace(first.as_required(), checkpoint=None, inputs=None)
+        yield from [replace(plain, mode="eval")] if first.optional else ()
+        for inventory in evidence_of([modes[first]]).inventories:
             yield from (replace(plain, config=replace(plain.config, epoch=epoch)) for epoch in inventory.stages)
 
 

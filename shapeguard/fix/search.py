@@ -46,7 +46,7 @@ class Search:
         if wanted and not start.failing and (own := version_of(start)) is not None and own < wanted:
             verdict = _finished(self._trials.verify(self._raised((), own, wanted)))
             if verdict.passes:
-                return Found(verdict, own, wanted)
+                return Found(verdict, own, version_of(verdict))
         verdict, accepted = self._mend(())
         verdict = verdict if verdict.passes else self._verified_part(accepted)
         own = version_of(verdict)
@@ -65,9 +65,9 @@ class Search:
                 if not attempt.passes:
                     table = switches.edits_for(verdict.evidence, version, version + 1)
                     elsewhere = tuple(edit for edit in dict.fromkeys(table) if self._is_elsewhere(edit))
-                    return Found(verdict, own, version, _finished(self._trials.examine(attempt.edits)), elsewhere)
+                    return Found(verdict, own, version, self._examined(attempt.edits), elsewhere)
                 verdict, version = attempt, version + 1
-        return Found(verdict, own, version)
+        return Found(verdict, own, version_of(verdict))
 
     def _last_passing(self, edits: Edits, since: int, until: int) -> int:
         """Return a version that the table's edits reach, while they do not reach the next one."""
@@ -133,9 +133,14 @@ class Search:
         edits: Edits = ()
         for proposal in accepted:
             edits = combined(edits, proposal.edits)
-        verdict = _finished(self._trials.examine(edits))
+        verdict = self._examined(edits)
         kept = [item for item in accepted if verdict.runs is not None and not verdict.has_cause_in(item.layer)]
         return verdict if len(kept) == len(accepted) else self._verified_part(kept)
+
+    def _examined(self, edits: Edits) -> Verdict:
+        """Return the verdict on edits that have failed, with the causes that a closer look finds."""
+        verdict = _finished(self._trials.examine(edits))
+        return verdict if verdict.failing else self._trials.verify(edits)
 
     def _elsewhere(self) -> tuple[ArgumentEdit, ...]:
         found = changed_arguments(self._trials.original, self._trials.structure(()).evidence)

@@ -7,8 +7,9 @@ import ast
 import bisect
 import codecs
 import re
+import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 import libcst
@@ -16,6 +17,8 @@ from libcst import metadata
 
 from shapeguard.core.errors import UsageError
 from shapeguard.probe.protocol.inventory import SITE_MARKER
+
+_MOST_FRAMES = 15_000
 
 
 class Splice(NamedTuple):
@@ -30,17 +33,21 @@ class ConfigSource:
         self._bytes = content.removeprefix(self._bom)
         try:
             self.text = self._bytes.decode()
-            self._module = libcst.parse_module(self.text)
+            self._module, self._spans, rendering = _parsed(self.text)
         except UnicodeDecodeError:
             raise UsageError(f"{name} is not UTF-8. Save it as that.") from None
         except libcst.ParserSyntaxError as error:
-            raise UsageError(f"{name}, line {error.raw_line}: this is no valid Python. Correct the syntax.") from None
-        if not self.text.startswith(self._module.code.rstrip()):
-            raise UsageError(f"{name} has white space, such as a form feed, that an edit would lose. Remove it.")
+            raise UsageError(f"{name}, line {error.raw_line} cannot be parsed: {error.message}.") from None
+        except RecursionError:
+            raise UsageError(
+                f"{name} has an expression of thousands of parts, which fix cannot read. Split it."
+            ) from None
         self._newline = self._module.default_newline
         self._line_ends = [match.end() for match in re.finditer(rb"\r\n?|\n", self._bytes)]
-        wrapper = metadata.MetadataWrapper(self._module, unsafe_skip_copy=True)
-        self._spans = wrapper.resolve(metadata.ByteSpanPositionProvider)
+        # LibCST's places are in its own rendering, which drops a little white space, as in `except Error :`.
+        self._printed, self._visible = (
+            [match.start() for match in re.finditer(rb"[^\s\\]", code)] for code in (rendering.encode(), self._bytes)
+        )
         nodes = sorted(self._spans, key=lambda node: (self._spans[node].start, self._spans[node].length))
         self._dicts = [node for node in nodes if isinstance(node, libcst.Dict)]
         self._calls = [node for node in nodes if isinstance(node, libcst.Call)]
@@ -55,9 +62,12 @@ class ConfigSource:
             position = end
         return "".join(parts) + self._bytes[position:].decode()
 
-    def file(self, text: str | None = None) -> str:
-        """Return the text, or an edited one, with the file's BOM."""
-        return self._bom.decode() + (self.text if text is None else text)
+    def file(self, text: str, comment: str = "") -> str:
+        """Return the text, or an edited one, with the file's BOM and any comment as its last line."""
+        if comment:
+            text += "" if text.endswith(("\n", "\r")) else self._newline
+            text += comment + self._newline
+        return self._bom.decode() + text
 
     def added_lines(self, splice: Splice) -> tuple[int, int]:
         """Return the line in which a splice ends, and how many lines it adds."""
@@ -118,9 +128,9 @@ class ConfigSource:
         splices = []
         for call in calls:
             given = next((item.value for item in call.args if item.keyword and item.keyword.value == name), None)
-            if given is None:
+            if given is None and not any(isinstance(item.value, libcst.GeneratorExp) for item in call.args):
                 splices.append(self._add_last(call, call.args, f"{name}={self.written(new)}"))
-            elif given.deep_equals(libcst.Name("None")):
+            elif given and given.deep_equals(libcst.Name("None")):
                 splices.append(Splice(*self._span(given), self.written(new)))
         for node in self._sites if line is None else ():
             if _last_name(cast(libcst.DictElement, _item(node, "class")).value) == function and not _item(node, name):
@@ -149,14 +159,19 @@ class ConfigSource:
         return [Splice(*self._span(node), self.written(repr(new)))]
 
     def _add_item(self, node: libcst.Dict, key: str, value: str) -> Splice:
-        return self._add_last(node, node.elements, f"{self.written(repr(key))}: {self.written(value)}")
+        text = f"{self.written(repr(key))}: {self.written(value)}"
+        # What the caller of a helper passes in `**options` has to win.
+        if starred := next((item for item in node.elements if isinstance(item, libcst.StarredDictElement)), None):
+            start = self._span(starred)[0]
+            return Splice(start, start, f"{text}, ")
+        return self._add_last(node, node.elements, text)
 
     def _add_last(
         self, node: libcst.Dict | libcst.Call, items: Sequence[libcst.BaseDictElement | libcst.Arg], text: str
     ) -> Splice:
         if items:
             return self._add_after(items[-1], text)
-        closing = self._spans[node].start + self._spans[node].length - 1
+        closing = self._span(node, with_parentheses=False)[1] - 1
         return Splice(closing, closing, text)
 
     def _add_after(self, item: libcst.BaseDictElement | libcst.Arg, text: str) -> Splice:
@@ -169,10 +184,13 @@ class ConfigSource:
         line = f"{self._newline}{before.decode()}{text}"
         return Splice(rest.end(), rest.end(), f"{line},") if rest else Splice(end, end, f",{line}")
 
-    def _span(self, node: libcst.CSTNode) -> tuple[int, int]:
-        """Return where a node starts and ends, with its parentheses."""
-        first, last = (*getattr(node, "lpar", ()), node)[0], (node, *getattr(node, "rpar", ()))[-1]
-        return self._spans[first].start, self._spans[last].start + self._spans[last].length
+    def _span(self, node: libcst.CSTNode, *, with_parentheses: bool = True) -> tuple[int, int]:
+        """Return where a node starts and ends."""
+        parts = (*getattr(node, "lpar", ()), node, *getattr(node, "rpar", ())) if with_parentheses else (node,)
+        first, last = parts[0], parts[-1]
+        start, end = self._spans[first].start, self._spans[last].start + self._spans[last].length
+        before, within = bisect.bisect_left(self._printed, start), bisect.bisect_left(self._printed, end)
+        return self._visible[before], self._visible[within - 1] + 1
 
     def _line(self, position: int) -> int:
         return bisect.bisect(self._line_ends, position) + 1
@@ -180,6 +198,19 @@ class ConfigSource:
     def _lines(self, node: libcst.CSTNode) -> range:
         start, end = self._span(node)
         return range(self._line(start), self._line(end) + 1)
+
+
+def _parsed(text: str) -> tuple[libcst.Module, Mapping[libcst.CSTNode, metadata.CodeSpan], str]:
+    """Return the tree, the place of each node, and the rendering that those places are in."""
+    # Each further part of a sum or of a string takes a few frames.
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(usual, _MOST_FRAMES))
+    try:
+        module = libcst.parse_module(text)
+        spans = metadata.MetadataWrapper(module, unsafe_skip_copy=True).resolve(metadata.ByteSpanPositionProvider)
+        return module, spans, module.code
+    finally:
+        sys.setrecursionlimit(usual)
 
 
 def _item(node: libcst.Dict, key: str) -> libcst.DictElement | None:

@@ -73,14 +73,14 @@ class Trials:
             compare_case(replace(case, values=False), old, _with_lines(built[drafts[case]], line_of), Selection())
             for case, old in self._originals.items()
         ]
-        return Verdict(edits, structures)
+        return Verdict(edits, self.drafter.text(edits), structures)
 
     def verify(self, edits: Edits) -> Verdict:
         """Compare with values, unless the structure has failed already. It is as strict as against a golden."""
         verdict = self.structure(edits)
         if verdict.failing:
             return verdict
-        pairs = self._run(edits, list(self._cases_to_run(verdict)))
+        pairs = self._run(verdict)
         runs = self._compare([(old.snapshot if is_built(old.outcome) else old, new) for old, new in pairs])
         causes = [change for item in filter(may_have_impact, runs) for change in item.changes if not change.caused_by]
         is_doubtful = any(map(may_be_rounding, causes))
@@ -91,7 +91,7 @@ class Trials:
         verdict = self.structure(edits)
         if not all(is_built(item.after) for item in verdict.structures):
             return verdict
-        return replace(verdict, runs=self._compare(self._run(edits, list(self._cases_to_run(verdict)))))
+        return replace(verdict, runs=self._compare(self._run(verdict)))
 
     def holds_at_base(self, edits: Edits) -> bool:
         """Return whether the edits leave the structure at the old revision as it is."""
@@ -104,9 +104,9 @@ class Trials:
         found = self._examiner.compare(pairs, self._selection, needs_package=self._base != self._revision)
         return [replace(item, case=item.case and _without_draft(item.case)) for item in found]
 
-    def _run(self, edits: Edits, cases: list[Case]) -> list[tuple[Side, Side]]:
-        text = self.drafter.text(edits) if edits else None
-        olds = [replace(case, values=True) for case in cases]
+    def _run(self, verdict: Verdict) -> list[tuple[Side, Side]]:
+        text = verdict.text if verdict.edits else None
+        olds = [replace(case, values=True) for case in self._cases_to_run(verdict)]
         news = [replace(case, config=replace(case.config, draft=text)) for case in olds]
         before, after = self._runner.require([(self._base, olds), (self._revision, news)])
         return [

@@ -19,6 +19,7 @@ from shapeguard.probe.protocol.messages import Build, Unfinished
 @dataclass(frozen=True)
 class Verdict:
     edits: Edits
+    text: str
     structures: list[Comparison]
     """One for each mode and stage, without values. Their builds have the inventories."""
     runs: list[Comparison] | None = None

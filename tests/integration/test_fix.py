@@ -129,6 +129,18 @@ def test_what_can_be_verified_is_kept_and_the_rest_is_named(sg, work, fork):
     assert again.code == 2 and "Run fix on the original" in again.err
 
 
+def test_other_epochs_are_fixed_too_in_whichever_mode_is_asked_for(sg, work):
+    (work / "a.config").write_text(
+        '#!rnn.py\nuse_tensorflow = True\nnum_epochs = 5\nextern_data = {"data": {"dim": 6}}\n'
+        "def get_network(epoch, **_):\n"
+        '    conv = {"class": "conv", "from": "data", "filter_size": (3,), "padding": "same", "n_out": 2}\n'
+        '    return {"output": conv if epoch < 3 else {"class": "copy", "from": "data"}}\n'
+    )
+    result = sg.json("fix", "a.config", "--rev", PINNED, "--behavior-version", "10", "--mode", "eval")
+    assert result.code == 0 and ("output", "with_bias", "False") in edits(result.json)
+    assert any(phrase.startswith("other modes") for phrase in result.json["not_exercised"])
+
+
 def test_a_model_with_a_part_that_cannot_run_is_not_called_fixed(sg, work):
     fails = "tf.debugging.check_numerics(source(0) / 0.0, 'never')"
     write_config(work / "a.config", {"output": {"class": "eval", "eval": fails}})

@@ -65,7 +65,7 @@ def edited(text, *edits):
 
 
 def option(layer, key, old, new):
-    return OptionEdit(layer, (layer,), tuple(key.split(".")), None if old is None else repr(old), repr(new))
+    return OptionEdit(layer, (layer,), "c", tuple(key.split(".")), None if old is None else repr(old), repr(new))
 
 
 ADD = option("a", "from", None, ["data"])
@@ -77,8 +77,8 @@ ADD = option("a", "from", None, ["data"])
         ('{"class": "c"}', ADD, '{"class": "c", "from": ["data"]}'),
         ("{ 'class' : ('c'), }", ADD, "{ 'class' : ('c'), 'from': ['data'], }"),
         ('{\n  "class": "c",  # é\n}', ADD, '{\n  "class": "c",  # é\n  "from": ["data"],\n}'),
-        ('{"class": "ü",\n\t"n": 1}', ADD, '{"class": "ü",\n\t"n": 1,\n\t"from": ["data"]}'),
-        ('{"class": "c", **dict(n=1)}', ADD, '{"class": "c", **dict(n=1), "from": ["data"]}'),
+        ('{"class": "c", "ü": 0,\n\t"n": 1}', ADD, '{"class": "c", "ü": 0,\n\t"n": 1,\n\t"from": ["data"]}'),
+        ('{"class": "c", **dict(n=1)}', ADD, '{"class": "c", "from": ["data"], **dict(n=1)}'),
         ('{"class": "c", "d": (-1, 2 * 2)}', option("a", "d", (-1, 4), (9, 4)), '{"class": "c", "d": (9, 2 * 2)}'),
         ('{"class": "c", "d": ("s")}', option("a", "d", "s", ["T", "F"]), '{"class": "c", "d": ["T", "F"]}'),
         ('{"class": "c", "o": {}}', option("a", "o.z", None, False), '{"class": "c", "o": {"z": False}}'),
@@ -103,6 +103,7 @@ def test_a_loop_is_edited_if_all_its_layers_need_the_same():
     "text",
     [
         LOOP,
+        'def layer(**more):\n    return {"class": "c", **more}\nnetwork = {"a": layer(), "b": layer(n=1)}\n',
         'network = {"a": dict([("class", "c")])}',
         'keep_model = {"class": "c"}\nnetwork = {"a": dict.fromkeys(["class"], keep_model["class"])}\n',
         'def get_network(epoch):\n    return {name: {"class": "c"} for name in "ab"}\n',
@@ -143,6 +144,20 @@ def test_a_setting_replaces_another_only_if_nothing_else_uses_that(before, after
     assert loaded(fixed)["optimizer"] == {"class": "adam"}
 
 
+def test_the_block_spares_another_class_of_that_name_and_a_task_without_pretraining():
+    text = (
+        'network = {"a": dict([("class", "c")])}\n'
+        'pretrain = {"construction_algo": lambda idx, net_dict: {"a": {"class": "d"}}} if TRAINS else None\n'
+    )
+    fixed = edited(text.replace("TRAINS", "True"), ADD)
+    assert ["from" in layer.options for layer in evidence(fixed).layers] == [True, False]
+    assert loaded(fixed.replace("True", "False"))["pretrain"] is None
+
+
+def test_a_long_expression_is_read():
+    assert "from" in edited('network = {"a": {"class": "c"}}\nwords = (' + '"w" ' * 1000 + ")\n", ADD)
+
+
 def test_a_setting_that_later_code_overrides_is_set_at_the_end():
     fixed = edited("behavior_version = 1\nglobals().update(behavior_version=2)\n", SettingEdit("behavior_version", "9"))
     assert loaded(fixed)["behavior_version"] == 9
@@ -178,7 +193,10 @@ def test_a_second_edit_of_an_option_applies_to_the_original():
 
 
 FILLERS = st.lists(
-    st.sampled_from(["", "  ", "# é\t", "x = 1 ;y = (2 )", "\f", "z = \\\n 3", '"""a\nb"""']), max_size=3
+    st.sampled_from(
+        ["", "  ", "# é\t", "x = 1 ;y = (2 )", "\f", "try: 1\nexcept OSError : 2", "z = \\\n 3", '"""a\nb"""']
+    ),
+    max_size=3,
 )
 
 
