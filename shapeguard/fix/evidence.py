@@ -21,7 +21,7 @@ class Evidence:
         self.settings = self.inventories[0].settings if self.inventories else {}
         self.newest_version = max((item.newest_version or 0 for item in self.inventories), default=0)
         self.version_settings = {name for item in self.inventories for name in item.version_settings}
-        self.settings_read = {name for item in self.inventories for name in item.settings_read}
+        self.settings_read = {name: text for item in self.inventories for name, text in item.settings_read.items()}
         self.calls = [call for item in self.inventories for call in item.calls]
 
     def names(self, layer: WrittenLayer, pick: Callable[[WrittenLayer], Sequence[NamedAxis]]) -> list[str] | None:

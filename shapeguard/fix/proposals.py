@@ -100,11 +100,12 @@ def _new_options(old: WrittenLayer, new: WrittenLayer, evidence: Evidence) -> It
     others = [layer.defaults for layer in evidence.layers if class_of(layer) != class_of(new)]
     for key in _unset_options(new):
         if key not in old.defaults and not (others and all(key in defaults for defaults in others)):
-            yield from (_pinned_everywhere(key, value, new, evidence) for value in _other_truths(key, new))
+            values = _other_truths(new.defaults[key], may_be_bool=key in new.switches)
+            yield from (_pinned_everywhere(key, value, new, evidence) for value in values)
 
 
-def _other_truths(option: str, layer: WrittenLayer) -> list[bool]:
-    return {"True": [False], "False": [True]}.get(layer.defaults[option], [False, True] * (option in layer.switches))
+def _other_truths(default: str, *, may_be_bool: bool) -> list[bool]:
+    return {"True": [False], "False": [True]}.get(default, [False, True] if may_be_bool else [])
 
 
 def _old_scopes(before: Evidence, after: Evidence) -> Iterator[Iterable[Edit]]:
@@ -164,7 +165,11 @@ def _new_arguments(before: Evidence, after: Evidence) -> Iterator[list[Edit]]:
 
 
 def _new_settings(before: Evidence, after: Evidence) -> Iterator[Iterable[Edit]]:
-    new = sorted(after.settings_read - before.settings_read - before.version_settings)
-    for name in dict.fromkeys([*sorted(after.version_settings), *new]):
-        if name not in after.settings:
-            yield from ([SettingEdit(name, repr(value))] for value in (False, True))
+    known = {*before.settings_read, *before.version_settings}
+    new = {
+        name: text for name, text in after.settings_read.items() if name not in known and not name.startswith("debug")
+    }
+    for name, default in (dict.fromkeys(sorted(after.version_settings), "None") | new).items():
+        # A net dict's settings with the default None are sizes and rates.
+        values = _other_truths(default, may_be_bool=name in after.version_settings or bool(after.calls))
+        yield from ([SettingEdit(name, repr(value))] for value in values if name not in after.settings)

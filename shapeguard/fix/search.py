@@ -101,21 +101,27 @@ class Search:
         tried: set[Edits] = set()
         while not verdict.passes:
             new = (item for item in self._proposals(verdict) if item.edits not in tried)
-            quick = self._trials.only(next(item.case for item in verdict.failing if item.case))
             for proposal in itertools.islice(new, _MOST_PROPOSALS):
                 tried.add(proposal.edits)
-                self._progress.note(f"trying {proposal.edits[0]}")
-                edits = combined(verdict.edits, proposal.edits)
-                if all(
-                    trials.verify(edits).improves_on(trials.verify(verdict.edits), proposal)
-                    for trials in (quick, self._trials)
-                ):
-                    verdict = self._trials.verify(edits)
+                if self._helps(proposal, verdict):
+                    verdict = self._trials.verify(combined(verdict.edits, proposal.edits))
                     accepted.append(proposal)
                     break
             else:
                 break
         return verdict, accepted
+
+    def _helps(self, proposal: Proposal, verdict: Verdict) -> bool:
+        """Try a proposal, in the order of what that costs."""
+        self._progress.note(f"trying {proposal.edits[0]}")
+        before, after = verdict.edits, combined(verdict.edits, proposal.edits)
+        one_case = self._trials.only(next(item.case for item in verdict.failing if item.case))
+        # A setting may act on the optimizer, which only a run builds.
+        if proposal.layer and one_case.structure(after).has_graph_of(one_case.structure(before)):
+            return False
+        return all(
+            trials.verify(after).improves_on(trials.verify(before), proposal) for trials in (one_case, self._trials)
+        )
 
     def _proposals(self, verdict: Verdict) -> Iterator[Proposal]:
         original, drafter = self._trials.original, self._trials.drafter

@@ -14,6 +14,7 @@ from shapeguard.fix.layouts import layout_of
 from shapeguard.fix.proposals import Proposal
 from shapeguard.probe.protocol.inventory import Inventory, NamedAxis, WrittenLayer
 from shapeguard.probe.protocol.messages import Build, Unfinished
+from shapeguard.probe.protocol.snapshot import Layer
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,14 @@ class Verdict:
     @property
     def _failing_layers(self) -> set[str | None]:
         return {change.layer for item in self.structures for change in item.changes if change.kind == "build"}
+
+    def has_graph_of(self, other: "Verdict") -> bool:
+        """Return whether two drafts of a net dict build the same ops and the same variables."""
+
+        def built(verdict: Verdict) -> list[tuple[str | None, tuple[Layer, ...]]]:
+            return [(_inventory(item.after).graph, layers_of(item.after)) for item in verdict.structures]
+
+        return built(self) == built(other) and all(graph for graph, _ in built(self))
 
     def has_cause_in(self, layer: str | None) -> bool:
         changes = (change for item in self.failing for change in item.changes if _is_harmful(change, item))

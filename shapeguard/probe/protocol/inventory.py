@@ -90,11 +90,14 @@ class Inventory:
     newest_version: int | None = None
     settings: dict[str, str] = field(default_factory=dict)
     """The config's own."""
-    settings_read: list[str] = field(default_factory=list)
+    settings_read: dict[str, str] = field(default_factory=dict)
+    """Each with its default."""
     version_settings: list[str] = field(default_factory=list)
     """Those that the code may have looked for before it went by the behaviour version."""
     layers: list[WrittenLayer] = field(default_factory=list)
     stages: list[int] = field(default_factory=list)
     """The first epoch of each network that differs from the one that was built."""
+    graph: str | None = None
+    """A digest of a net dict's graph, with its losses."""
     has_pretrain_callback: bool = False
     calls: list[Call] = field(default_factory=list)

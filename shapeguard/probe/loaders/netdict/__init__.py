@@ -72,6 +72,7 @@ class Loader(ReturnnLoader):
             if job.mode != "search" and network.eval_flag:
                 # A loss may go by the behaviour version too.
                 Objective(network, walk).build_losses()
+            self.inventory.graph = inventory.graph_digest()
             inventory.add_stages(self.inventory, loaded, outline)
         signatures = {name: signature.of(layer) for name, layer in walk.layers.items()}
         if exported:

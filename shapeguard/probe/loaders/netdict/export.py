@@ -23,7 +23,7 @@ def network(config: Any, net_dict: dict[str, Any]) -> Export:
 
 def settings(loaded: LoadedConfig) -> str:
     """Export the other keys that the build read."""
-    keys = sorted(key for key in (loaded.keys_read | {"behavior_version"}) - _HANDLED if loaded.config.has(key))
+    keys = sorted(key for key in {*loaded.keys_read, "behavior_version"} - _HANDLED if loaded.config.has(key))
     return repr(LiteralWriter().literal({key: _value(loaded.config, key) for key in keys}))
 
 

@@ -7,6 +7,7 @@ tell which layer and which option a call is for, however deep in a loop or a sub
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import inspect
 import re
 import sys
@@ -47,6 +48,13 @@ def tagged(net_dict: dict[str, Any], inventory: Inventory) -> dict[str, Any]:
 def outline(value: Any) -> str:
     """Return a text for a net dict without its floats, so that a schedule of dropout or of a scale makes no stages."""
     return re.sub(r"\d+\.\d+(e-?\d+)?|\d+e-\d+", "0", as_source(value))
+
+
+def graph_digest() -> str:
+    import tensorflow as tf
+
+    graph = tf.compat.v1.get_default_graph().as_graph_def()
+    return hashlib.sha256(graph.SerializeToString(deterministic=True)).hexdigest()
 
 
 def add_stages(inventory: Inventory, loaded: LoadedConfig, built: str) -> None:

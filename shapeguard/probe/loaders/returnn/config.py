@@ -28,8 +28,8 @@ class LoadedConfig:
         returnn.config.open = source.open_text
         self.config = returnn.config.Config()
         self.can_search = False
-        self.keys_read: set[str] = set()
-        """What was asked of the config since `watch_reads`."""
+        self.keys_read: dict[str, Any] = {}
+        """What was asked of the config since `watch_reads`, each with the default that was given."""
         self._path = path
         self._overrides = [("task", task), *overrides]
         self.is_loaded = self._has_sizes = False
@@ -100,7 +100,7 @@ class LoadedConfig:
             yield last + 1, pretrain.get_final_network_json()
 
     def watch_reads(self) -> None:
-        self._on_read(lambda key, default: self.keys_read.add(key))
+        self._on_read(self.keys_read.setdefault)
 
     def hint(self, error: BaseException) -> str | None:
         if isinstance(error, UnicodeDecodeError) and not self.is_loaded:
@@ -141,7 +141,7 @@ class LoadedConfig:
         if not given and default is not False and default in (None, 0, "") and standins.is_users_code(sys._getframe(2)):
             self._unset.append(key)
 
-    def _on_read(self, callback: Callable[[str, Any], None]) -> None:
+    def _on_read(self, callback: Callable[[str, Any], object]) -> None:
         def watched(method: Any) -> Any:
             @functools.wraps(method)
             def read(config: Any, key: str, *args: Any, **options: Any) -> Any:

@@ -44,7 +44,7 @@ def add_settings(inventory: Inventory, loaded: LoadedConfig) -> None:
         key: as_source(...) if isinstance(value, (dict, list, tuple)) and value else as_source(value)
         for key, value in given.items()
     }
-    inventory.settings_read = sorted(loaded.keys_read)
+    inventory.settings_read = {key: as_source(default) for key, default in loaded.keys_read.items()}
 
 
 def _marked(value: Any, site: int) -> Any:

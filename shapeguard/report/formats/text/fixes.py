@@ -72,6 +72,14 @@ def _remaining(result: Fix, most: int) -> Iterator[list[str]]:
         for edit in result.elsewhere
     ]
     yield [*filter(None, [result.advice]), *cut(calls, 2 * most)]
+    if (
+        result.remaining
+        and not result.blocking_version
+        and result.behavior_version not in (None, result.wanted_version)
+    ):
+        yield (
+            ["To accept this and raise behavior_version from here, leave out --base."] if result.wanted_version else []
+        )
 
 
 def _notes(result: Fix, verbose: bool) -> Iterator[str]:
