@@ -200,7 +200,7 @@ NO_SWITCH = {
     11: "An axis of size 1 is no longer broadcast. Remove it from the source.",
     13: "A loop's output needs the loop's own time dim. Declare the dims of extern_data that are the same.",
     14: "dot tells dims apart by their tags. Give it var1 and var2.",
-    15: "global_train_step is read once, at the start of the step.",
+    15: "Accumulating gradients no longer races with the step's increment. To accept that, set version 15 by hand.",
     16: "Dims are equal only if their tags are. Use one Dim for each, and out_dim in the place of n_out.",
     22: "A Tensor is no longer true. Write `is not None`.",
 }

@@ -128,3 +128,5 @@ def test_a_sample_shows_each_behavior_version_that_changes_results(sg, work):
     cases = compare_sides(sg, {})
     for version, (_, kind) in SHOWS_VERSION.items():
         assert kind in {found for _, found in causes(cases[str(version)]["changes"])}, version
+    # The order in which a race happens to go is no change of any layer.
+    assert [change["after"] for change in cases["15"]["changes"]] == ["accumulation may read the next step 0"]

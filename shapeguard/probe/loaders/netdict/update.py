@@ -8,6 +8,7 @@ import numpy
 import tensorflow as tf
 
 from ... import failure
+from ...frameworks.tensorflow import graph
 from ...frameworks.tensorflow.run import Run
 from ...numerics import fingerprint
 from ...protocol.snapshot import Layer, Measurement, NotRun
@@ -16,6 +17,7 @@ from .objective import STEP, Objective
 
 # At a smaller learning rate, as at the end of a schedule, the update would drown in the variables' rounding.
 _LEAST_RATE = 1e-3
+_RACE = "accumulation may read the next step"
 
 
 class Update:
@@ -32,6 +34,12 @@ class Update:
         self._effective_rate = tf.convert_to_tensor(rate)
         self._rate = tf.compat.v1.placeholder(tf.float32, [])
         self._set_rate = tf.compat.v1.assign(updater.learning_rate_var, self._rate)
+        # Before behaviour version 15, accumulation reads the step while it is incremented, in an order that depends
+        # on the graph. We set each step ourselves, so the increment can be 0, and the race is noted as a number.
+        self._reads_step_late = isinstance(updater.network.global_train_step, tf.Variable)
+        for step in tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.GLOBAL_STEP):
+            for op in (op for op in step.op.outputs[0].consumers() if op.type.startswith("AssignAdd")):
+                graph.rewire(op, op.inputs[1], tf.zeros([], op.inputs[1].dtype))
 
     def measure(self, run: Run, given: dict[Any, Any], config: Any, epoch: int | None, step: int) -> list[Measurement]:
         from returnn.learning_rate_control import load_learning_rate_control_from_config
@@ -60,6 +68,7 @@ class Update:
             settings = {
                 **fingerprint.single_numbers({"learning rate": rate}),
                 **updates.settings(config, batches, rate_at),
+                **fingerprint.single_numbers({_RACE: self._reads_step_late} if batches > 1 else {}),
             }
         if effective < _LEAST_RATE / 1000:
             reason = NotRun("unable", f"its learning rate at step {step} is too small to show; --step N tries another")
