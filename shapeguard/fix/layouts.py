@@ -34,17 +34,22 @@ def restored(old: WrittenLayer, new: WrittenLayer, evidence: Evidence) -> Iterat
 
 
 def without_broadcast_axes(old: WrittenLayer, new: WrittenLayer, evidence: Evidence) -> Iterator[Iterable[Edit]]:
-    """Yield the ways to remove an axis of size 1 from one of a layer's sources."""
+    """Yield the ways to remove an axis of size 1 from all of a layer's sources that have one, or from one of them."""
     sources = value_of(new, "from")
     if not isinstance(sources, list | tuple) or not len(sources) == len(old.inputs) > 1:
         return
-    for index, (source, axes) in enumerate(zip(sources, old.inputs, strict=True)):
-        for axis in (axis for axis in reversed(axes) if axis.size == 1 and axis.names):
-            adapter = _free_name(f"{new.path[-1]}_in{index}", new.path, evidence)
+
+    def squeezed(chosen: dict[int, NamedAxis]) -> Iterator[Edit]:
+        adapters = {index: _free_name(f"{new.path[-1]}_in{index}", new.path, evidence) for index in chosen}
+        for index, axis in chosen.items():
             # In a loop, the roles of a layer's axes depend on whether it is moved out.
             name = "dim:1" if "dim:1" in axis.names else axis.names[0]
-            squeeze = _new_layer(new, adapter, {"class": "squeeze", "axis": name, "from": [source]})
-            yield [squeeze, *setting(new, "from", type(sources)([*sources[:index], adapter, *sources[index + 1 :]]))]
+            yield _new_layer(new, adapters[index], {"class": "squeeze", "axis": name, "from": [sources[index]]})
+        yield from setting(new, "from", type(sources)(adapters.get(*item) for item in enumerate(sources)))
+
+    found = [(index, axis) for index, axes in enumerate(old.inputs) for axis in axes if axis.size == 1 and axis.names]
+    yield squeezed(dict(found))
+    yield from (squeezed({index: axis}) for index, axis in reversed(found))
 
 
 def _adapters(then: Layout, axes: Sequence[NamedAxis]) -> Iterator[dict[str, Any]]:

@@ -78,14 +78,14 @@ def test_upgrade_gives_the_command_and_a_config_without_a_model_at_the_base_is_r
 def test_an_axis_that_is_no_longer_broadcast_is_removed_and_the_flag_nadam_keeps_its_optimizer(sg, work):
     network = {
         "scale": {"class": "variable", "shape": (1,), "add_batch_axis": False, "init": 2.0},
-        "output": {"class": "combine", "kind": "mul", "from": ["data", "scale"], "loss": "as_is"},
+        "output": {"class": "combine", "kind": "mul", "from": ["data", "scale", "scale"], "loss": "as_is"},
     }
     # RETURNN imports such a config as a module, and does not read it.
     write_config(work / "nets/a.py", network, "nadam = True\nlearning_rate = 0.1")
     (work / "nets/__init__.py").touch()
     result = sg.json("fix", "nets/a.py", "--rev", PINNED, "--behavior-version", "11", "--mode", "train")
     assert (result.code, result.json["cases"][0]["impact"]["training"]) == (0, False)
-    assert {item["layer"] for item in result.json["edits"]} == {None, "output", "output_in1"}
+    assert {item["layer"] for item in result.json["edits"]} == {None, "output", "output_in1", "output_in2"}
 
 
 NEW_DEFAULT = """

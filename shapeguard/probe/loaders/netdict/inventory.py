@@ -18,6 +18,7 @@ from ...protocol.inventory import AxisUse, Inventory, NamedAxis, WrittenLayer, a
 from ..returnn.config import LoadedConfig
 
 _DESCRIBES_AXES = re.compile(r"ax[ie]s|^(red|var)[12]$|^(reduce|perm|dropout_noise_shape|set_dim_tags)$")
+_DATASETS = "train", "dev", "eval", "eval_datasets"
 _NETS = "unit", "subnetwork"
 _HELD_LAYERS = "unit", "condition", "true_layer", "false_layer"
 
@@ -45,9 +46,11 @@ def tagged(net_dict: dict[str, Any], inventory: Inventory) -> dict[str, Any]:
     return _tagged_net(net_dict, (), "", inventory.layers)
 
 
-def outline(value: Any) -> str:
-    """Return a text for a net dict without its floats, so that a schedule of dropout or of a scale makes no stages."""
-    return re.sub(r"\d+\.\d+(e-?\d+)?|\d+e-\d+", "0", as_source(value))
+def outline(net_dict: dict[str, Any]) -> str:
+    """Return a text for a net dict, without what may change in each epoch: floats, file names, remarks and datasets."""
+    layers = {name: layer for name, layer in net_dict.items() if not name.startswith("#")}
+    settings = {key: value for key, value in net_dict.get("#config", {}).items() if key not in _DATASETS}
+    return re.sub(r"\d+\.\d+(e-?\d+)?|\d+e-\d+|'filename': '[^']*'", "0", as_source([layers, settings]))
 
 
 def graph_digest() -> str:
