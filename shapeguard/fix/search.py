@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple, TypeGuard
 
@@ -29,6 +29,12 @@ class Found(NamedTuple):
     """That of the best attempt at the next version."""
     elsewhere: tuple[ArgumentEdit, ...] = ()
     """The edits that might mend what remains, and belong in other code than the config."""
+
+
+class _Accepted(NamedTuple):
+    edits: Edits
+    layers: Collection[str | None]
+    """Those whose values a run still has to confirm."""
 
 
 def version_of(verdict: Verdict) -> int | None:
@@ -95,17 +101,18 @@ class Search:
             edits = combined(edits, filter(self._trials.drafter.can_write, found))
         return edits
 
-    def _mend(self, edits: Edits) -> tuple[Verdict, list[Proposal]]:
+    def _mend(self, edits: Edits) -> tuple[Verdict, list[_Accepted]]:
         """Try proposals, and keep each with which less differs. Return the last verdict, and those that were kept."""
-        verdict, accepted = _finished(self._trials.verify(edits)), list[Proposal]()
+        verdict, accepted = _finished(self._trials.verify(edits)), list[_Accepted]()
         tried: set[Edits] = set()
         while not verdict.passes:
             new = (item for item in self._proposals(verdict) if item.edits not in tried)
             for proposal in itertools.islice(new, _MOST_PROPOSALS):
                 tried.add(proposal.edits)
                 if self._helps(proposal, verdict):
-                    verdict = self._trials.verify(combined(verdict.edits, proposal.edits))
-                    accepted.append(proposal)
+                    earlier, verdict = verdict, self._trials.verify(combined(verdict.edits, proposal.edits))
+                    layers = {proposal.layer} if proposal.layer else verdict.structures_mended_since(earlier)
+                    accepted.append(_Accepted(proposal.edits, layers))
                     break
             else:
                 break
@@ -134,13 +141,15 @@ class Search:
             if all(map(drafter.can_write, proposal.edits)):
                 yield proposal
 
-    def _verified_part(self, accepted: list[Proposal]) -> Verdict:
+    def _verified_part(self, accepted: list[_Accepted]) -> Verdict:
         """Return the verdict on those of the proposals whose layers a run shows to be as they were."""
         edits: Edits = ()
         for proposal in accepted:
             edits = combined(edits, proposal.edits)
         verdict = self._examined(edits)
-        kept = [item for item in accepted if verdict.runs is not None and not verdict.has_cause_in(item.layer)]
+        kept = [
+            item for item in accepted if verdict.runs is not None and not any(map(verdict.has_cause_in, item.layers))
+        ]
         return verdict if len(kept) == len(accepted) else self._verified_part(kept)
 
     def _examined(self, edits: Edits) -> Verdict:

@@ -140,7 +140,7 @@ def _without_draft(case: Case) -> Case:
 
 
 def _features(item: Comparison, edits: Edits) -> Iterator[Hashable]:
-    """Yield what only a run can judge in a case: its changes of structure, its sorts of layers and their edits."""
+    """Yield what only a run can judge in a case: its changes of structure, and its layers' sorts, options and edits."""
     yield from (change.key for change in item.changes if change.level == "change")
     edited = [edit for edit in edits if isinstance(edit, OptionEdit)]
     for inventory in evidence_of([item.before]).inventories:
@@ -148,3 +148,4 @@ def _features(item: Comparison, edits: Edits) -> Iterator[Hashable]:
         for layer in (layer for layer in inventory.layers if layer.is_constructed):
             own = frozenset((edit.keys, edit.old, edit.new) for edit in edited if edit.path == layer.path)
             yield own, *map(layer.options.get, _CHOOSE_CODE)
+            yield from ((layer.options["class"], option) for option in layer.options)

@@ -79,6 +79,9 @@ class Verdict:
     def _failing_layers(self) -> set[str | None]:
         return {change.layer for item in self.structures for change in item.changes if change.kind == "build"}
 
+    def structures_mended_since(self, earlier: "Verdict") -> set[str | None]:
+        return {layer for _, layer in earlier._other_structures - self._other_structures}
+
     def has_graph_of(self, other: "Verdict") -> bool:
         """Return whether two drafts of a net dict build the same ops and the same variables."""
 

@@ -55,31 +55,25 @@ def _edits(result: Fix, most: int) -> Iterator[str]:
 
 def _remaining(result: Fix, most: int) -> Iterator[list[str]]:
     labelled = [(item.case.label_with_epoch if item.case else item.label, item) for item in result.remaining]
+    version = f" for behavior_version {result.blocking_version}" if result.blocking_version else ""
     if labelled:
-        yield [
-            f"What remains for behavior_version {result.blocking_version}:"
-            if result.blocking_version
-            else "What remains:"
-        ]
+        yield [f"What remains{version}:"]
     changed = [(label, item.changes) for label, item in labelled if item.changes]
-    yield from cause_blocks(
-        changed, False, most, {label: impact_of(item) for label, item in labelled if is_built(item.after)}
-    )
+    impacts = {label: impact_of(item) for label, item in labelled if is_built(item.after)}
+    yield from cause_blocks(changed, False, most, impacts)
     gaps = (line for item in (*result.remaining, *result.not_compared) for line in sentences.not_compared(item))
     yield cut(list(dict.fromkeys(gaps)), 4 * most)
-    calls = [
-        f"In {edit.file}, line {edit.line}, try passing {edit.name}={edit.new} to {edit.function}: {edit.reason}."
-        for edit in result.elsewhere
-    ]
-    yield [*filter(None, [result.advice]), *cut(calls, 2 * most)]
-    if (
-        result.remaining
-        and not result.blocking_version
-        and result.behavior_version not in (None, result.wanted_version)
-    ):
-        yield (
-            ["To accept this and raise behavior_version from here, leave out --base."] if result.wanted_version else []
-        )
+    yield cut(list(_advice(result)), 2 * most)
+
+
+def _advice(result: Fix) -> Iterator[str]:
+    if result.advice:
+        yield result.advice
+    for edit in result.elsewhere:
+        yield f"In {edit.file}, line {edit.line}, try passing {edit.name}={edit.new} to {edit.function}: {edit.reason}."
+    could_be_raised = result.wanted_version and result.behavior_version not in (None, result.wanted_version)
+    if could_be_raised and not result.blocking_version:
+        yield "To accept this and raise behavior_version from here, leave out --base."
 
 
 def _notes(result: Fix, verbose: bool) -> Iterator[str]:
