@@ -29,8 +29,9 @@ def proposals(suspects: Sequence[str], before: Evidence, after: Evidence) -> Ite
             for reason, rule in _LAYER_RULES:
                 yield from _proposed(rule(old, new, after), reason, name)
     yield from _proposed(([edit] for edit in changed_arguments(before, after)), "its default has changed")
-    yield from _proposed(_new_settings(before, after), "this setting keeps the old behaviour")
+    yield from _proposed(_ignored_settings(before, after), "the old revision has ignored this setting")
     yield from _proposed(_new_arguments(before, after), "this new argument keeps the old behaviour")
+    yield from _proposed(_new_settings(before, after), "this setting keeps the old behaviour")
 
 
 def _proposed(groups: Iterable[Iterable[Edit]], reason: str, layer: str | None = None) -> Iterator[Proposal]:
@@ -164,12 +165,20 @@ def _new_arguments(before: Evidence, after: Evidence) -> Iterator[list[Edit]]:
                 yield [_argument(new, name, repr(value == "False"))]
 
 
-def _new_settings(before: Evidence, after: Evidence) -> Iterator[Iterable[Edit]]:
+def _newly_read(before: Evidence, after: Evidence) -> dict[str, str]:
+    """Return the settings that only the new build has asked for, each with its default."""
     known = {*before.settings_read, *before.version_settings}
-    new = {
-        name: text for name, text in after.settings_read.items() if name not in known and not name.startswith("debug")
-    }
-    for name, default in (dict.fromkeys(sorted(after.version_settings), "None") | new).items():
+    return {name: text for name, text in after.settings_read.items() if name not in known and "debug" not in name}
+
+
+def _ignored_settings(before: Evidence, after: Evidence) -> Iterator[Iterable[Edit]]:
+    for name in _newly_read(before, after):
+        values = _other_truths(after.settings.get(name, "None"), may_be_bool=False)
+        yield from ([SettingEdit(name, repr(value))] for value in values)
+
+
+def _new_settings(before: Evidence, after: Evidence) -> Iterator[Iterable[Edit]]:
+    for name, default in (dict.fromkeys(sorted(after.version_settings), "None") | _newly_read(before, after)).items():
         # A net dict's settings with the default None are sizes and rates.
         values = _other_truths(default, may_be_bool=name in after.version_settings or bool(after.calls))
         yield from ([SettingEdit(name, repr(value))] for value in values if name not in after.settings)

@@ -13,6 +13,7 @@ from ... import failure
 from ...protocol.inventory import Call, Inventory, as_source
 from ...tracking import owners
 from ..returnn import source
+from ..returnn.inventory import settings_named_in
 
 _MOST_CHARACTERS = 100
 
@@ -28,6 +29,7 @@ def noting_calls(inventory: Inventory, config: str, package_folders: Iterable[st
         if not folder or not caller or (place := (code, caller.f_code, caller.f_lineno)) in seen:
             return None
         seen.add(place)
+        inventory.settings_read.update(dict.fromkeys(sorted(settings_named_in(frame)), "None"))
         name, function = _function_of(frame)
         file, defaults = caller.f_code.co_filename, _defaults_in_use(function, frame)
         if not defaults or owners.is_own(file):

@@ -29,7 +29,7 @@ def start() -> Inventory:
         usual = basic.BehaviorVersion.get
 
         def get(cls: type) -> Any:
-            found = _settings_named_in(sys._getframe(1))
+            found = settings_named_in(sys._getframe(1))
             inventory.version_settings += sorted(found.difference(inventory.version_settings))
             return usual()
 
@@ -44,7 +44,7 @@ def add_settings(inventory: Inventory, loaded: LoadedConfig) -> None:
         key: as_source(...) if isinstance(value, (dict, list, tuple)) and value else as_source(value)
         for key, value in given.items()
     }
-    inventory.settings_read = {key: as_source(default) for key, default in loaded.keys_read.items()}
+    inventory.settings_read.update({key: as_source(default) for key, default in loaded.keys_read.items()})
 
 
 def _marked(value: Any, site: int) -> Any:
@@ -55,7 +55,7 @@ def _marked(value: Any, site: int) -> Any:
     return marked
 
 
-def _settings_named_in(frame: FrameType) -> set[str]:
+def settings_named_in(frame: FrameType) -> set[str]:
     """Return the keys in a function that reads the config. No hook would see its `key in config.typed_dict`."""
     if "get_global_config" not in frame.f_code.co_names:
         return set()
