@@ -1,5 +1,6 @@
 """The edits that `fix` makes to a config. Each value in them is Python source."""
 
+import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
@@ -22,7 +23,7 @@ class OptionEdit:
     reason: str = field(default="", compare=False)
 
     def __str__(self) -> str:
-        return f"{'.'.join(self.keys)}={self.new} in {self.layer}"
+        return f"{'.'.join(self.keys)}={textwrap.shorten(self.new, 60)} in {self.layer}"
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,12 @@
 
 import ast
 import math
-import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from shapeguard.core.edits import ArgumentEdit, Edit, Edits, SettingEdit
-from shapeguard.fix import layouts
+from shapeguard.fix import layouts, variable_names
 from shapeguard.fix.evidence import Evidence, class_of, pinning, setting, source_of, substituted, value_of
 from shapeguard.probe.protocol.inventory import Call, WrittenLayer
 
@@ -21,7 +20,7 @@ class Proposal(NamedTuple):
 
 def proposals(suspects: Sequence[str], before: Evidence, after: Evidence) -> Iterator[Proposal]:
     """Yield them for the layers of these names, and for the config as a whole. The likeliest come first."""
-    yield from _proposed(_old_scopes(before, after), "its variables keep their names")
+    yield from _proposed(variable_names.restored(before, after), "its variables keep their names")
     for name in suspects:
         old = next((item for item in before.layers if item.name == name), None)
         new = next((item for item in (*after.layers, *after.written) if item.name == name), None)
@@ -107,22 +106,6 @@ def _new_options(old: WrittenLayer, new: WrittenLayer, evidence: Evidence) -> It
 
 def _other_truths(default: str, *, may_be_bool: bool) -> list[bool]:
     return {"True": [False], "False": [True]}.get(default, [False, True] if may_be_bool else [])
-
-
-def _old_scopes(before: Evidence, after: Evidence) -> Iterator[Iterable[Edit]]:
-    """Give each layer whose variables are renamed the scope that they were in. Its class may add levels below that."""
-    old = {layer.path: layer.variables for layer in before.layers}
-    alike = (layer for layer in after.layers if len(layer.variables) == len(old.get(layer.path, ())))
-    renamed = [layer for layer in alike if layer.variables != old.get(layer.path, ())]
-    holders = {layer.path[:depth] for layer in renamed for depth in range(len(layer.path))}
-
-    def scoped(layer: WrittenLayer, levels: int) -> Iterable[Edit]:
-        parts = posixpath.commonpath(map(posixpath.dirname, old[layer.path])).split("/")
-        scope = "/" * (len(layer.path) > 1) + "/".join(parts[: len(parts) - levels])
-        return setting(layer, "name_scope", scope) if "name_scope" in layer.defaults else ()
-
-    for levels in range(3):
-        yield [edit for layer in renamed if layer.path not in holders for edit in scoped(layer, levels)]
 
 
 _LAYER_RULES = (

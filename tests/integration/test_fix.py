@@ -67,6 +67,13 @@ def test_variables_keep_their_names_over_five_years_and_a_second_fix_changes_not
     assert (again.code, (work / "a.config").read_bytes()) == (0, fixed) and "that is its base now" in again.out
 
 
+def test_variables_keep_their_names_where_only_some_of_a_layer_have_moved(sg, work):
+    write_config(work / "a.config", {"output": {"class": "rec", "unit": "LayerNormVariantsLSTM", "n_out": 4}})
+    result = sg.json("fix", "a.config", "--base", OLD, "--rev", PINNED, "--mode", "eval")
+    assert (result.code, [item["option"] for item in result.json["edits"]]) == (0, ["reuse_params"])
+    assert "'output/rec/W_re': 'output/rec/rnn/W_re'" in result.json["diff"]
+
+
 def test_upgrade_gives_the_command_and_a_config_without_a_model_at_the_base_is_refused(sg, work):
     write_config(work / "a.config", {"output": {"class": "copy"}}, "assert config.has('x')")
     offered = sg.json("upgrade", "a.config", "--rev", OLD, "--set", "x=1").json["fix"]
