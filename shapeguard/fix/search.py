@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeGuard
 from shapeguard.core.edits import ArgumentEdit, Edit, Edits, SettingEdit, combined
 from shapeguard.core.errors import UnfinishedError
 from shapeguard.fix import switches
+from shapeguard.fix.evidence import Evidence
 from shapeguard.fix.proposals import Proposal, changed_arguments, proposals
 from shapeguard.fix.trials import Trials
 from shapeguard.fix.verdicts import Verdict
@@ -53,7 +54,7 @@ class Search:
             verdict = _finished(self._trials.verify(self._raised((), own, wanted)))
             if verdict.passes:
                 return Found(verdict, own, version_of(verdict))
-        verdict, accepted = self._mend(())
+        verdict, accepted = self._mend((), self._trials.original)
         verdict = verdict if verdict.passes else self._verified_part(accepted)
         own = version_of(verdict)
         if verdict.passes and wanted and own is not None:
@@ -67,7 +68,7 @@ class Search:
             version = self._last_passing(edits, since, wanted)
             verdict = self._trials.verify(self._raised(edits, since, version))
             if version < wanted:
-                attempt, _ = self._mend(self._raised(edits, since, version + 1))
+                attempt, _ = self._mend(self._raised(edits, since, version + 1), verdict.evidence)
                 if not attempt.passes:
                     table = switches.edits_for(verdict.evidence, version, version + 1)
                     elsewhere = tuple(edit for edit in dict.fromkeys(table) if self._is_elsewhere(edit))
@@ -84,6 +85,10 @@ class Search:
 
             if until == since or not fails(until):
                 return until
+            # A run may take minutes, so the version that the changes point to is tried first.
+            guess = switches.likely_version(judge(self._raised(edits, since, until)).failing)
+            if guess and since < guess <= until and fails(guess) and not fails(guess - 1):
+                return guess - 1
             return since + bisect.bisect_left(range(since + 1, until), True, key=fails)
 
         return last(last(until, self._trials.structure), self._trials.verify)
@@ -101,12 +106,15 @@ class Search:
             edits = combined(edits, filter(self._trials.drafter.can_write, found))
         return edits
 
-    def _mend(self, edits: Edits) -> tuple[Verdict, list[_Accepted]]:
-        """Try proposals, and keep each with which less differs. Return the last verdict, and those that were kept."""
+    def _mend(self, edits: Edits, before: Evidence) -> tuple[Verdict, list[_Accepted]]:
+        """Try proposals, and keep each with which less differs. Return the last verdict, and those that were kept.
+
+        `before` is from the last builds that have given the old model.
+        """
         verdict, accepted = _finished(self._trials.verify(edits)), list[_Accepted]()
         tried: set[Edits] = set()
         while not verdict.passes:
-            new = (item for item in self._proposals(verdict) if item.edits not in tried)
+            new = (item for item in self._proposals(before, verdict) if item.edits not in tried)
             for proposal in itertools.islice(new, _MOST_PROPOSALS):
                 tried.add(proposal.edits)
                 if self._helps(proposal, verdict):
@@ -130,14 +138,14 @@ class Search:
             trials.verify(after).improves_on(trials.verify(before), proposal) for trials in (one_case, self._trials)
         )
 
-    def _proposals(self, verdict: Verdict) -> Iterator[Proposal]:
-        original, drafter = self._trials.original, self._trials.drafter
-        known, asked = original.newest_version, original.settings.get("behavior_version", "")
+    def _proposals(self, before: Evidence, verdict: Verdict) -> Iterator[Proposal]:
+        drafter = self._trials.drafter
+        known, asked = before.newest_version, before.settings.get("behavior_version", "")
         if asked.isdigit() and int(asked) > known:
             # The old revision has run the config as of the last version that it knew.
             found = switches.edits_for(verdict.evidence, known, int(asked))
             yield from [Proposal(edits)] if (edits := tuple(filter(drafter.can_write, found))) else ()
-        for proposal in proposals(verdict.suspects, original, verdict.evidence):
+        for proposal in proposals(verdict.suspects, before, verdict.evidence):
             if all(map(drafter.can_write, proposal.edits)):
                 yield proposal
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from shapeguard.core.comparison import Comparison
 from shapeguard.core.edits import ArgumentEdit, Edit, SettingEdit
 from shapeguard.fix.evidence import Evidence, class_of, pinning, setting, substituted, uses_of, value_of
 from shapeguard.probe.protocol.inventory import AxisUse, NamedAxis, WrittenLayer
@@ -204,6 +205,12 @@ NO_SWITCH = {
     16: "Dims are equal only if their tags are. Use one Dim for each, and out_dim in the place of n_out.",
     22: "A Tensor is no longer true. Write `is not None`.",
 }
+
+
+def likely_version(failing: Iterable[Comparison]) -> int | None:
+    """Guess which version has made changes that the table's edits leave."""
+    kinds = {change.kind for item in failing for change in item.changes if change.level == "change"}
+    return 15 if "update" in kinds else None
 
 
 def not_observed(config_text: str, since: int, until: int) -> Iterator[str]:

@@ -131,13 +131,23 @@ def _breaks(item: Comparison) -> bool:
 
 
 def _is_harmful(change: Change, item: Comparison) -> bool:
-    """Return False for a change of tags or of the layout alone, unless it is that of an output."""
+    """Return False for a change of tags or of the layout alone, unless it is in an output, and for one that has ended."""
     if change.level == "notice":
+        return False
+    if change.kind in ("values", "lengths") and item.impact.inference is False and _differs_only_later(item):
         return False
     if change.kind in (*RUN_KINDS, "build", "params"):
         return True
     outputs = (layer.name for side in (item.before, item.after) for layer in layers_of(side) if layer.is_output)
     return change.kind in ("layer", "dims", "dtype") and change.tensor in outputs
+
+
+def _differs_only_later(item: Comparison) -> bool:
+    """Return whether the losses and gradients agree, and something else accounts for the impact."""
+    kinds = {change.kind for change in item.changes if change.level == "change"}
+    return kinds.isdisjoint(("loss", "gradient", "state", "random")) and not kinds.isdisjoint(
+        ("update", "init", "params")
+    )
 
 
 def _inventory(outcome: Build | Unfinished | None) -> Inventory:

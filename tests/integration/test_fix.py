@@ -136,6 +136,14 @@ def test_what_can_be_verified_is_kept_and_the_rest_is_named(sg, work, fork):
     assert again.code == 2 and "Run fix on the original" in again.err
 
 
+def test_a_version_without_a_switch_stops_the_walk_and_is_explained(sg, work):
+    network = {"output": {"class": "linear", "activation": None, "n_out": 3, "from": "data", "loss": "as_is"}}
+    write_config(work / "a.config", network, "adam = True\naccum_grad_multiple_step = 2")
+    result = sg.json("fix", "a.config", *LATEST, "--mode", "train")
+    assert (result.code, result.json["behavior_version"], result.json["blocking_version"]) == (1, 14, 15)
+    assert causes(result.json["changes"]) == {("(step)", "update")} and "by hand" in result.json["advice"]
+
+
 def test_other_epochs_are_fixed_too_in_whichever_mode_is_asked_for(sg, work):
     (work / "a.config").write_text(
         '#!rnn.py\nuse_tensorflow = True\nnum_epochs = 5\nextern_data = {"data": {"dim": 6}}\n'
