@@ -131,7 +131,7 @@ def _breaks(item: Comparison) -> bool:
 
 
 def _is_harmful(change: Change, item: Comparison) -> bool:
-    """Return False for a change of tags or of the layout alone, unless it is in an output, and for one that has ended."""
+    """Return False for a change of the layout alone, unless it is in an output, and for one that has ended."""
     if change.level == "notice":
         return False
     if change.kind in ("values", "lengths") and item.impact.inference is False and _differs_only_later(item):
