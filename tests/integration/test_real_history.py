@@ -54,7 +54,10 @@ def test_another_order_counts_only_with_strict(sg):
 def test_the_reference_case_reads_as_designed(sg, history):
     result = sg("bisect", EARLY, LATE, SPLIT.name, "--repo", history.path, cwd=CONFIGS)
     assert result.code == 0
-    assert result.out == (
+    report, _, command = result.out.partition("\nTo keep the old model: ")
+    revisions = f"--base {history.sha(EARLY)[:9]} --rev {history.sha(LATE)[:9]}"
+    assert command == f"shapeguard fix {SPLIT.name} {revisions} --repo {history.path}\n"
+    assert report == (
         "Impact: checkpoints do not load, outputs were not compared, training differs.\n\n"
         "split_feature_axis.config (train)\n"
         "  image (split_dims): the feature axis moved\n"

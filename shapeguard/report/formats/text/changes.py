@@ -54,7 +54,7 @@ def record(result: Recording, verbose: bool) -> str:
 def diff(result: Diff, verbose: bool) -> str:
     most, overview = most_items(verbose), Overview(result)
     ending = [sentences.tally(result), *_notes(result, verbose)]
-    ending += sentences.fix_lines(result.fix_commands.values(), most)
+    ending += sentences.fix_lines(result.fix_commands.values(), most if verbose else 1)
     if result.accept:
         ending.append(f"If this is intended: {result.accept}")
     return join(
@@ -80,7 +80,10 @@ def bisect(result: Bisection, verbose: bool) -> str:
         *blocks,
         warnings,
         searches.nothing_found(result),
-        [*_notes(result.ends, verbose), *sentences.fix_lines(result.ends.fix_commands.values(), most)],
+        [
+            *_notes(result.ends, verbose),
+            *sentences.fix_lines(result.ends.fix_commands.values(), most if verbose else 1),
+        ],
     )
 
 
