@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from shapeguard.commands.session import Session
 from shapeguard.core.case import BUILTIN, Case, Config
-from shapeguard.core.comparison import Comparison, is_built
+from shapeguard.core.comparison import is_built
 from shapeguard.core.results import Diff, Upgrade
 from shapeguard.core.revision import Revision
 from shapeguard.settings import guess
@@ -27,7 +27,7 @@ def with_fix_commands(session: Session, diff: Diff) -> Diff:
     for item, case in ((item, item.case) for item in diff.having("changed") if item.case):
         base = diff.base.lasting_name if isinstance(diff.base, Revision) else diff.base_spec(case)
         is_other = base not in (None, diff.revision.spec, diff.revision.commit, diff.revision.lasting_name)
-        if is_other and _may_be_fixed(item) and _is_editable(case.config):
+        if is_other and is_built(item.before) and not item.impact.is_ruled_out and _is_editable(case.config):
             commands[item.config] = _fix_command(
                 session, FixArguments(item.config, base=base, rev=diff.revision.lasting_name)
             )
@@ -44,11 +44,6 @@ def with_upgrade_commands(session: Session, upgrade: Upgrade) -> Upgrade:
         and "behavior_version" not in dict(case.overrides)
     }
     return replace(upgrade, fix_commands=commands)
-
-
-def _may_be_fixed(item: Comparison) -> bool:
-    is_harmless = item.impact.checkpoint is item.impact.inference is False and not item.impact.training
-    return is_built(item.before) and not is_harmless
 
 
 def _is_editable(config: Config) -> bool:

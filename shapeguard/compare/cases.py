@@ -62,8 +62,8 @@ def judged(item: Comparison, selection: Selection, *, needs_package: bool = True
         return item
     item = replace(item, changes=selection.narrow(item.changes))
     is_complete = all(gap.harmless for gap in item.gaps)
-    # An impact that could not be ruled out counts as one. Training is unknown wherever there is no loss.
-    is_harmless = is_complete and item.impact.checkpoint is item.impact.inference is False and not item.impact.training
+    # An impact that could not be ruled out counts as one.
+    is_harmless = is_complete and item.impact.is_ruled_out
     if any(map(selection.counts, item.changes)) and not (selection.impact and is_harmless):
         return item
     if not is_built(item.before) or not is_built(item.after):

@@ -43,6 +43,11 @@ class Impact(NamedTuple):
     inference: bool | None = None
     training: bool | None = None
 
+    @property
+    def is_ruled_out(self) -> bool:
+        """Whether the model is shown to be the same. Training may be unknown, as it is wherever there is no loss."""
+        return self.checkpoint is self.inference is False and not self.training
+
 
 class OutputEffect(NamedTuple):
     """What becomes of one output on the main batch, with the train flag off."""

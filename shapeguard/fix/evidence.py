@@ -79,17 +79,17 @@ def uses_of(layer: WrittenLayer, option: str) -> list[AxisUse]:
     return [use for use in layer.axis_uses if use.option == option]
 
 
-def setting(layer: WrittenLayer, option: str, value: Any) -> Iterator[OptionEdit]:
+def set_option(layer: WrittenLayer, option: str, value: Any) -> Iterator[OptionEdit]:
     """Yield the edit that gives an option a value, unless it has that, or either value cannot be written."""
     old = source_of(layer, [option])
     if old != repr(value) and "Ellipsis" not in f"{old} {value!r}":
         yield OptionEdit(layer.name, layer.path, class_of(layer), (option,), old, repr(value))
 
 
-def pinning(layer: WrittenLayer, values: dict[str, Any], within: str = "") -> Iterator[OptionEdit]:
+def pin_options(layer: WrittenLayer, values: dict[str, Any], within: str = "") -> Iterator[OptionEdit]:
     """Yield the edits that add those of the values that the layer, or its option `within`, lacks."""
     if within and not isinstance(value_of(layer, within), dict):
-        yield from setting(layer, within, values)
+        yield from set_option(layer, within, values)
         return
     for name, value in values.items():
         if source_of(layer, keys := (within, name) if within else (name,)) is None:

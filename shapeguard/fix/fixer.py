@@ -11,7 +11,7 @@ from shapeguard.core.fix import Fix
 from shapeguard.core.revision import Revision
 from shapeguard.examine.examiner import Examiner
 from shapeguard.fix import switches
-from shapeguard.fix.moves import Move
+from shapeguard.fix.moves import MoveComment
 from shapeguard.fix.search import Found, Search
 from shapeguard.fix.source import ConfigSource
 from shapeguard.fix.trials import Trials, for_inventory
@@ -59,7 +59,7 @@ class Fixer:
             for case, build in every.items()
             if case not in originals
         ]
-        edits, move = found.kept.edits, Move(base.lasting_name, revision.lasting_name, found.kept.passes)
+        edits, move = found.kept.edits, MoveComment(base.lasting_name, revision.lasting_name, found.kept.passes)
         is_moved = edits and base != revision and not trials.holds_at_base(edits)
         text = self._source.file(found.kept.text, comment=str(move) if is_moved else "")
         omitted = [*unbuilt, *([] if own[0].optional else ["other modes (only those that were asked for were built)"])]

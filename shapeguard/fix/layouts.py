@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from shapeguard.core.edits import Edit, LayerPath, NewLayer
-from shapeguard.fix.evidence import Evidence, setting, substituted, value_of
+from shapeguard.fix.evidence import Evidence, set_option, substituted, value_of
 from shapeguard.probe.protocol.inventory import NamedAxis, WrittenLayer
 
 Layout = tuple[tuple[int | None, str], ...]
@@ -26,7 +26,7 @@ def restored(old: WrittenLayer, new: WrittenLayer, evidence: Evidence) -> Iterat
         edit
         for reader in evidence.written
         for option in _READING_OPTIONS
-        for edit in setting(reader, option, _redirected(reader, option, new.path, adapter))
+        for edit in set_option(reader, option, _redirected(reader, option, new.path, adapter))
         if option in reader.options
     ]
     for options in _adapters(layout_of(old.output), new.output) if redirected and new.output else ():
@@ -45,7 +45,7 @@ def without_broadcast_axes(old: WrittenLayer, new: WrittenLayer, evidence: Evide
             # In a loop, the roles of a layer's axes depend on whether it is moved out.
             name = "dim:1" if "dim:1" in axis.names else axis.names[0]
             yield _new_layer(new, adapters[index], {"class": "squeeze", "axis": name, "from": [sources[index]]})
-        yield from setting(new, "from", type(sources)(adapters.get(*item) for item in enumerate(sources)))
+        yield from set_option(new, "from", type(sources)(adapters.get(*item) for item in enumerate(sources)))
 
     found = [(index, axis) for index, axes in enumerate(old.inputs) for axis in axes if axis.size == 1 and axis.names]
     yield squeezed(dict(found))

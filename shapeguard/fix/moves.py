@@ -12,7 +12,7 @@ _NAME = r"""('(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
 _COMMENT = re.compile(rf"^# shapeguard fix has (partly )?moved this config from {_NAME} to {_NAME}\.", re.MULTILINE)
 
 
-class Move(NamedTuple):
+class MoveComment(NamedTuple):
     base: str
     revision: str
     is_complete: bool
@@ -22,8 +22,9 @@ class Move(NamedTuple):
         return f"# shapeguard fix has {partly}moved this config from {self.base!a} to {self.revision!a}."
 
 
-def moves_in(text: str) -> list[Move]:
+def moves_in(text: str) -> list[MoveComment]:
     """Return them in the order in which they were made."""
     return [
-        Move(ast.literal_eval(old), ast.literal_eval(new), not partly) for partly, old, new in _COMMENT.findall(text)
+        MoveComment(ast.literal_eval(old), ast.literal_eval(new), not partly)
+        for partly, old, new in _COMMENT.findall(text)
     ]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from shapeguard.core.edits import ArgumentEdit, Edit, Edits, SettingEdit
 from shapeguard.fix import layouts, variable_names
-from shapeguard.fix.evidence import Evidence, class_of, pinning, setting, source_of, substituted, value_of
+from shapeguard.fix.evidence import Evidence, class_of, pin_options, set_option, source_of, substituted, value_of
 from shapeguard.probe.protocol.inventory import Call, WrittenLayer
 
 
@@ -44,7 +44,7 @@ def _pinned_everywhere(key: str, value: Any, like: WrittenLayer, evidence: Evide
     owner = {"": "class", "loss_opts": "loss", "unit_opts": "unit"}.get(within, within)
     for layer in evidence.written:
         if key in layer.defaults and layer.options.get(owner) == like.options.get(owner):
-            yield from pinning(layer, {name: value}, within)
+            yield from pin_options(layer, {name: value}, within)
 
 
 def _unset_options(layer: WrittenLayer) -> list[str]:
@@ -71,7 +71,7 @@ def _resolved_sizes(old: WrittenLayer, new: WrittenLayer, evidence: Evidence) ->
             for start in range(len(sizes) - len(given) + 1):
                 found = sizes[start : start + len(given)]
                 if None not in found and all(size in (-1, other) for size, other in zip(given, found, strict=True)):
-                    yield setting(new, option, type(given)(found))
+                    yield set_option(new, option, type(given)(found))
 
 
 def _resolved_axes(old: WrittenLayer, new: WrittenLayer, evidence: Evidence) -> Iterator[Iterable[Edit]]:
@@ -90,9 +90,11 @@ def _resolved_axes(old: WrittenLayer, new: WrittenLayer, evidence: Evidence) -> 
             def named(item: Any, text: str = use.written, written: Any = written) -> Any:
                 return written if repr(item) == text else item
 
-            yield setting(new, use.option, substituted(value_of(new, use.option), named))
+            yield set_option(new, use.option, substituted(value_of(new, use.option), named))
     if "axis" in _unset_options(new) and new.inputs:
-        yield from (setting(new, "axis", axis.names[0]) for axis in new.inputs[0] if axis.names[:1] not in ((), ("B",)))
+        yield from (
+            set_option(new, "axis", axis.names[0]) for axis in new.inputs[0] if axis.names[:1] not in ((), ("B",))
+        )
 
 
 def _new_options(old: WrittenLayer, new: WrittenLayer, evidence: Evidence) -> Iterator[Iterable[Edit]]:

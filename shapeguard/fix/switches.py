@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from shapeguard.core.comparison import Comparison
 from shapeguard.core.edits import ArgumentEdit, Edit, SettingEdit
-from shapeguard.fix.evidence import Evidence, class_of, pinning, setting, substituted, uses_of, value_of
+from shapeguard.fix.evidence import Evidence, class_of, pin_options, set_option, substituted, uses_of, value_of
 from shapeguard.probe.protocol.inventory import AxisUse, NamedAxis, WrittenLayer
 
 Rule = Callable[[Evidence], Iterable[Edit]]
@@ -46,7 +46,7 @@ def _each_layer(rule: Callable[[WrittenLayer, Evidence], Iterable[Edit]], layer_
 
 
 def _option(layer_class: str, **old_defaults: Any) -> Rule:
-    return _each_layer(lambda layer, _: pinning(layer, old_defaults), layer_class)
+    return _each_layer(lambda layer, _: pin_options(layer, old_defaults), layer_class)
 
 
 def _setting(name: str, old_default: bool) -> Rule:
@@ -64,7 +64,7 @@ def _arguments(function: str, *names: str) -> Rule:
 
 def _source(layer: WrittenLayer, evidence: Evidence) -> Iterable[Edit]:
     # The default pretraining needs a list.
-    return pinning(layer, {"from": ["data"]}) if 1 in layer.rejected_from else ()
+    return pin_options(layer, {"from": ["data"]}) if 1 in layer.rejected_from else ()
 
 
 def _optimizer(evidence: Evidence) -> Iterator[Edit]:
@@ -80,18 +80,18 @@ def _optimizer(evidence: Evidence) -> Iterator[Edit]:
 def _dot_defaults(layer: WrittenLayer, evidence: Evidence) -> Iterator[Edit]:
     if "auto" not in (value_of(layer, "var1"), value_of(layer, "var2")):
         given = ("red1", "red2") if "reduce" in layer.options else ()
-        yield from pinning(layer, {name: axis for name, axis in _DOT_AXES.items() if name not in given})
+        yield from pin_options(layer, {name: axis for name, axis in _DOT_AXES.items() if name not in given})
 
 
 def _dot(layer: WrittenLayer, evidence: Evidence) -> Iterator[Edit]:
     yield from _named_axes(3, layer, evidence)
     if value_of(layer, "add_var2_if_empty"):
-        yield from setting(layer, "add_var2_if_empty", False)
+        yield from set_option(layer, "add_var2_if_empty", False)
 
 
 def _broadcast(layer: WrittenLayer, evidence: Evidence) -> Iterable[Edit]:
     option = "allow_broadcast_all_sources"
-    return pinning(layer, {option: True}) if 4 in layer.rejected_from and option in layer.defaults else ()
+    return pin_options(layer, {option: True}) if 4 in layer.rejected_from and option in layer.defaults else ()
 
 
 def _forbidding_version(layer: WrittenLayer, use: AxisUse) -> int | None:
@@ -114,7 +114,7 @@ def _named_axes(version: int, layer: WrittenLayer, evidence: Evidence) -> Iterat
             # Version 6 comes between those that forbid axes, and needs them sorted.
             sorts = _merges_in_tensor_order(layer) and option == "axes"
             value = value_of(layer, option)
-            yield from _merge_order(layer, evidence) if sorts else setting(layer, option, substituted(value, named))
+            yield from _merge_order(layer, evidence) if sorts else set_option(layer, option, substituted(value, named))
 
 
 def _merges_in_tensor_order(layer: WrittenLayer) -> bool:
@@ -129,14 +129,14 @@ def _merge_order(layer: WrittenLayer, evidence: Evidence) -> Iterator[Edit]:
     if not _merges_in_tensor_order(layer):
         return
     if value_of(layer, "keep_order") is False:
-        yield from setting(layer, "keep_order", True)
+        yield from set_option(layer, "keep_order", True)
     uses = [use for use in uses_of(layer, "axes") if not use.is_template]
     axes, by_text = value_of(layer, "axes"), {use.written: use.axes for use in uses}
     are_single = isinstance(axes, list | tuple) and all(len(use.axes) < 2 and not use.rejected_from for use in uses)
     if are_single and [axis for item in axes for axis in by_text.get(repr(item), ())] == merged(uses):
         return
     if names := evidence.names_in_use(layer, "axes", merged):
-        yield from setting(layer, "axes", names)
+        yield from set_option(layer, "axes", names)
 
 
 def _spatial_dims(layer: WrittenLayer, evidence: Evidence) -> Iterable[Edit]:
@@ -150,22 +150,22 @@ def _spatial_dims(layer: WrittenLayer, evidence: Evidence) -> Iterable[Edit]:
     made = [value_of(layer, name) for name in ("input_add_feature_dim", "input_split_feature_dim")]
     count = len(sizes) - (value_of(layer, "input_expand_dims") or 0) - sum(map(bool, made))
     names = evidence.names(layer, spatial)
-    return pinning(layer, {"in_spatial_dims": names}) if names else ()
+    return pin_options(layer, {"in_spatial_dims": names}) if names else ()
 
 
 def _conv_bias(layer: WrittenLayer, evidence: Evidence) -> Iterable[Edit]:
-    return () if value_of(layer, "bias") else pinning(layer, {"with_bias": False})
+    return () if value_of(layer, "bias") else pin_options(layer, {"with_bias": False})
 
 
 def _batch_norm(layer: WrittenLayer, evidence: Evidence) -> Iterable[Edit]:
     if class_of(layer) == "batch_norm":
-        return pinning(layer, _BATCH_NORM)
-    return pinning(layer, _BATCH_NORM, "batch_norm") if value_of(layer, "batch_norm") else ()
+        return pin_options(layer, _BATCH_NORM)
+    return pin_options(layer, _BATCH_NORM, "batch_norm") if value_of(layer, "batch_norm") else ()
 
 
 def _zoneout(layer: WrittenLayer, evidence: Evidence) -> Iterable[Edit]:
     has_option = "unit_opts.use_zoneout_output" in layer.defaults
-    return pinning(layer, {"use_zoneout_output": False}, "unit_opts") if has_option else ()
+    return pin_options(layer, {"use_zoneout_output": False}, "unit_opts") if has_option else ()
 
 
 _MASKING = "conv", "transposed_conv", "pool", "stft", "window", "scatter"

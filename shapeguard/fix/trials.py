@@ -65,15 +65,15 @@ class Trials:
         return self.structure(edits) if self.drafter.moves_overwritten(edits, verdict.evidence) else verdict
 
     def _structure(self, edits: Edits) -> Verdict:
-        text = self.drafter.text(edits) if edits else self._marked
-        drafts = {case: for_inventory(case, text) for case in self._originals}
+        text = self.drafter.text(edits)
+        drafts = {case: for_inventory(case, text if edits else self._marked) for case in self._originals}
         (built,) = self._runner.require([(self._revision, drafts.values())], task="inventory")
         line_of = self.drafter.original_lines(edits)
         structures = [
             compare_case(replace(case, values=False), old, _with_lines(built[drafts[case]], line_of), Selection())
             for case, old in self._originals.items()
         ]
-        return Verdict(edits, self.drafter.text(edits), structures)
+        return Verdict(edits, text, structures)
 
     def verify(self, edits: Edits) -> Verdict:
         """Compare with values, unless the structure has failed already. It is as strict as against a golden."""

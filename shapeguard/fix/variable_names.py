@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterable, Iterator
 
 from shapeguard.core.edits import Edit, OptionEdit
-from shapeguard.fix.evidence import Evidence, class_of, setting
+from shapeguard.fix.evidence import Evidence, class_of, set_option
 from shapeguard.probe.protocol.inventory import WrittenLayer
 
 _GETTER = (
@@ -30,7 +30,7 @@ def _scope(layer: WrittenLayer, old_names: tuple[str, ...], levels: int) -> Iter
     """Give a layer the scope that its variables were in, less the levels that its class may add."""
     parts = posixpath.commonpath(map(posixpath.dirname, old_names)).split("/")[: -levels or None]
     scope = "/" * (len(layer.path) > 1) + "/".join(parts)
-    return setting(layer, "name_scope", scope) if parts and "name_scope" in layer.defaults else ()
+    return set_option(layer, "name_scope", scope) if parts and "name_scope" in layer.defaults else ()
 
 
 def _getter(layer: WrittenLayer, old_names: tuple[str, ...]) -> Iterator[Edit]:

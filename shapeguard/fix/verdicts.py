@@ -68,11 +68,11 @@ class Verdict:
         if self.passes or (earlier.runs is None and self.runs is not None):
             return self.passes or not self.has_cause_in(proposal.layer)
         if earlier.runs is not None:
-            return self.runs is not None and self._other_results < earlier._other_results
+            return self.runs is not None and self._differing_results < earlier._differing_results
         # No layer of a loop is constructed until all its templates are, so there only the failure shows progress.
         edited = {proposal.layer, *(edit.layer for edit in proposal.edits if isinstance(edit, OptionEdit | NewLayer))}
         fails_later = proposal.layer in earlier._failing_layers and edited.isdisjoint(self._failing_layers)
-        now, then = self._other_structures, earlier._other_structures
+        now, then = self._differing_structures, earlier._differing_structures
         return now < then or (now == then and fails_later)
 
     @property
@@ -80,7 +80,7 @@ class Verdict:
         return {change.layer for item in self.structures for change in item.changes if change.kind == "build"}
 
     def structures_mended_since(self, earlier: "Verdict") -> set[str | None]:
-        return {layer for _, layer in earlier._other_structures - self._other_structures}
+        return {layer for _, layer in earlier._differing_structures - self._differing_structures}
 
     def has_graph_of(self, other: "Verdict") -> bool:
         """Return whether two drafts of a net dict build the same ops and the same variables."""
@@ -95,7 +95,7 @@ class Verdict:
         return any(change.layer == layer and not change.caused_by for change in changes)
 
     @property
-    def _other_structures(self) -> set[tuple[Case | None, str | None]]:
+    def _differing_structures(self) -> set[tuple[Case | None, str | None]]:
         found: set[tuple[Case | None, str | None]] = set()
         for item in self.structures:
             names: list[str | None] = [new.name for _, new in _moved_layers(item)]
@@ -108,7 +108,7 @@ class Verdict:
         return found
 
     @property
-    def _other_results(self) -> set[tuple[Case | None, str | None]]:
+    def _differing_results(self) -> set[tuple[Case | None, str | None]]:
         return {
             (item.case, change.layer) for item in self.failing for change in item.changes if _is_harmful(change, item)
         }
