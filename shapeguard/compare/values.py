@@ -70,7 +70,7 @@ def value_changes(
     # A new structure explains new numbers in its readers. New variables do so only through the layer's own numbers.
     origins = {name: item.origin for name in own for item in reversed(own[name]) if item.kind != "params"}
     explanations = _Explanations(pair, differing, origins.keys(), same_inputs)
-    explanations.link_sources(refactored)
+    explanations.link_sources(refactored, found)
     explanations.link_slight_causes(skipped)
     reached = explanations.roots()
     changes = []
@@ -98,14 +98,17 @@ class _Explanations:
         self._readers: dict[str, list[str]] = defaultdict(list)
         self._effects: set[str] = set()
 
-    def link_sources(self, refactored: Collection[str]) -> None:
+    def link_sources(self, refactored: Collection[str], found: dict[str, _Difference]) -> None:
+        """Link each layer to its changed sources. `found` also has the differences of layers with a new structure."""
         changed = {*self._restructured, *self._differing}
         for name in self._causes():
             change, dependencies = (
                 self._differing[name].change,
                 _dependencies(self._pair, name, changed.__contains__, refactored),
             )
-            sources = [item for item in dependencies if item[0] in changed]
+            sources = [
+                item for item in dependencies if item[0] in changed and not self._is_late_end(item[0], name, found)
+            ]
             alone = self._same_inputs.own_difference(name) if change.kind == "values" else None
             for source, from_earlier_step in sources:
                 if source in self._restructured or self._explains(source, name, from_earlier_step, alone):
@@ -140,6 +143,16 @@ class _Explanations:
     def _causes(self) -> list[str]:
         unexplained = self._differing.keys() - self._effects - set(self._restructured)
         return sorted(unexplained, key=self._pair.rank)
+
+    def _is_late_end(self, source: str, name: str, found: dict[str, _Difference]) -> bool:
+        """Return whether a source is a loop's `end` with a new structure, whose numbers agree until a layer's differ.
+
+        A layer that does not read `end` depends only on when that stops the loop.
+        """
+        if not source.endswith("/end") or source not in self._restructured or source in self._pair.sources(name):
+            return False
+        is_compared = source in self._pair.fingerprints
+        return is_compared and (source not in found or found[source].step >= self._differing[name].step > _ALWAYS)
 
     def _explains(self, source: str, reader: str, from_earlier_step: bool, alone: Replayed | None) -> bool:
         """Return whether a source accounts for its reader's difference. `alone` is the reader's on the same inputs."""

@@ -173,6 +173,21 @@ def test_a_real_change_that_keeps_every_shape(sg, name, mode, old, new, expected
     assert without.code == 0 and "Values and sequence lengths were not compared" in without.out
 
 
+def test_a_loops_end_with_a_new_structure_does_not_hide_a_cause_in_the_loop(sg, work):
+    for name, activation, end in (("a", "tanh", {"sparse": True, "dim": 2}), ("b", "relu", {"sparse": False})):
+        unit = {
+            "embed": linear("prev:output"),
+            "state": linear(["embed", "prev:state"], activation=activation),
+            "prob": {"class": "softmax", "from": "state", "target": "classes"},
+            "output": {"class": "choice", "from": "prob", "target": "classes", "beam_size": 2, "initial_output": 1},
+            "end": {**evaluated("output", "tf.equal(source(0), -1)"), "out_type": {"dtype": "bool", **end}},
+        }
+        loop = {"class": "rec", "from": [], "target": "classes", "max_seq_len": 4, "unit": unit}
+        write_config(work / f"{name}.config", {"output": loop}, extern_data=DATA)
+    result = sg.json("diff", "b.config", "--base-config", "a.config", "--rev", PINNED, "--values", "--mode", "search")
+    assert causes(result.json["changes"]) == {("output/end", "sparse"), ("output/state", "values")}
+
+
 def test_bisect_passes_a_commit_that_cannot_run_and_reduces(sg, fork, work):
     network = {
         "x": linear("data"),
