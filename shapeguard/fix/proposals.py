@@ -21,6 +21,7 @@ class Proposal(NamedTuple):
 def proposals(suspects: Sequence[str], before: Evidence, after: Evidence) -> Iterator[Proposal]:
     """Yield them for the layers of these names, and for the config as a whole. The likeliest come first."""
     yield from _proposed(variable_names.restored(before, after), "its variables keep their names")
+    yield from _proposed(variable_names.owned_again(before, after), "its L2 still covers the variables that it reuses")
     for name in suspects:
         old = next((item for item in before.layers if item.name == name), None)
         new = next((item for item in (*after.layers, *after.written) if item.name == name), None)

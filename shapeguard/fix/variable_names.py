@@ -1,4 +1,4 @@
-"""Proposes the options with which layers save their variables under the old names."""
+"""Proposes the options with which layers have the variables that they had, under the old names."""
 
 import posixpath
 from collections.abc import Iterable, Iterator
@@ -24,6 +24,20 @@ def restored(before: Evidence, after: Evidence) -> Iterator[Iterable[Edit]]:
     for levels in range(3):
         yield [edit for layer, names in pairs for edit in _scope(layer, names, levels)]
     yield [edit for layer, names in pairs for edit in _getter(layer, names)]
+
+
+def owned_again(before: Evidence, after: Evidence) -> Iterator[Iterable[Edit]]:
+    """Yield the edits with which the `L2` of each layer covers the variables that it reuses.
+
+    From RETURNN 2a1b84031 on, a layer owns only the variables in its scope.
+    """
+    old = {layer.path: layer.variables for layer in before.layers}
+    reusing = (
+        layer for layer in after.layers if {"reuse_params", "L2"} <= layer.options.keys() and not layer.variables
+    )
+    pairs = [(layer, names) for layer in reusing if (names := old.get(layer.path))]
+    for levels in range(3):
+        yield [edit for layer, names in pairs for edit in _scope(layer, names, levels)]
 
 
 def _scope(layer: WrittenLayer, old_names: tuple[str, ...], levels: int) -> Iterable[Edit]:

@@ -74,6 +74,18 @@ def test_variables_keep_their_names_where_only_some_of_a_layer_have_moved(sg, wo
     assert "'output/rec/W_re': 'output/rec/rnn/W_re'" in result.json["diff"]
 
 
+def test_the_penalty_on_reused_variables_is_kept(sg, work):
+    layer = {"class": "linear", "activation": "tanh", "n_out": 6, "L2": 0.01}
+    network = {
+        "first": {**layer, "from": "data"},
+        "second": {**layer, "from": "first"},
+        "output": {**layer, "from": "second", "reuse_params": "second", "loss": "as_is"},
+    }
+    write_config(work / "a.config", network)
+    result = sg.json("fix", "a.config", "--base", OLD, "--rev", PINNED, "--mode", "train")
+    assert (result.code, edits(result.json)) == (0, {("output", "name_scope", "'second'")})
+
+
 def test_upgrade_gives_the_command_and_a_config_without_a_model_at_the_base_is_refused(sg, work):
     write_config(work / "a.config", {"output": {"class": "copy"}}, "assert config.has('x')")
     offered = sg.json("upgrade", "a.config", "--rev", OLD, "--set", "x=1").json["fix"]
