@@ -131,8 +131,9 @@ class Search:
         self._progress.note(f"trying {proposal.edits[0]}")
         before, after = verdict.edits, combined(verdict.edits, proposal.edits)
         one_case = self._trials.only(next(item.case for item in verdict.failing if item.case))
+        now, then = one_case.structure(after), one_case.structure(before)
         # A setting may act on the optimizer, which only a run builds.
-        if proposal.layer and one_case.structure(after).has_graph_of(one_case.structure(before)):
+        if (proposal.layer and now.has_graph_of(then)) or now.changes_more_variables_than(then):
             return False
         return all(
             trials.verify(after).improves_on(trials.verify(before), proposal) for trials in (one_case, self._trials)

@@ -90,6 +90,14 @@ class Verdict:
 
         return built(self) == built(other) and all(graph for graph, _ in built(self))
 
+    def changes_more_variables_than(self, other: "Verdict") -> bool:
+        """Return whether a layer has other variables than the original, and had the same in a draft that builds."""
+
+        def layers(verdict: Verdict) -> set[str | None]:
+            return {change.layer for item in verdict.structures for change in item.changes if change.kind == "params"}
+
+        return all(is_built(item.after) for item in other.structures) and not layers(self) <= layers(other)
+
     def has_cause_in(self, layer: str | None) -> bool:
         changes = (change for item in self.failing for change in item.changes if _is_harmful(change, item))
         return any(change.layer == layer and not change.caused_by for change in changes)
