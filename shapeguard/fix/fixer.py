@@ -14,7 +14,7 @@ from shapeguard.fix import switches
 from shapeguard.fix.moves import MoveComment
 from shapeguard.fix.search import Found, Search
 from shapeguard.fix.source import ConfigSource
-from shapeguard.fix.trials import Trials, for_inventory
+from shapeguard.fix.trials import Trials, take_inventories
 from shapeguard.fix.verdicts import evidence_of
 from shapeguard.probe.protocol.messages import Build, Unfinished, subject_of
 from shapeguard.runner.runner import Progress, Runner
@@ -27,11 +27,9 @@ class Fixer:
 
     def inventories(self, revision: Revision, cases: list[Case]) -> dict[Case, Build]:
         """Build the config as it is."""
-        text, found = self._source.marked(), {}
-        drafts = {case: for_inventory(case, text) for case in cases}
-        (built,) = self._runner.require([(revision, drafts.values())], task="inventory")
-        for case, draft in drafts.items():
-            if isinstance(outcome := built[draft], Unfinished):
+        found = {}
+        for case, outcome in take_inventories(self._runner, revision, cases, self._source.marked).items():
+            if isinstance(outcome, Unfinished):
                 raise UnfinishedError(f"{case.label} could not be built at {revision.label}: {outcome.reason}")
             found[case] = outcome
         return found

@@ -12,7 +12,7 @@ from shapeguard.fix import switches
 from shapeguard.fix.evidence import Evidence
 from shapeguard.fix.proposals import Proposal, changed_arguments, proposals
 from shapeguard.fix.trials import Trials
-from shapeguard.fix.verdicts import Verdict
+from shapeguard.fix.verdicts import DraftVerdict
 from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.runner.runner import Progress
 
@@ -21,12 +21,12 @@ _MOST_PROPOSALS = 16
 
 
 class Found(NamedTuple):
-    kept: Verdict
+    kept: DraftVerdict
     """That of the edits which are verified."""
     since: int | None
     version: int | None
     """The behaviour version without and with them, if the config builds."""
-    blocked: Verdict | None = None
+    blocked: DraftVerdict | None = None
     """That of the best attempt at the next version."""
     elsewhere: tuple[ArgumentEdit, ...] = ()
     """The edits that might mend what remains, and belong in other code than the config."""
@@ -38,7 +38,7 @@ class _Accepted(NamedTuple):
     """Those whose values a run still has to confirm."""
 
 
-def version_of(verdict: Verdict) -> int | None:
+def version_of(verdict: DraftVerdict) -> int | None:
     builds = (item.after for item in verdict.structures if isinstance(item.after, Build))
     return next((build.behavior_versions[0] for build in builds if build.behavior_versions), None)
 
@@ -61,7 +61,7 @@ class Search:
             return self._walk(verdict, own, wanted)
         return Found(verdict, own, own, elsewhere=() if verdict.passes else self._elsewhere())
 
-    def _walk(self, verdict: Verdict, own: int, wanted: int) -> Found:
+    def _walk(self, verdict: DraftVerdict, own: int, wanted: int) -> Found:
         version = own
         while version < wanted:
             edits, since = verdict.edits, version
@@ -79,7 +79,7 @@ class Search:
     def _last_passing(self, edits: Edits, since: int, until: int) -> int:
         """Return a version that the table's edits reach, while they do not reach the next one."""
 
-        def last(until: int, judge: Callable[[Edits], Verdict]) -> int:
+        def last(until: int, judge: Callable[[Edits], DraftVerdict]) -> int:
             def fails(version: int) -> bool:
                 return bool(_finished(judge(self._raised(edits, since, version))).failing)
 
@@ -106,7 +106,7 @@ class Search:
             edits = combined(edits, filter(self._trials.drafter.can_write, found))
         return edits
 
-    def _mend(self, edits: Edits, before: Evidence) -> tuple[Verdict, list[_Accepted]]:
+    def _mend(self, edits: Edits, before: Evidence) -> tuple[DraftVerdict, list[_Accepted]]:
         """Try proposals, and keep each with which less differs. Return the last verdict, and those that were kept.
 
         `before` is from the last builds that have given the old model.
@@ -126,7 +126,7 @@ class Search:
                 break
         return verdict, accepted
 
-    def _helps(self, proposal: Proposal, verdict: Verdict) -> bool:
+    def _helps(self, proposal: Proposal, verdict: DraftVerdict) -> bool:
         """Try a proposal, in the order of what that costs."""
         self._progress.note(f"trying {proposal.edits[0]}")
         before, after = verdict.edits, combined(verdict.edits, proposal.edits)
@@ -139,7 +139,7 @@ class Search:
             trials.verify(after).improves_on(trials.verify(before), proposal) for trials in (one_case, self._trials)
         )
 
-    def _proposals(self, before: Evidence, verdict: Verdict) -> Iterator[Proposal]:
+    def _proposals(self, before: Evidence, verdict: DraftVerdict) -> Iterator[Proposal]:
         drafter = self._trials.drafter
         known, asked = before.newest_version, before.settings.get("behavior_version", "")
         if asked.isdigit() and int(asked) > known:
@@ -150,7 +150,7 @@ class Search:
             if all(map(drafter.can_write, proposal.edits)):
                 yield proposal
 
-    def _verified_part(self, accepted: list[_Accepted]) -> Verdict:
+    def _verified_part(self, accepted: list[_Accepted]) -> DraftVerdict:
         """Return the verdict on those of the proposals whose layers a run shows to be as they were."""
         edits: Edits = ()
         for proposal in accepted:
@@ -161,7 +161,7 @@ class Search:
         ]
         return verdict if len(kept) == len(accepted) else self._verified_part(kept)
 
-    def _examined(self, edits: Edits) -> Verdict:
+    def _examined(self, edits: Edits) -> DraftVerdict:
         """Return the verdict on edits that have failed, with the causes that a closer look finds."""
         verdict = _finished(self._trials.examine(edits))
         return verdict if verdict.failing else self._trials.verify(edits)
@@ -175,7 +175,7 @@ class Search:
         return isinstance(edit, ArgumentEdit) and not self._trials.drafter.can_write(edit)
 
 
-def _finished(verdict: Verdict) -> Verdict:
+def _finished(verdict: DraftVerdict) -> DraftVerdict:
     """Raise if shapeguard or the machine has failed, as that says nothing about the edits."""
     for item in (*verdict.structures, *(verdict.runs or ())):
         for side in (item.before, item.after):

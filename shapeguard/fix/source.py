@@ -10,6 +10,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import libcst
@@ -74,8 +75,9 @@ class ConfigSource:
         first, last = self._line(splice.start), self._line(splice.end)
         return last, splice.text.count(self._newline) - (last - first)
 
+    @cached_property
     def marked(self) -> str:
-        """Return the text in which each layer tells the probe its site: the number of the dict that has written it."""
+        """The text in which each layer tells the probe its site: the number of the dict that has written it."""
         splices = []
         for site, node in enumerate(self._sites):
             start, end = self._span(cast(libcst.DictElement, _item(node, "class")).value)

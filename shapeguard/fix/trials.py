@@ -5,7 +5,7 @@ A further case is run only if it has something that those lack, since stages mos
 """
 
 import copy
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from shapeguard.compare.cases import compare_case
@@ -19,7 +19,7 @@ from shapeguard.examine.examiner import Examiner, Side
 from shapeguard.fix.drafts import Drafter
 from shapeguard.fix.source import ConfigSource
 from shapeguard.fix.switches import OPTIMIZER_FLAGS
-from shapeguard.fix.verdicts import Verdict, evidence_of, may_have_impact
+from shapeguard.fix.verdicts import DraftVerdict, evidence_of, may_have_impact
 from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.probe.protocol.snapshot import Snapshot
 from shapeguard.runner.runner import Runner
@@ -28,8 +28,16 @@ _CHOOSE_CODE = "class", "unit", "loss", "eval", "activation", "kind", "mode"
 """The options that decide which code a layer runs."""
 
 
-def for_inventory(case: Case, text: str) -> Case:
-    return replace(case, config=replace(case.config, draft=text), values=False, checkpoint=None, inputs=None)
+def take_inventories(
+    runner: Runner, revision: Revision, cases: Iterable[Case], text: str
+) -> dict[Case, Build | Unfinished]:
+    """Build the structure of each case, with a text in the place of its config."""
+    drafts = {
+        case: replace(case, config=replace(case.config, draft=text), values=False, checkpoint=None, inputs=None)
+        for case in cases
+    }
+    (built,) = runner.require([(revision, drafts.values())], task="inventory")
+    return {case: built[draft] for case, draft in drafts.items()}
 
 
 class Trials:
@@ -46,7 +54,7 @@ class Trials:
         """`originals` are the inventories of the marked text at the old revision."""
         self._runner, self._examiner, self._selection = runner, examiner, selection
         self._base, self._revision = revisions
-        self._originals, self._own_modes, self._marked = originals, own_modes, source.marked()
+        self._originals, self._own_modes, self._marked = originals, own_modes, source.marked
         self.original = evidence_of(list(originals.values()))
         self.drafter = Drafter(source, self.original)
 
@@ -59,23 +67,22 @@ class Trials:
         narrowed._own_modes = list(narrowed._originals)
         return narrowed
 
-    def structure(self, edits: Edits) -> Verdict:
+    def structure(self, edits: Edits) -> DraftVerdict:
         """Compare without values."""
         verdict = self._structure(edits)
         return self.structure(edits) if self.drafter.moves_overwritten(edits, verdict.evidence) else verdict
 
-    def _structure(self, edits: Edits) -> Verdict:
+    def _structure(self, edits: Edits) -> DraftVerdict:
         text = self.drafter.text(edits)
-        drafts = {case: for_inventory(case, text if edits else self._marked) for case in self._originals}
-        (built,) = self._runner.require([(self._revision, drafts.values())], task="inventory")
+        built = take_inventories(self._runner, self._revision, self._originals, text if edits else self._marked)
         line_of = self.drafter.original_lines(edits)
         structures = [
-            compare_case(replace(case, values=False), old, _with_lines(built[drafts[case]], line_of), Selection())
+            compare_case(replace(case, values=False), old, _with_lines(built[case], line_of), Selection())
             for case, old in self._originals.items()
         ]
-        return Verdict(edits, text, structures)
+        return DraftVerdict(edits, text, structures)
 
-    def verify(self, edits: Edits) -> Verdict:
+    def verify(self, edits: Edits) -> DraftVerdict:
         """Compare with values, unless the structure has failed already. It is as strict as against a golden."""
         verdict = self.structure(edits)
         if verdict.failing:
@@ -86,7 +93,7 @@ class Trials:
         is_doubtful = any(map(may_be_rounding, causes))
         return replace(verdict, runs=self._compare(pairs) if is_doubtful else runs)
 
-    def examine(self, edits: Edits) -> Verdict:
+    def examine(self, edits: Edits) -> DraftVerdict:
         """Compare as `diff --impact` does, which judges each layer on the inputs that it had."""
         verdict = self.structure(edits)
         if not all(is_built(item.after) for item in verdict.structures):
@@ -104,7 +111,7 @@ class Trials:
         found = self._examiner.compare(pairs, self._selection, needs_package=self._base != self._revision)
         return [replace(item, case=item.case and _without_draft(item.case)) for item in found]
 
-    def _run(self, verdict: Verdict) -> list[tuple[Side, Side]]:
+    def _run(self, verdict: DraftVerdict) -> list[tuple[Side, Side]]:
         text = verdict.text if verdict.edits else None
         olds = [replace(case, values=True) for case in self._cases_to_run(verdict)]
         news = [replace(case, config=replace(case.config, draft=text)) for case in olds]
@@ -114,7 +121,7 @@ class Trials:
             for old, new in zip(olds, news, strict=True)
         ]
 
-    def _cases_to_run(self, verdict: Verdict) -> Iterator[Case]:
+    def _cases_to_run(self, verdict: DraftVerdict) -> Iterator[Case]:
         covered: set[Hashable] = set()
         for case, item in zip(self._originals, verdict.structures, strict=True):
             features = set(_features(item, verdict.edits))

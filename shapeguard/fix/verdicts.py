@@ -18,7 +18,7 @@ from shapeguard.probe.protocol.snapshot import Layer
 
 
 @dataclass(frozen=True)
-class Verdict:
+class DraftVerdict:
     edits: Edits
     text: str
     structures: list[Comparison]
@@ -63,7 +63,7 @@ class Verdict:
                 found += (new.name for old, new in _moved_layers(item) if not _has_moved(old.inputs, new.inputs))
         return list(filter(None, dict.fromkeys(found)))
 
-    def improves_on(self, earlier: "Verdict", proposal: Proposal) -> bool:
+    def improves_on(self, earlier: "DraftVerdict", proposal: Proposal) -> bool:
         """Return whether less differs than before the proposal, and nothing new."""
         if self.passes or (earlier.runs is None and self.runs is not None):
             return self.passes or not self.has_cause_in(proposal.layer)
@@ -79,21 +79,21 @@ class Verdict:
     def _failing_layers(self) -> set[str | None]:
         return {change.layer for item in self.structures for change in item.changes if change.kind == "build"}
 
-    def structures_mended_since(self, earlier: "Verdict") -> set[str | None]:
+    def structures_mended_since(self, earlier: "DraftVerdict") -> set[str | None]:
         return {layer for _, layer in earlier._differing_structures - self._differing_structures}
 
-    def has_graph_of(self, other: "Verdict") -> bool:
+    def has_graph_of(self, other: "DraftVerdict") -> bool:
         """Return whether two drafts of a net dict build the same ops and the same variables."""
 
-        def built(verdict: Verdict) -> list[tuple[str | None, tuple[Layer, ...]]]:
+        def built(verdict: DraftVerdict) -> list[tuple[str | None, tuple[Layer, ...]]]:
             return [(_inventory(item.after).graph, layers_of(item.after)) for item in verdict.structures]
 
         return built(self) == built(other) and all(graph for graph, _ in built(self))
 
-    def changes_more_variables_than(self, other: "Verdict") -> bool:
+    def changes_more_variables_than(self, other: "DraftVerdict") -> bool:
         """Return whether a layer has other variables than the original, and had the same in a draft that builds."""
 
-        def layers(verdict: Verdict) -> set[str | None]:
+        def layers(verdict: DraftVerdict) -> set[str | None]:
             return {change.layer for item in verdict.structures for change in item.changes if change.kind == "params"}
 
         return all(is_built(item.after) for item in other.structures) and not layers(self) <= layers(other)

@@ -55,7 +55,7 @@ def evidence(text):
 
 def drafter_of(text):
     source = ConfigSource("a.config", text.encode())
-    return Drafter(source, evidence(source.marked()))
+    return Drafter(source, evidence(source.marked))
 
 
 def edited(text, *edits):
@@ -205,7 +205,7 @@ def test_all_other_bytes_stay(above, below, newline, bom, ends_its_line):
     lines = ["#!rnn.py", *above, 'network = {"a": {', '    "class": "c",', "}}", *below]
     text = ("\n".join(lines) + "\n" * ends_its_line).replace("\n", newline)
     source = ConfigSource("a.config", (bom + text).encode())
-    fixed = source.file(Drafter(source, evidence(source.marked())).text((ADD, SettingEdit("behavior_version", "1"))))
+    fixed = source.file(Drafter(source, evidence(source.marked)).text((ADD, SettingEdit("behavior_version", "1"))))
     added = f'    "from": ["data"],{newline}'
     assert added in fixed and fixed.replace(added, "").startswith(bom + text)
     assert fixed.endswith(f"{newline}behavior_version = 1{newline}") and fixed.count("\n") == fixed.count(newline)
