@@ -6,7 +6,7 @@
 CLONE is a clone of RETURNN, and CONFIG one that 2ff056de3 changes. Times are medians. Memory is the peak, over all
 processes, of their proportional set sizes. COMMAND starts another release of shapeguard, to time its runs of real
 models beside these. DIR is a Sisyphus set-up with tools/returnn, recipe/i6_experiments and the job jobs/ctc.
-LIST has a line for each config to fix: its path from there, and any flags that it needs.
+LIST has a line for each config to fix: its path from there, and any further flags, such as --base.
 """
 
 import argparse
@@ -211,7 +211,7 @@ def fixes(clone: Path, listed: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for line in listed.read_text().splitlines():
             name, *own = shlex.split(line)
-            flags = [str(listed.parent / name), *own, "--repo", str(clone), "--base", GOOD_30, "--rev", NEWEST]
+            flags = [str(listed.parent / name), *own, "--repo", str(clone), "--rev", NEWEST]
             command = f"{SHAPEGUARD} fix {shlex.join(flags)} --behavior-version latest 2>progress; test $? -le 1"
             took, megabytes = measure(command, Path(folder))
             seconds.append(took)
