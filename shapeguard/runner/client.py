@@ -160,7 +160,21 @@ class LocalBuilder:
             self._servers[key] = _Server(python, self._processes, arguments, variables, verbose=self._verbose)
 
     def _exchange(self, exchanges: list[_Exchange]) -> Iterator[tuple[int, Outcome | str]]:
-        """Yield each order's index with its outcome, or with the name of the loader that it belongs to."""
+        """Yield each order's index with its outcome, or with the name of the loader that it belongs to.
+
+        Cases that start together may outgrow the memory together. One that is killed then runs again, alone.
+        """
+        alone = {index: _Exchange(item.target, [(index, job)]) for item in exchanges for index, job in item.jobs}
+        is_crowded, killed = self.width > 1 and len(alone) > 1, []
+        for index, answer in self._run_side_by_side(exchanges):
+            if is_crowded and isinstance(answer, Unfinished) and answer.is_killed:
+                killed.append(index)
+            else:
+                yield index, answer
+        for index in killed:
+            yield from self._run_side_by_side([alone[index]])
+
+    def _run_side_by_side(self, exchanges: list[_Exchange]) -> Iterator[tuple[int, Outcome | str]]:
         # A few cases at each of several revisions run side by side. Many keep the cores busy by themselves.
         has_many = max(len(exchange.jobs) for exchange in exchanges) > 8 * self.width
         at_once, queue = 1 if has_many else min(len(exchanges), self.width), exchanges[::-1]

@@ -1,4 +1,4 @@
-"""Shards, and the limit of memory."""
+"""Shards, and the limits of memory."""
 
 import pytest
 from support import BEFORE, write_config
@@ -27,3 +27,15 @@ def test_a_case_past_the_memory_limit_is_stopped_and_the_others_finish(sg, work)
     result = sg.json("record", ".", *REV, "--memory", 0.3, "--mode", "train")
     errors = {case["config"]: case["error"] for case in result.json["cases"]}
     assert result.code == 3 and errors["small.config"] is None and "--memory" in errors["large.config"]
+
+
+def test_a_case_that_the_system_kills_beside_others_runs_again_alone(sg, work, tmp_path):
+    kill = "os.kill(os.getpid(), 9)"
+    marker = repr(str(tmp_path / "tried"))
+    write_config(
+        work / "once.config", before=f"import os\nif not os.path.exists({marker}):\n os.mkdir({marker}); {kill}"
+    )
+    write_config(work / "always.config", before=f"import os\n{kill}")
+    result = sg.json("record", ".", *REV, "-j", 2, "--mode", "train")
+    errors = {case["config"]: case["error"] for case in result.json["cases"]}
+    assert result.code == 3 and errors["once.config"] is None and "out of memory" in errors["always.config"]

@@ -276,6 +276,8 @@ class Unfinished:
 
     reason: str
     looked_for: tuple[tuple[str, str], ...] = ()
+    is_killed: bool = False
+    """Whether the system has killed the build, as Linux does with the largest process when memory runs out."""
 
 
 Outcome = Union[Build, Untestable, Unfinished]

@@ -69,7 +69,10 @@ def run_all(
             ended, status = os.waitpid(pid, os.WNOHANG)
             memory = _resident(pid) - own_memory if checks_memory and not ended else 0
             largest = max(largest, memory)
-            if ended:
+            is_killed = bool(ended) and os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGKILL
+            if is_killed:
+                reason = f"the interpreter {describe_exit(status)}, as happens when the machine runs out of memory"
+            elif ended:
                 reason = f"the interpreter {describe_exit(status)} before it had built the case; -v shows its output"
             elif now > deadline:
                 reason = f"timed out after {limits.timeout:g} s; --timeout gives it longer"
@@ -83,7 +86,8 @@ def run_all(
             del running[pid]
             line = _read(os.path.join(folder, "reply")).encode() if ended else b""
             shutil.rmtree(folder, ignore_errors=True)
-            send(line if line.endswith(b"\n") else encode_reply(Reply(index, unfinished=Unfinished(reason))))
+            unfinished = Unfinished(reason, is_killed=is_killed)
+            send(line if line.endswith(b"\n") else encode_reply(Reply(index, unfinished=unfinished)))
 
 
 def _write_reply(build: Callable[[Job, str], Reply], index: int, job: Job, folder: str) -> None:
