@@ -89,6 +89,7 @@ PAIRS = {
     "reordered": (with_variables("a", "b"), with_variables("b", "a")),
     "stops": (after("source(0)"), after(FAILING)),
     "never_ran": (after(FAILING),) * 2,
+    "python_fails": (after(PYTHON_DRAW.replace(".random()", ".choice([])")),) * 2,
     "hidden": (branching(2, True), branching(3, True)),
     "deep": tuple({**DEEP, "output": evaluated("l39", code)} for code in ("source(0)", "tf.roll(source(0), 1, 1)")),
 }
@@ -157,6 +158,11 @@ def test_a_layer_that_fails_is_never_unchanged(compared):
     assert result.code == 3 and "not run: x (fails when run: InvalidArgumentError: indices" in result.out
     assert "not run: y, output (it needs x)" in result.out and "unchanged" not in result.out
     assert "no longer runs" in compared["stops"]["run"]().out
+
+
+def test_an_op_that_fails_in_python_names_the_function_that_has_raised(compared):
+    reason = compared["python_fails"]["not_run"][0]["reason"]
+    assert "IndexError: Cannot choose from an empty sequence in choice: raise" in reason and "Traceback" not in reason
 
 
 @pytest.mark.parametrize(

@@ -148,6 +148,10 @@ def reason_of(error: Any, why: Literal["fails", "unable"] = "fails") -> NotRun:
     """Describe an op's error. If it lacks a kernel, the machine is unable, whatever `why` says."""
     # The error that this one replaced has the message without the pages of stack.
     message = getattr(error.__context__, "message", error.message).split("[[")[0].split("Registered devices")[0]
+    # An op that calls Python adds a traceback to the exception. Its last frame says the most.
+    message, _, stack = message.partition("Traceback (most recent call last):")
+    for function, code in re.findall(r", line \d+, in (\S+)\n +(.*)", stack)[-1:]:
+        message += f" in {function}: {code}"
     detail = failure.summary(failure.ProbeError(f"{type(error).__name__}: {message}"[:200]))
     lacks_kernel = isinstance(error, (tf.errors.NotFoundError, tf.errors.UnimplementedError)) or "OpKernel" in detail
     return NotRun("unable" if lacks_kernel else why, detail)
