@@ -58,7 +58,8 @@ class Fixer:
             if case not in originals
         ]
         edits, move = found.kept.edits, MoveComment(base.lasting_name, revision.lasting_name, found.kept.passes)
-        is_moved = edits and base != revision and not trials.holds_at_base(edits)
+        # What a raised version and its edits do at the old revision may show only in the values.
+        is_moved = edits and base != revision and (found.version != found.since or not trials.holds_at_base(edits))
         text = self._source.file(found.kept.text, comment=str(move) if is_moved else "")
         omitted = [*unbuilt, *([] if own[0].optional else ["other modes (only those that were asked for were built)"])]
         return _result(replace(start, text=text, not_exercised=omitted), found, list(originals))

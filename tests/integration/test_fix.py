@@ -67,6 +67,16 @@ def test_variables_keep_their_names_over_five_years_and_a_second_fix_changes_not
     assert (again.code, (work / "a.config").read_bytes()) == (0, fixed) and "that is its base now" in again.out
 
 
+def test_a_second_fix_changes_nothing_where_only_a_run_fails_at_the_old_revision(sg, work):
+    network = {"output": {"class": "linear", "activation": "tanh", "n_out": 3, "from": "data", "loss": "as_is"}}
+    write_config(work / "a.config", network, "nadam = True\nlearning_rate = 0.1")
+    before_nadam_keras = "pypi:1.20201125.213907"
+    command = "fix", "a.config", "--base", before_nadam_keras, *LATEST, "--mode", "train", "--out", "a.config"
+    assert sg(*command).code == 0
+    again = sg.json(*command)
+    assert (again.code, again.json["diff"]) == (0, "")
+
+
 def test_variables_keep_their_names_where_only_some_of_a_layer_have_moved(sg, work):
     write_config(work / "a.config", {"output": {"class": "rec", "unit": "LayerNormVariantsLSTM", "n_out": 4}})
     result = sg.json("fix", "a.config", "--base", OLD, "--rev", PINNED, "--mode", "eval")
