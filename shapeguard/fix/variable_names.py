@@ -21,8 +21,7 @@ def restored(before: Evidence, after: Evidence) -> Iterator[Iterable[Edit]]:
     # A loop also lists the variables of the layers in it.
     holders = {layer.path[:depth] for layer in renamed for depth in range(len(layer.path))}
     pairs = [(layer, old[layer.path]) for layer in renamed if layer.path not in holders]
-    for levels in range(3):
-        yield [edit for layer, names in pairs for edit in _scope(layer, names, levels)]
+    yield from _scopes(pairs)
     yield [edit for layer, names in pairs for edit in _getter(layer, names)]
 
 
@@ -35,7 +34,11 @@ def owned_again(before: Evidence, after: Evidence) -> Iterator[Iterable[Edit]]:
     reusing = (
         layer for layer in after.layers if {"reuse_params", "L2"} <= layer.options.keys() and not layer.variables
     )
-    pairs = [(layer, names) for layer in reusing if (names := old.get(layer.path))]
+    yield from _scopes([(layer, names) for layer in reusing if (names := old.get(layer.path))])
+
+
+def _scopes(pairs: list[tuple[WrittenLayer, tuple[str, ...]]]) -> Iterator[Iterable[Edit]]:
+    """Yield the ways to give each layer the scope of its old variables, the longest scope first."""
     for levels in range(3):
         yield [edit for layer, names in pairs for edit in _scope(layer, names, levels)]
 
