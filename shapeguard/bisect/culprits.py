@@ -61,9 +61,9 @@ def find_culprits(
     }
     if scans:
         commits = history.range([span.bad], span.good) | history.range([span.good], span.bad)
-        scanned = list(map(history.revision, commits))
+        scanned = history.revisions(commits)
         cases = [case for case, item in by_case.items() if item.status != "unfinished"]
-        runner.build_line(scanned, cases)
+        runner.build_line([history.revision(span.good), *scanned], cases)
         traced = scan(evidence, commits, cases, selection)
         # Neighbours do not show a drift.
         targets = {case: _unseen(evidence, case, changes, traced) for case, changes in targets.items()}

@@ -1,5 +1,6 @@
 """Gives a search the snapshots and changes at the nodes of a history, and defines what the search returns."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -52,33 +53,37 @@ class TracedChanges:
 class Evidence:
     def __init__(self, history: History, get_snapshots: GetSnapshots, tolerance: Tolerance) -> None:
         self.history, self._get_snapshots, self._tolerance = history, get_snapshots, tolerance
+        self._snapshots: dict[Node, dict[Case, Snapshot | None]] = defaultdict(dict)
         self._changes: dict[tuple[Case, Hashable, Hashable, bool], list[Change]] = {}
         self._names: dict[tuple[Case, str | None], set[str]] = {}
         """All names that a renamed layer has had."""
 
     def snapshots(self, node: Node, cases: Sequence[Case]) -> dict[Case, Snapshot | None]:
-        return self._get_snapshots(self.history.revision(node), cases)
+        known = self._snapshots[node]
+        if missing := [case for case in cases if case not in known]:
+            known.update(self._get_snapshots(self.history.revision(node), missing))
+        return {case: known[case] for case in cases}
 
     def snapshot(self, node: Node, case: Case) -> Snapshot | None:
-        return self.snapshots(node, [case])[case]
+        return self._snapshots[node].get(case) or self.snapshots(node, [case])[case]
 
     def changes(self, case: Case, before: Node, after: Node, finely: bool = False) -> list[Change]:
         """Return the changes between two nodes, of which there are none if one cannot be tested.
 
         `finely` also finds those that are well inside the tolerance.
         """
+        old, new = self.snapshot(before, case), self.snapshot(after, case)
+        if not (old and new) or old is new:
+            return []
         key = case, self.history.revision(before).identity, self.history.revision(after).identity, finely
         if key not in self._changes:
-            old, new = self.snapshot(before, case), self.snapshot(after, case)
-            self._changes[key] = []
-            if old and new:
-                renames = Renames(old, new)
-                self._note_names(case, renames)
-                build = partial(self._with_seeds, after, case)
-                if seeds := best_seeds(old, renames, build, self._tolerance):
-                    new = build(seeds) or new
-                tolerance = Tolerance(*(limit / _FINER for limit in self._tolerance)) if finely else self._tolerance
-                self._changes[key] = compare(old, new, tolerance)
+            renames = Renames(old, new)
+            self._note_names(case, renames)
+            build = partial(self._with_seeds, after, case)
+            if seeds := best_seeds(old, renames, build, self._tolerance):
+                new = build(seeds) or new
+            tolerance = Tolerance(*(limit / _FINER for limit in self._tolerance)) if finely else self._tolerance
+            self._changes[key] = compare(old, new, tolerance)
         return self._changes[key]
 
     def shows(self, case: Case, key: ChangeKey, before: Node, after: Node, finely: bool = False) -> bool:

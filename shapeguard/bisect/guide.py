@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from shapeguard.core.case import Case
 from shapeguard.core.change import Change
 from shapeguard.core.comparison import Verdict
+from shapeguard.examine.edits import edits_in
 from shapeguard.revisions.history import History, Node
 from shapeguard.revisions.repository import Repository
-from shapeguard.runner import outline
 from shapeguard.runner.runner import Runner
 
 _MOST_AT_ONCE = 7
@@ -62,24 +62,21 @@ class Guide:
         def prepare(nodes: list[Node]) -> None:
             self.runner.build([(self.history.revision(node), [case]) for node in nodes], reusing=True)
 
-        return narrow(line, self._suspects(case, change, line), judge, prepare, min(self.runner.jobs, _MOST_AT_ONCE))
+        return narrow(line, self._suspects(change, line), judge, prepare, min(self.runner.jobs, _MOST_AT_ONCE))
 
-    def _suspects(self, case: Case, change: Change, line: Sequence[Node]) -> set[Node]:
-        """Return the commits that edit what the case executes of the class in which the change arises."""
-        footprint = self.runner.reuse.latest_footprint(case) if self.runner.reuse else None
+    def _suspects(self, change: Change, line: Sequence[Node]) -> set[Node]:
+        """Return the commits that edit the code of the class in which the change arises."""
         first, last = (self.history.revision(node) for node in (line[0], line[-1]))
         repository = self.repository
-        is_between_commits = first.commit and last.kind == "commit"
-        if not (repository and footprint and change.place and is_between_commits) or change.caused_by:
+        if not (repository and change.place and first.commit and last.kind == "commit") or change.caused_by:
             return set()
         stem = change.place.module.replace(".", "/")
-        for path in footprint.keys() & {f"{stem}.py", f"{stem}/__init__.py"}:
-            versions = repository.versions(str(first.commit), last.spec, path)
-            return _editing(repository, versions, change.place.name.partition(".")[0], footprint[path])
-        return set()
+        found = (repository.versions(first.commit, last.spec, path) for path in (f"{stem}.py", f"{stem}/__init__.py"))
+        versions = next(filter(None, found), {}) if stem.partition("/")[0] == repository.package else {}
+        return _editing(repository, versions, change.place.name.partition(".")[0])
 
 
-def _editing(repository: Repository, versions: Mapping[str, str], name: str, executed: Collection[str]) -> set[str]:
+def _editing(repository: Repository, versions: Mapping[str, str], name: str) -> set[str]:
     """Find the commits among a file's `versions` that edit the class `name`. A stretch whose ends agree is skipped."""
     commits, blobs = list(versions), list(versions.values())
     texts: dict[int, bytes] = {}
@@ -89,13 +86,13 @@ def _editing(repository: Repository, versions: Mapping[str, str], name: str, exe
         fresh = sorted({end for stretch in stretches for end in stretch} - texts.keys())
         for index, source in zip(fresh, repository.objects.blobs([blobs[index] for index in fresh]), strict=True):
             texts[index] = _class_source(source, name)
-        differing = [(a, b) for a, b in stretches if outline.may_matter(texts[a], texts[b], executed)]
-        found |= {commits[b] for a, b in differing if b - a == 1}
+        differing = [(a, b) for a, b in stretches if texts[a] != texts[b]]
+        found |= {commits[b] for a, b in differing if b - a == 1 and edits_in("", texts[a], texts[b])}
         stretches = [half for a, b in differing if b - a > 1 for half in ((a, (a + b) // 2), ((a + b) // 2, b))]
     return found
 
 
 def _class_source(source: bytes, name: str) -> bytes:
-    pattern = rb"^class %b\b.*?(?=^(?:class |def |@)|\Z)" % re.escape(name).encode()
-    match = re.search(pattern, source, re.MULTILINE | re.DOTALL)
-    return match[0] if match else b""
+    start = re.search(rb"\nclass %b\b" % re.escape(name).encode(), source)
+    end = start and re.compile(rb"\n(?:class |def |@)|\Z").search(source, start.end())
+    return source[start.start() : end.start()] if start and end else b""

@@ -12,6 +12,8 @@ def scan(
     evidence: Evidence, commits: dict[Node, list[Node]], cases: Sequence[Case], selection: Selection
 ) -> list[TracedChanges]:
     """Return the changes at each of the `commits`, which are given oldest first, each with its parents."""
+    for node in commits:
+        evidence.snapshots(node, cases)
     # A commit at which a case fails has a build status but no layers, so the two are tracked separately.
     return [
         item

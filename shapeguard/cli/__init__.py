@@ -1,5 +1,6 @@
 """The command line: it parses the flags, calls `Guard`, prints the result and exits with the result's code."""
 
+import gc
 import sys
 from typing import Annotated, Any
 
@@ -69,6 +70,8 @@ def _root(
 
 def main() -> None:
     ignore_closed_pipes()
+    # A command makes many objects, such as syntax trees, and little garbage.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="shapeguard")
     except (Exception, SystemExit) as error:

@@ -22,7 +22,6 @@ def run(session: Session, arguments: BisectArguments) -> Bisection:
     reduced_file, log = (Path(path) if path else None for path in (arguments.reduce, arguments.log))
     _check_outputs({"--reduce": reduced_file, "--log": log}, corpus)
     span = session.resolver.span(good, bad, first_parent=arguments.first_parent)
-    session.runner.start_search()
     ends = with_fix_commands(session, against_revision(session, corpus, good, bad, selection))
     found = find_culprits(
         session.runner, session.resolver, session.examiner, span, ends.comparisons, selection, arguments.scan

@@ -39,6 +39,9 @@ def run(session: Session, arguments: DiffArguments) -> Diff:
         diff = against_revision(session, corpus, base, revision, selection, arguments.base_overrides, old)
     else:
         diff = _against_goldens(session, arguments, revision, selection)
+    if reused := sum(session.runner.is_reused(revision, item.case) for item in diff.comparisons if item.case):
+        cases = f"{reused} cases use" if reused > 1 else "1 case uses"
+        session.progress.note(f"{cases} none of the edited code; --no-reuse builds all")
     if not (arguments.base_overrides or arguments.base_config):
         diff = next_steps.with_fix_commands(session, diff)
     return replace(diff, search=bisect_changes(session, diff)) if arguments.bisect else diff
@@ -76,7 +79,8 @@ def against_revision(
     def sides(cases: list[Case]) -> dict[Case, tuple[Side, Side]]:
         olds = list(map(old_case, cases))
         try:
-            before, after = session.runner.require([(base, olds), (revision, cases)])
+            session.runner.build_line([base, revision], cases if olds == cases else [])
+            before, after = session.runner.require([(base, olds), (revision, cases)], reusing=True)
         except UntestableError as error:
             # `git bisect run` may skip the new side, but has to stop if the base cannot be imported.
             raise UnfinishedError(str(error)) if error.revision_spec == base.spec else error from None
@@ -115,7 +119,7 @@ def _against_goldens(session: Session, arguments: DiffArguments, revision: Revis
     corpus.cases = [case for case in corpus.cases if case not in newer]
     cases = golden_cases.with_recorded_modes(corpus.cases, goldens, recorded)
     outcomes = session.build(
-        revision, [golden_cases.as_recorded(case, recorded.get(goldens.slot(case))) for case in cases]
+        revision, [golden_cases.as_recorded(case, recorded.get(goldens.slot(case))) for case in cases], reusing=True
     )
     other_modes = golden_cases.in_other_modes(existing(outcomes), goldens, recorded)
     cases = [
@@ -123,7 +127,7 @@ def _against_goldens(session: Session, arguments: DiffArguments, revision: Revis
         for case, outcome in outcomes.items()
         if goldens.slot(case) in recorded or not (is_passed_over(outcome) or case in other_modes)
     ]
-    (outcomes,) = session.runner.require([(revision, cases)])
+    (outcomes,) = session.runner.require([(revision, cases)], reusing=True)
     slots = {case: goldens.slot(case) for case in outcomes}
     pairs = [(recorded.get(slot), Side(revision, case, outcomes[case])) for case, slot in slots.items()]
     refuse_misfits((new.case, side) for old, new in pairs for side in (Build(old) if old else None, new.outcome))

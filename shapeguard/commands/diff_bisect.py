@@ -41,9 +41,8 @@ def _bisect(session: Session, start: str | None, diff: Diff, comparisons: dict[C
     if start is None:
         raise UsageError("its golden names no commit or release. Use `shapeguard bisect GOOD BAD`.")
     good, selection = session.resolver.resolve(start), diff.selection
-    session.runner.start_search()
     # Both ends are built here and now, as the config or the environment may have changed since the golden.
-    befores, afters = session.runner.require([(good, comparisons), (diff.revision, comparisons)])
+    befores, afters = session.runner.require([(good, comparisons), (diff.revision, comparisons)], reusing=True)
     pairs = [(Side(good, case, befores[case]), Side(diff.revision, case, afters[case])) for case in comparisons]
     ends = session.examiner.compare(pairs, selection)
     unexplained: dict[Case, str] = {}

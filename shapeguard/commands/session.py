@@ -58,7 +58,10 @@ class Session:
             self.environment = describe_environment(python or None, self.processes, [RETURNN, *self.sources.clones])
             self.resolver = self.sources.resolver(self.environment, trees, self.processes, self.progress.note)
             self._resources = resources.pop_all()
-        self.runner = Runner(self.resolver.workspaces, self.cache, self._start_builder, self.limits.jobs, self.progress)
+        workspaces, reuses = self.resolver.workspaces, self.options.reuse is not False
+        self.runner = Runner(
+            workspaces, self.cache, self._start_builder, self.limits.jobs, self.progress, reuses=reuses
+        )
         self.examiner = Examiner(self.runner, trees, self.cache)
 
     def close(self) -> None:
@@ -99,11 +102,14 @@ class Session:
                 raise self.sources.without_returnn(revision)
         return found
 
-    def build(self, revision: Revision, cases: list[Case], task: Task = "snapshot") -> Outcomes:
+    def build(
+        self, revision: Revision, cases: list[Case], task: Task = "snapshot", *, reusing: bool = False
+    ) -> Outcomes:
         """Build the cases, and any default modes that discovery has missed."""
-        (outcomes,) = self.runner.require([(revision, cases)], task=task)
+        require = functools.partial(self.runner.require, task=task, reusing=reusing)
+        (outcomes,) = require([(revision, cases)])
         complete = with_missed_modes(cases, outcomes.items())
-        return self.runner.require([(revision, complete)], task=task)[0] if len(complete) > len(outcomes) else outcomes
+        return require([(revision, complete)])[0] if len(complete) > len(outcomes) else outcomes
 
     def selection(
         self, strict: bool | None = None, layer: str | None = None, kind: Kind | None = None, impact: bool | None = None

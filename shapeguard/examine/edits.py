@@ -5,18 +5,15 @@ Comments, docstrings, type annotations and formatting are no edits.
 
 import ast
 import difflib
-import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from shapeguard.runner import outline
+from shapeguard.probe.protocol.runs import BLOCKS
+from shapeguard.runner.reuse.revision_edit import Coverage
+from shapeguard.runner.reuse.sections import parsed, without_shared
 
-Coverage = Mapping[str, str]
-"""As `Build.coverage`."""
-
-_BLOCKS = "body", "handlers", "orelse", "finalbody", "cases"
-_NO_CODE = "annotation", "returns", "type_comment", "ctx", "kind", *_BLOCKS
+_NO_CODE = "annotation", "returns", "type_comment", "ctx", "kind", *BLOCKS
 
 
 class Statement(NamedTuple):
@@ -69,12 +66,7 @@ def merged(coverages: Iterable[Coverage]) -> Coverage:
 
 
 def edits_in(file: str, old: bytes, new: bytes) -> list[Edit]:
-    # Only the top-level definitions that differ are parsed. The others leave their lines empty.
-    shared = set(outline.parts(old)) & set(outline.parts(new))
-    before, after = (
-        _functions(b"".join(b"\n" * part.count(b"\n") if part in shared else part for part in outline.parts(source)))
-        for source in (old, new)
-    )
+    before, after = map(_functions, without_shared(old, new)[:2])
     edits = []
     for name in {**after, **before}:
         one, other = before.get(name, []), after.get(name, [])
@@ -95,15 +87,12 @@ def edits_in(file: str, old: bytes, new: bytes) -> list[Edit]:
 
 def _functions(source: bytes) -> dict[str, list[Statement]]:
     """Return the statements of each function. A file that does not parse is one statement outside of functions."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            module = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):
+    if not (module := parsed(source)):
         return {"": [Statement(repr(source), range(1, source.count(b"\n") + 2))]}
     found: dict[str, list[Statement]] = defaultdict(list)
 
     def add(node: ast.AST, scope: str, function: str, path: str) -> None:
-        for block in _BLOCKS:
+        for block in BLOCKS:
             for item in getattr(node, block, ()):
                 if isinstance(item, ast.Expr) and isinstance(item.value, ast.Constant):
                     continue
@@ -124,7 +113,7 @@ def _code(value: object, is_statement: bool = True) -> str:
         return f"[{', '.join(_code(item, False) for item in value)}]"
     if not isinstance(value, ast.AST):
         return repr(value)
-    left_out = _NO_CODE if is_statement else _NO_CODE[: -len(_BLOCKS)]
+    left_out = _NO_CODE if is_statement else _NO_CODE[: -len(BLOCKS)]
     fields = (_code(item, False) for name, item in ast.iter_fields(value) if name not in left_out)
     return f"{type(value).__name__}({', '.join(fields)})"
 

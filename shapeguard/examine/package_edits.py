@@ -12,9 +12,10 @@ import msgspec
 from shapeguard.core.results import CodeNotRun
 from shapeguard.core.revision import Package
 from shapeguard.examine import edits
-from shapeguard.examine.edits import Coverage, Edit
+from shapeguard.examine.edits import Edit
 from shapeguard.revisions.distributions import main_module
-from shapeguard.runner import outline
+from shapeguard.runner.reuse import sections
+from shapeguard.runner.reuse.revision_edit import Coverage
 from shapeguard.system.store import Store
 
 _PROSE = ".md", ".rst", ".txt", ".pyi"
@@ -78,7 +79,7 @@ class PackageEdits:
 @functools.cache
 def _method() -> str:
     """Return a digest of the code that finds edits and stores them."""
-    files = __file__, edits.__file__, outline.__file__
+    files = __file__, edits.__file__, sections.__file__
     return _digest(sys.version.encode(), *(Path(file).read_bytes() for file in files))
 
 

@@ -15,6 +15,8 @@ import traceback
 from types import FrameType
 from typing import Callable, Iterator
 
+from .tracking import footprint
+
 _EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.EIO)
 _MESSAGE_LIMIT = 240
 
@@ -88,6 +90,7 @@ def is_for_lack_of(error: BaseException, package: str) -> bool:
 
 def summary(error: BaseException) -> str:
     """Describe an error in one line, without memory addresses or the `hidden_folders`."""
+    footprint.note_error(error)
     error = unwrapped(error)
     message = error.msg if isinstance(error, SyntaxError) else str(error)
     frames = traceback.extract_tb(error.__traceback__)

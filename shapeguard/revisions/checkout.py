@@ -2,12 +2,15 @@
 
 import hashlib
 import posixpath
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from shapeguard.core.revision import AbsentSubmodule
+from shapeguard.revisions import contents
+from shapeguard.revisions.contents import Contents
 from shapeguard.revisions.layout import FileKind, Layout, ancestors
 from shapeguard.revisions.objects import FOLDER, LINK, SUBMODULE, Entry, Objects
 
@@ -69,15 +72,29 @@ class CommitFiles:
         """Return those among the submodules that have been looked at so far."""
         return tuple(sorted(item for item in self._submodules.values() if isinstance(item, AbsentSubmodule)))
 
-    def own_tree(self, folder: str) -> str | None:
-        """Return a folder's tree, unless the folder is a link or belongs to a submodule."""
-        mount, entry = self._entry(folder) or (None, None)
-        return entry.oid if entry and mount == self._root and entry.mode == FOLDER else None
+    def contents(self, layout: Layout) -> Contents | None:
+        """Return what `write` would write, or None if git may convert more in the files than their line endings."""
+        found = {path: (mount, entry) for top in self._paths(layout) for mount, path, entry in self._all_below(top)}
 
-    def digest(self, layout: Layout, without: Collection[str] = ()) -> str:
-        """Return a digest of all that decides what `write` writes, other than the content of the paths `without`."""
-        paths = (path for path in self._paths(layout) if path not in without)
-        entries = [(path, found[1]) for path in paths if (found := self._entry(path))]
+        def read(path: str) -> bytes:
+            return found[path][0].objects.read(found[path][1].oid)
+
+        attributes = [read(path) for path in found if path.endswith(".gitattributes")]
+        for objects in {mount.objects for mount, _ in found.values()}:
+            attributes += (item for item in objects.checkout_settings if isinstance(item, bytes))
+        if any(re.search(rb"filter|ident|encoding", text) for text in attributes):
+            return None
+        ids = {path: entry.oid for path, (_, entry) in found.items()}
+        folders = {*layout.passed, *(path for path, (_, entry) in found.items() if entry.mode == SUBMODULE)}
+        folders |= {path.rpartition("/")[0] for path in found}
+        ids |= {path: contents.FOLDER for folder in folders for path in (folder, *ancestors(folder)) if path}
+        links = {path: self.link_target(path) for path, (_, entry) in found.items() if entry.mode == LINK}
+        ids |= {path: contents.LINK + target for path, target in (*links.items(), *layout.relinked)}
+        return Contents(ids, read)
+
+    def digest(self, layout: Layout) -> str:
+        """Return a digest of all that decides what `write` writes."""
+        entries = [(path, found[1]) for path in self._paths(layout) if (found := self._entry(path))]
         mounts = (self._root, *(item for item in self._submodules.values() if isinstance(item, _Mount)))
         settings = sorted({ascii(mount.objects.checkout_settings) for mount in mounts})
         return hashlib.sha256(ascii((layout, entries, self.absent_submodules(), settings)).encode()).hexdigest()[:40]
@@ -143,4 +160,4 @@ class CommitFiles:
             if entry.mode == SUBMODULE:
                 yield from self._all_below(posixpath.join(path, name))
             else:
-                yield mount, posixpath.join(path, name), entry
+                yield mount, f"{path}/{name}" if path else name, entry

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from shapeguard.core.errors import UnfinishedError
+from shapeguard.revisions.contents import FOLDER, LINK, Contents, blob_name
 from shapeguard.revisions.git import Git
 from shapeguard.revisions.layout import FileKind, Layout
 
@@ -67,6 +68,17 @@ class DiskFiles:
             target = self.link_target(path) if kind == "link" else ""
             total.update(os.fsencode(f"{kind} {path}\0{target}\0") + hashlib.sha256(content).digest())
         return total.hexdigest()[:40]
+
+    def contents(self) -> Contents:
+        def name(path: str, kind: FileKind) -> str:
+            return (
+                blob_name(read(path)) if kind == "file" else LINK + self.link_target(path) if kind == "link" else FOLDER
+            )
+
+        def read(path: str) -> bytes:
+            return (self.top / path).read_bytes()
+
+        return Contents({path: name(path, kind) for path, kind in self._walk(self.names(""))}, read)
 
     def copy(self, layout: Layout, expected: str, root: Path) -> None:
         """Copy files that the user may be editing, so that the state with the `expected` digest holds for a run."""

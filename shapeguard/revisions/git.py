@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import IO
 
 from shapeguard.core.errors import UnfinishedError, UsageError
 
@@ -42,6 +43,12 @@ class GitError(UnfinishedError):
         self.status = status
         self.detail = detail
 
+    @classmethod
+    def of(cls, command: str, status: int, stderr: bytes) -> "GitError":
+        detail = " ".join(stderr.decode(errors="replace").split())
+        detail = detail or (signal.strsignal(-status) if status < 0 else "") or "no reason given"
+        return cls(command, status, detail.removeprefix("fatal: "))
+
 
 @dataclass(frozen=True)
 class Git:
@@ -52,20 +59,25 @@ class Git:
     def with_variables(self, **variables: Path | str) -> "Git":
         return replace(self, variables={**self.variables, **{name: str(value) for name, value in variables.items()}})
 
-    def raw(self, *args: str, stdin: bytes = b"") -> bytes:
+    def start(self, *args: str, stderr: IO[bytes] | int = subprocess.PIPE) -> subprocess.Popen[bytes]:
+        """Start a command, with pipes for its input and its output."""
         if not shutil.which("git"):
             raise UsageError("git is not on the PATH. Install it.")
         variables = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
         settings = (word for setting in _SETTINGS for word in ("-c", setting))
         command = ["git", "-C", str(self.folder), *settings, *self.options, *args]
-        done = subprocess.run(
-            command, input=stdin, capture_output=True, env={**variables, **self.variables, "LC_ALL": "C"}
-        )
-        if done.returncode:
-            detail = " ".join(done.stderr.decode(errors="replace").split())
-            detail = detail or (signal.strsignal(-done.returncode) if done.returncode < 0 else "") or "no reason given"
-            raise GitError(args[0], done.returncode, detail.removeprefix("fatal: "))
-        return done.stdout
+        variables |= {**self.variables, "LC_ALL": "C"}
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr, env=variables)
+
+    def raw(self, *args: str, stdin: bytes = b"") -> bytes:
+        with self.start(*args) as process:
+            try:
+                output, errors = process.communicate(stdin)
+            finally:
+                process.kill()
+        if process.returncode:
+            raise GitError.of(args[0], process.returncode, errors)
+        return output
 
     def __call__(self, *args: str, stdin: bytes = b"") -> str:
         return self.raw(*args, stdin=stdin).decode(errors="replace").rstrip("\n")

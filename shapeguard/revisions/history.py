@@ -3,7 +3,7 @@
 import functools
 import math
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from shapeguard.core.comparison import Verdict
@@ -23,7 +23,7 @@ class History:
     def __init__(self, scratch: Path, repository: Repository | None, commit: Callable[[str], Revision]) -> None:
         """Borrow the repository's objects, if there is one. `commit` returns the revision of one of its shas."""
         self._folder = Path(tempfile.mkdtemp(dir=scratch))
-        self._commit = commit
+        self._repository, self._commit = repository, commit
         self._stand_ins: dict[Node, Callable[[], Revision]] = {}
         self._count = 0
         objects = repository.objects if repository else None
@@ -72,6 +72,11 @@ class History:
 
     def revision(self, node: Node) -> Revision:
         return self._stand_ins[node]() if node in self._stand_ins else self._commit(node)
+
+    def revisions(self, nodes: Collection[Node]) -> list[Revision]:
+        if self._repository:
+            self._repository.describe(node for node in nodes if node not in self._stand_ins)
+        return list(map(self.revision, nodes))
 
     def times(self, nodes: Sequence[Node]) -> list[float]:
         """Return when each was committed. A release or a working tree comes after all commits."""

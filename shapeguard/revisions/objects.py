@@ -2,16 +2,17 @@
 
 import functools
 import hashlib
-import io
 import os
+import re
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
 
 from shapeguard.revisions.git import Git, GitError
+from shapeguard.revisions.object_reader import ObjectReader
 from shapeguard.system.files import cache_folder, publish
 
 FOLDER, LINK, SUBMODULE = "040000", "120000", "160000"
@@ -36,7 +37,10 @@ class Objects:
             # git fetches what a partial clone lacks. That goes into our cache, as the user's repository is only read.
             name = "objects-" + hashlib.sha256(bytes(self.common_folder)).hexdigest()[:16]
             self.git = self._writing_to(cache_folder() / "clones" / name)
+        self._reader = ObjectReader(self.git)
+        self.read = functools.lru_cache(maxsize=256)(self._read)
         self.entries = functools.cache(self._entries)
+        self.below = functools.lru_cache(maxsize=256)(self._below)
         self.links_and_submodules = functools.cache(self._links_and_submodules)
         self.text = functools.cache(self._text)
         self.submodule_names = functools.cache(self._submodule_names)
@@ -58,18 +62,9 @@ class Objects:
         chosen = (item for item in sorted(self.settings.items()) if item[0].startswith(_CHECKOUT_SETTINGS))
         return *chosen, *(path.read_bytes() for path in files if os.path.isfile(path))
 
-    def below(self, tree: str) -> dict[str, Entry]:
-        """Return the files, links and submodules of a tree at any depth."""
-        return self._listing("-r", tree)
-
     def blobs(self, names: Sequence[str]) -> list[bytes]:
         """Return the content of each blob. One that does not exist is empty."""
-        stream = io.BytesIO(self.git.raw("cat-file", "--batch", stdin="".join(f"{name}\n" for name in names).encode()))
-        contents = []
-        for _ in names:
-            size = stream.readline().split()[-1]
-            contents.append(stream.read(int(size) + 1)[:-1] if size.isdigit() else b"")
-        return contents
+        return [self._reader.read(name) or b"" for name in names]
 
     def check_out(self, entries: Mapping[str, Entry], target: Path) -> None:
         """Write the entries as a checkout does, with the attributes that are among them."""
@@ -93,18 +88,32 @@ class Objects:
         publish(folder / "info/alternates", bytes(self.common_folder / "objects") + b"\n", durable=False)
         return self.git.with_variables(GIT_OBJECT_DIRECTORY=folder)
 
-    def _listing(self, *args: str) -> dict[str, Entry]:
-        lines: Iterable[list[str]] = (line.split("\t", 1) for line in self.git.records("ls-tree", "-z", *args))
-        return {path: Entry(*fields.split()[::2]) for fields, path in lines}
-
     def _entries(self, tree: str) -> dict[str, Entry]:
-        return self._listing(tree)
+        """Return what lies directly in a tree, or in that of a commit."""
+        # Each entry is its mode and its name, and then the bytes of its object's name.
+        found = re.findall(rb"(\d+) ([^\0]+)\0(.{%d})" % (len(tree) // 2), self._read(tree + "^{tree}"), re.DOTALL)
+        return {os.fsdecode(name): Entry(mode.decode().zfill(6), oid.hex()) for mode, name, oid in found}
+
+    def _below(self, tree: str) -> dict[str, Entry]:
+        """Return the files, links and submodules of a tree at any depth."""
+        found: dict[str, Entry] = {}
+        for name, entry in self.entries(tree).items():
+            if entry.mode == FOLDER:
+                found |= {f"{name}/{path}": inner for path, inner in self.below(entry.oid).items()}
+            else:
+                found[name] = entry
+        return found
 
     def _links_and_submodules(self, tree: str) -> dict[str, Entry]:
         return {path: entry for path, entry in self.below(tree).items() if entry.mode in (LINK, SUBMODULE)}
 
     def _text(self, blob: str) -> str:
-        return os.fsdecode(self.git.raw("cat-file", "blob", blob))
+        return os.fsdecode(self._read(blob))
+
+    def _read(self, name: str) -> bytes:
+        if (content := self._reader.read(name)) is None:
+            raise GitError("cat-file", 1, f"the repository lacks the object {name}")
+        return content
 
     def _submodule_names(self, gitmodules: str) -> dict[str, str]:
         """Return each submodule's name by its path, given the blob of `.gitmodules`."""

@@ -4,10 +4,9 @@ import contextlib
 import functools
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import timedelta
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 from packaging.requirements import Requirement
@@ -22,11 +21,10 @@ from shapeguard.revisions.index.releases import ReleaseSource
 from shapeguard.revisions.trees import Trees
 from shapeguard.system.processes import ProcessGroup
 from shapeguard.system.store import Store
+from shapeguard.system.threads import side_by_side
 
 Overlay = tuple[Distribution, ...]
-T = TypeVar("T")
 
-_AT_ONCE = 4
 _FRAMEWORKS = "torch", "tensorflow", "tensorflow-cpu", "tensorflow-gpu", "tensorflow-macos", "jax", "jaxlib"
 """These take gigabytes, and are fetched only for a pin of their own."""
 
@@ -91,12 +89,12 @@ class Overlays:
 
     def fetch(self, revisions: Iterable[Revision]) -> None:
         """Fetch all that these revisions need, side by side. A failure shows when it is asked for."""
-        _side_by_side(self.folders, revisions)
+        side_by_side(self.folders, revisions)
 
     def folders(self, revision: Revision) -> list[Path]:
         # RETURNN is one of the revision's packages.
         packages = [self.package(item, revision.environment) for item in self.of(revision) if item.name != RETURNN]
-        _side_by_side(self._trees.root, packages)
+        side_by_side(self._trees.root, packages)
         try:
             return list(map(self._trees.folder, packages))
         except UsageError as error:
@@ -156,7 +154,7 @@ class Overlays:
         pinned = pins.by_name
         overlay = {name: item for name, item in pinned.items() if not _is_installed(item, environment)}
         tested = {name: distributions.in_folders([self._trees.folder(package)])[name] for name, package in releases}
-        _side_by_side(lambda item: self.metadata(item, environment), overlay.values())
+        side_by_side(lambda item: self.metadata(item, environment), overlay.values())
         needs = [need for item in tested.values() for need in requirements_of(item, environment)]
         for item in pinned.values():
             if item.name != RETURNN and (item.name in overlay or item.extras or item in pins.moved):
@@ -212,14 +210,6 @@ class Overlays:
 def _request_of(revision: Revision) -> _Request | None:
     releases = tuple((part.distribution, part.package) for part in revision.each_part if part.has_dependencies)
     return _Request(revision.environment, releases, revision.pins) if releases or any(revision.pins) else None
-
-
-def _side_by_side(work: Callable[[T], object], items: Iterable[T]) -> None:
-    pool = ThreadPoolExecutor(_AT_ONCE)
-    try:
-        wait([pool.submit(work, item) for item in items])
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _needs_of_frameworks(environment: Environment) -> list[Requirement]:

@@ -43,7 +43,7 @@ class Repository:
         self._name = (Path(os.path.abspath(folder)) if folder.resolve() == self.top else self.top).name
         self._is_named, self.package = is_named, package or self._only_package(folder)
         self._parts = Parts(self.package)
-        self._layouts: dict[str, tuple[CommitFiles, Layout]] = {}
+        self._described: dict[str, tuple[str, str]] = {}
 
     def _checkouts(self) -> Iterator[Files]:
         yield self.working_files
@@ -168,13 +168,17 @@ class Repository:
         commits = {path: fields.split()[1] for fields, path in entries if fields.startswith(SUBMODULE)}
         return tuple(AbsentSubmodule(*item) for item in commits.items() if not any((self.top / item[0]).glob("*")))
 
-    def note_layout(self, content: str, files: CommitFiles, layout: Layout) -> None:
-        """Remember what a package's content stands for, so that `edited_modules` can compare it."""
-        self._layouts[content] = files, layout
-
     def date_and_subject(self, sha: str) -> tuple[str, str]:
-        _, date, subject = self.git("rev-list", "-1", "--format=%cs%n%s%x00", sha).split("\n", 2)
-        return date, subject.rstrip("\0")
+        if sha not in self._described:
+            self.describe([sha])
+        return self._described[sha]
+
+    def describe(self, commits: Iterable[str]) -> None:
+        """Read the dates and subjects of these commits in one go."""
+        listed = "".join(f"{sha}\n" for sha in commits).encode()
+        records = self.git("rev-list", "--no-walk", "--stdin", "--format=%cs%n%s%x00", stdin=listed) if listed else ""
+        for header, date, subject in (item.lstrip("\n").split("\n", 2) for item in records.split("\0")[:-1]):
+            self._described[header.split()[1]] = date, subject
 
     def web_address(self) -> str | None:
         """Return the repository's page on GitHub, if its origin is there."""
@@ -192,32 +196,6 @@ class Repository:
             step = UNSHALLOW if self.is_shallow else "Give a later date."
             raise UsageError(f"HEAD of {self.top} has no commit on or before {day}. {step}")
         return sha
-
-    def edited_modules(self, one: str, other: str) -> dict[str, tuple[str, str]] | None:
-        """Return the two blobs of each Python file that differs between two contents, or None if anything else does."""
-        sides = self._layouts[one], self._layouts[other]
-        if not any(layout.place for _, layout in sides):
-            return self._edited_in_part(*sides)
-        trees = [tree for files, layout in sides if layout.place and (tree := files.own_tree(layout.place))]
-        if len(trees) < 2 or len({files.digest(layout, without=[layout.place]) for files, layout in sides}) > 1:
-            return None
-        fields = self.git("diff-tree", "-r", "-z", "--no-renames", "--no-abbrev", *trees).split("\0")
-        edited = {}
-        for change, path in zip(fields[::2], fields[1::2], strict=False):
-            old_mode, new_mode, old, new, _ = change.lstrip(":").split()
-            is_file = old_mode.startswith("100") and new_mode.startswith("100")
-            if not (is_file and path.endswith(".py") and path.isascii()):
-                return None
-            edited[f"{self.package}/{path}"] = old, new
-        return edited
-
-    def _edited_in_part(self, *sides: tuple[CommitFiles, Layout]) -> dict[str, tuple[str, str]] | None:
-        (old, layout), (new, _) = sides
-        modules = {path for path in layout.paths if path.endswith(".py") and old.kind(path) == new.kind(path) == "file"}
-        if len({files.digest(own, without=modules) for files, own in sides}) > 1:
-            return None
-        blobs = {f"{self.package}/{path}": (str(old.blob(path)), str(new.blob(path))) for path in modules}
-        return {path: pair for path, pair in blobs.items() if pair[0] != pair[1]}
 
     def versions(self, first: str, last: str, path: str) -> dict[str, str]:
         """Return the name of a file's blob at `first`, and at each commit up to `last` that edits the file."""

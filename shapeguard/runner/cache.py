@@ -45,9 +45,9 @@ class Cache:
         chosen = sorted(item for item in current.variables.items() if item[0].startswith(_READ_AT_START))
         self._shared = probe_digest() + ascii(chosen).encode()
 
-    def key(self, code: Hashable, job: Job, attempt: int, reused: bool) -> str:
+    def key(self, code: Hashable, job: Job, attempt: int) -> str:
         """Return a build's key. The files that a config reads are not in it: an entry lists them for `get` to check."""
-        parts = _digest(code), vars(job), attempt, reused
+        parts = _digest(code), vars(job), attempt
         return hashlib.sha256(self._shared + ascii(parts).encode()).hexdigest()
 
     def get(self, key: str) -> Build | None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import tempfile
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -23,13 +22,13 @@ from shapeguard.runner.cache import Cache, Inputs
 from shapeguard.runner.client import BuildOrder
 from shapeguard.runner.lacking import judged
 from shapeguard.runner.reuse import Reuse
+from shapeguard.runner.reuse.line import Line
+from shapeguard.system.threads import side_by_side
 
 Wanted = Sequence[tuple[Revision, Iterable[Case]]]
 CaseAt = tuple[Revision, Case]
-
-# Recording a footprint slows a build down, and pays only for the cases that a search goes on with.
-_MOST_TRACED = 64
-_LOOK_AHEAD = 50
+_Key = tuple[Hashable, Case, Task]
+"""It starts with a revision's identity."""
 
 
 class Progress:
@@ -70,8 +69,11 @@ class Runner:
         builder: Callable[[Inputs], Builder],
         jobs: int,
         progress: Progress,
+        *,
+        reuses: bool,
     ) -> None:
-        self._workspaces, self.jobs, self._progress = workspaces, jobs, progress
+        self._workspaces, self.jobs, self._progress, self._reuses = workspaces, jobs, progress, reuses
+        self._trees = next(iter(workspaces.values())).trees
         self.overlays = next(iter(workspaces.values())).overlays
         self._inputs = Inputs(probe_variables())
         self._cache = Cache(cache / "builds", self._inputs)
@@ -86,18 +88,12 @@ class Runner:
             self._builder().refresh()
         self.built: set[Hashable] = set()
         """The identities of the revisions at which something had to be built."""
-        self.reuse: Reuse | None = None
+        self.reuse = Reuse(self._trees, self._cached) if self._reuses else None
         # One outcome holds for a whole command, even one that the cache would not keep.
-        self._known: dict[tuple[Hashable, Case, Task], Outcome] = {}
-        self._reused: set[tuple[Hashable, Case, Task]] = set()
+        self._known: dict[_Key, Outcome] = {}
+        self._reused: set[_Key] = set()
         self.overlays.forget_failures()
         self._seconds: dict[Path, float] = {}
-
-    def start_search(self) -> None:
-        """From now on, record the footprints of builds, so that they can serve for other commits too."""
-        repositories = {name: item.repository for name, item in self._workspaces.items() if item.repository}
-        if not self.reuse and repositories:
-            self.reuse = Reuse(repositories)
 
     def is_reused(self, revision: Revision, case: Case) -> bool:
         """Return whether the snapshot that is known for a case was taken over from another commit."""
@@ -109,7 +105,7 @@ class Runner:
         self.reuse, self._reused = None, set()
 
     def build(self, wanted: Wanted, *, task: Task = "snapshot", reusing: bool = False) -> list[dict[Case, Outcome]]:
-        """Return the outcomes at each revision. With `reusing`, a snapshot may come from an equivalent commit."""
+        """Return the outcomes at each revision. With `reusing`, a snapshot may be that of another revision."""
         listed = [(revision, list(dict.fromkeys(cases))) for revision, cases in wanted]
         self._fetch(listed)
         missing = {
@@ -127,10 +123,12 @@ class Runner:
         known = [{case: self._known[revision.identity, case, task] for case in cases} for revision, cases in listed]
         return [judged(self._workspaces, revision, own) for (revision, _), own in zip(listed, known, strict=True)]
 
-    def require(self, wanted: Wanted, *, task: Task = "snapshot") -> list[dict[Case, Build | Unfinished]]:
+    def require(
+        self, wanted: Wanted, *, task: Task = "snapshot", reusing: bool = False
+    ) -> list[dict[Case, Build | Unfinished]]:
         """Build as `build` does, and raise if a revision cannot be imported."""
         results = []
-        for (revision, _), outcomes in zip(wanted, self.build(wanted, task=task), strict=True):
+        for (revision, _), outcomes in zip(wanted, self.build(wanted, task=task, reusing=reusing), strict=True):
             for outcome in outcomes.values():
                 if isinstance(outcome, Untestable):
                     names = " or ".join(display_name(package.name) for package in revision.tested)
@@ -167,25 +165,24 @@ class Runner:
         return [(first, second) if first and second else None for first, second in found]
 
     def build_line(self, revisions: Sequence[Revision], cases: Sequence[Case]) -> None:
-        """Build every revision, oldest first. Idle cores take the next ones that are likely to need a build."""
-        for index, revision in enumerate(revisions):
-            needed = [case for case in cases if not self._recall(revision, case, "snapshot", True)]
-            if not needed:
-                continue
-            wanted = [(revision, needed)]
-            footprint = self.reuse.latest_footprint(needed[0]) if self.reuse else None
-            for earlier, later in itertools.pairwise(revisions[index : index + _LOOK_AHEAD]):
-                if len(wanted) * len(needed) >= 4 * self._builder().width:
-                    break
-                if not self.reuse or self.reuse.may_differ(earlier, later, footprint):
-                    wanted.append((later, needed))
+        """Get the snapshots at a line of revisions, for `build` to return with `reusing`."""
+
+        def known(revision: Revision, case: Case) -> Outcome | None:
+            # What an earlier command has built may serve for the ends of the line.
+            is_known = self._recall(revision, case, "snapshot", revision is revisions[0] or revision is revisions[-1])
+            return self._known[revision.identity, case, "snapshot"] if is_known else None
+
+        everything = [(revision, list(cases)) for revision in revisions]
+        if not self.reuse:
+            self.build(everything)
+            return
+        self._fetch(everything)
+        line = Line(self.reuse, revisions, cases, known, self._take_over)
+        while wanted := line.next_round(lambda: self._builder().width):
             self.build(wanted)
-            # Make this revision the latest again, so that the next is compared with it and not with those ahead.
-            for case in needed:
-                self._recall(revision, case, "snapshot", False)
 
     def _retry_with_older_dependencies(self, revision: Revision, cases: list[Case], task: Task) -> None:
-        def outcomes() -> dict[tuple[Hashable, Case, Task], Outcome]:
+        def outcomes() -> dict[_Key, Outcome]:
             return {key: self._known[key] for key in ((revision.identity, case, task) for case in cases)}
 
         def failures() -> int:
@@ -200,9 +197,12 @@ class Runner:
                 else:
                     self._known.update(first)
 
-    def _key(self, revision: Revision, case: Case, task: Task, reused: bool = False) -> str:
+    def _key(self, revision: Revision, case: Case, task: Task) -> str:
         code = revision.environment, revision.packages, self.overlays.of(revision)
-        return self._cache.key(code, _job(revision, case, task), case.attempt, reused)
+        return self._cache.key(code, _job(revision, case, task), case.attempt)
+
+    def _cached(self, revision: Revision, case: Case) -> Build | None:
+        return self._cache.get(self._key(revision, case, "snapshot"))
 
     def _obstacle(self, revision: Revision) -> Untestable | None:
         """Return why a revision cannot be built, if that shows before it is imported."""
@@ -224,28 +224,25 @@ class Runner:
 
     def _recall(self, revision: Revision, case: Case, task: Task, reusing: bool) -> bool:
         """Look an outcome up without building, and return whether it is known."""
-        outcome = self._known.get((revision.identity, case, task))
-        if not reusing and (revision.identity, case, task) in self._reused:
-            outcome = None
-        outcome = outcome or self._obstacle(revision)
-        if outcome is None:
-            outcome = self._cache.get(self._key(revision, case, task))
-            if outcome is not None:
-                self._reused.discard((revision.identity, case, task))
-            elif reusing and self.reuse:
-                # A reused build has a key of its own, so that a golden is never written from one.
-                key = self._key(revision, case, task, reused=True)
-                outcome = self._cache.get(key)
-                if outcome is None and (outcome := self.reuse.find(revision, case)):
-                    self._cache.put(key, outcome)
-                if outcome is not None:
-                    self._reused.add((revision.identity, case, task))
-        if outcome is not None:
+        key = revision.identity, case, task
+        if key in self._known and (reusing or key not in self._reused):
+            return True
+        if outcome := self._obstacle(revision) or self._cache.get(self._key(revision, case, task)):
             self._remember(revision, case, task, outcome)
+        elif outcome := self.reuse.find(revision, case) if reusing and self.reuse else None:
+            self._take_over(revision, case, outcome)
         return outcome is not None
+
+    def _take_over(self, revision: Revision, case: Case, build: Build) -> None:
+        """Let another revision's build stand for this one's. It stays out of the cache, and so out of goldens."""
+        key: _Key = revision.identity, case, "snapshot"
+        if key not in self._known:
+            self._known[key] = build
+            self._reused.add(key)
 
     def _remember(self, revision: Revision, case: Case, task: Task, outcome: Outcome) -> None:
         self._known[revision.identity, case, task] = outcome
+        self._reused.discard((revision.identity, case, task))
         if isinstance(outcome, Build):
             self._seconds[case.config.path] = max(outcome.seconds, self._seconds.get(case.config.path, 0))
             if self.reuse and task == "snapshot":
@@ -257,11 +254,11 @@ class Runner:
             return self._seconds.get(path, 0), path.stat().st_size if path.exists() else 0
 
         revisions = list(dict.fromkeys(revision for revision, _ in missing))
-        traces = bool(self.reuse) and task == "snapshot" and len({case for _, case in missing}) <= _MOST_TRACED
         # The longest start first, so that none is left to run alone at the end.
         missing.sort(key=cost, reverse=True)
         self._progress.start([revision.label for revision in revisions], len(missing))
         self.built.update(revision.identity for revision in revisions)
+        side_by_side(self._trees.root, {package for revision in revisions for package in revision.packages})
         copies: dict[Revision, tuple[tuple[PackageCopy, ...], tuple[str, ...]]] = {}
         for revision in revisions:
             try:
@@ -275,24 +272,21 @@ class Runner:
                     self._progress.advance()
         missing, orders = [item for item in missing if item[0] in copies], []
         for revision, case in missing:
-            is_committed = not revision.is_environment and all(part.kind == "commit" for part in revision.each_part)
-            traced = traces and is_committed and not (case.attempt or case.float64 or tensors)
-            job = replace(_job(revision, case, task), traced=traced, tensors=tensors[revision, case] if tensors else "")
+            job = replace(_job(revision, case, task), tensors=tensors[revision, case] if tensors else "")
             orders.append(BuildOrder(revision.environment, *copies[revision], job))
         for index, outcome in self._builder().run(orders):
             revision, case = missing[index]
             if isinstance(outcome, Build):
                 self._cache.put(self._key(revision, case, task), outcome)
-            self._reused.discard((revision.identity, case, task))
             self._remember(revision, case, task, outcome)
             self._progress.advance()
 
     def _copy(self, package: Package, revision: Revision) -> PackageCopy:
         workspace = self._workspaces.get(package.name) or next(iter(self._workspaces.values()))
-        folder = workspace.trees.folder(package)
+        folder = self._trees.folder(package)
         return PackageCopy(
             package.name if package.is_partial else main_module(folder, package.name),
-            str(folder / package.name if package.is_partial else workspace.trees.root(package)),
+            str(folder / package.name if package.is_partial else self._trees.root(package)),
             str(folder),
             absent=tuple(item.path for item in package.absent),
             originals=tuple(map(str, workspace.own_folders(package.name))),

@@ -17,6 +17,7 @@ DEFAULT_EXAMPLES = 300
 _MODES = "train, eval or search; repeatable. Default: those that the config has."
 _REPO = "A clone of RETURNN or of another package. Several move together, by date. Default: the current one."
 _PACKAGE = "The distribution or package whose revisions vary. Default: the one in --repo, else returnn."
+_REUSE = "Keep the snapshot of a case that uses none of the edited code. Default: on."
 _RETURNN = "The RETURNN to hold fixed: DIR, DIR@COMMIT, pypi:VERSION or installed."
 
 
@@ -70,6 +71,7 @@ class ProjectOptions(ResultOptions):
     jobs: Annotated[int | None, Flag("--jobs -j N", COUNT, "Cases at a time. Default: the number of cores.")] = None
     timeout: Annotated[float | None, Flag("--timeout S", POSITIVE, "Time limit for one case.", 600)] = None
     memory: Annotated[float | None, Flag("--memory GIB", POSITIVE, "Memory limit for one case.", 16)] = None
+    reuse: Annotated[bool | None, Flag("--reuse", SWITCH, _REUSE)] = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -248,11 +248,11 @@ os.stat("{work}/log")
 
 
 def test_a_wrongly_reused_snapshot_does_not_decide_the_culprit(library):
-    """The model reads a constant out of a function that it never calls, which no footprint shows."""
+    """The model's size is the number of a line, which no footprint shows."""
     shas = []
     for number, size in enumerate((2, 2, 3, 3, 3, 3)):
-        source = f"def idle():\n    return {size}\n\n\nLAST = {number == 5}"
-        config = library.model("idle.__code__.co_consts[-1]", before=source)
+        source = "#\n" * size + f"import sys; LINE = sys._getframe().f_lineno; LAST = abs({number == 5})"
+        config = library.model("LINE", before=source)
         shas.append(library.commit(str(number)))
     with Guard(Options(**library.options(jobs=1))) as guard:
         result = guard.bisect(shas[0], shas[-1], [config])

@@ -8,7 +8,8 @@ import pytest
 from shapeguard.core.revision import Package
 from shapeguard.examine.edits import edits_in
 from shapeguard.examine.package_edits import PackageEdits
-from shapeguard.probe.tracking import coverage
+from shapeguard.probe.server import splicing
+from shapeguard.probe.tracking import coverage, footprint  # noqa: F401
 from shapeguard.system.store import Store
 
 SOURCE = '''import math
@@ -46,7 +47,7 @@ def run(source, calls):
     # The markers of one content are shared, so each run gets its own.
     content = f"{source}# {calls}\n".encode()
     coverage.note_import(content, path)
-    exec(compile(coverage.with_markers(content, path), path, "exec"), names)
+    exec(splicing.compiled(content, path, {})[0], names)
     eval(calls, names)
     assert names["first"].__doc__ == "Say what it does."
     return coverage.within(path.removesuffix("/a.py"))

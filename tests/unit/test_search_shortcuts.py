@@ -1,27 +1,9 @@
-"""Which edits can matter to a build, and the guesses that order a search."""
+"""The guesses that order a search."""
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from shapeguard.bisect.guide import narrow
-from shapeguard.runner.outline import may_matter
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        ("def idle():\n    return 1\n", "def idle():\n    yield 1\n"),
-        ('def idle():\n    "one"\n', 'def idle():\n    "other"\n'),
-        ("def idle(a):\n    pass\n", "def idle(b):\n    pass\n"),
-        ("def idle():\n    pass\n", "def idle():\n    pass\nx = 1\n"),
-        ("def idle():\n    pass\n", "def idle():\n    pass\n\ndef more():\n    pass\n"),
-        ("class A:\n    x = lambda: 1\n", "class A:\n    x = lambda: 2\n"),
-        ("@a\n\ndef idle():\n    pass\n", "@b\n\ndef idle():\n    pass\n"),
-    ],
-)
-def test_an_edit_outside_the_executed_function_bodies_can_force_a_build(old, new):
-    assert may_matter(old.encode(), new.encode(), [])
 
 
 @given(st.data(), st.integers(2, 200), st.integers(1, 5))

@@ -12,6 +12,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Hashable, Iterable, Literal, NamedTuple, Sequence, Union
 
+from .footprint import Footprint
 from .inspection import Findings, Inspection, Scope
 from .inventory import Inventory
 from .snapshot import FORMAT, GivenFiles, Seed, Snapshot, Values
@@ -19,8 +20,6 @@ from .snapshot import FORMAT, GivenFiles, Seed, Snapshot, Values
 Task = Literal["snapshot", "export", "laws", "inventory"]
 Law = Literal["unrelated_dims", "axis_order", "declared_output", "beam", "batch", "out_type"]
 
-WHOLE_FILE = "*"
-"""Stands in a footprint for all of a file that was read as text, so that any edit can matter."""
 LISTING = "*"
 """Ends a path that was looked for, if the folder before it was listed in a partial copy."""
 
@@ -32,7 +31,11 @@ def encode(message: object) -> bytes:
 
 def encode_reply(reply: Reply) -> bytes:
     """Return the line of a reply. Bytes that are not UTF-8 are replaced, since its texts go into files and reports."""
-    return json.dumps(reply, default=vars, ensure_ascii=False).encode(errors="replace") + b"\n"
+    return json.dumps(reply, default=_as_json, ensure_ascii=False).encode(errors="replace") + b"\n"
+
+
+def _as_json(value: Any) -> Any:
+    return sorted(value) if isinstance(value, frozenset) else vars(value)
 
 
 @dataclass(frozen=True)
@@ -69,8 +72,6 @@ class Job:
     """Whether the config's text shows its loader."""
     prelude: str = ""
     """The imports that a model file starts with. They are run once for all its builds at a revision."""
-    traced: bool = False
-    """Whether to record the build's footprint."""
     seeds: Sequence[tuple[str, Seed | None]] = ()
     """The seeds that variables and projected outputs get in place of their own. None leaves a variable unseeded."""
     float64: bool = False
@@ -246,13 +247,13 @@ class Build:
     """The packages under test that the case never imported."""
     unused_package: str | None = None
     """Their names, if these are all of them."""
-    footprint: dict[str, list[str]] | None = None
-    """For each file of the packages under test, the functions that were executed."""
     coverage: dict[str, str] = field(default_factory=dict)
-    """For each imported file of those, a hexadecimal number with a bit for each line of a function that ran.
+    """For each imported file of those packages, a hexadecimal number with a bit for each line of a function that ran.
 
     It is empty where that is not known.
     """
+    footprint: Footprint | None = None
+    """What else it has used of them. None means that this is not known, so that any edit can matter."""
     findings: Findings | None = None
     """The result of an inspection, whose snapshot is empty."""
 

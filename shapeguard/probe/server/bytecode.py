@@ -2,28 +2,31 @@
 
 A file is compiled once for each content. So revisions share the files that they have in common, and a TensorFlow that
 was installed without bytecode, as uv does it, is not compiled on every run. The files of a revision are compiled with
-the markers of `tracking.coverage`.
+`tracking.markers`.
 """
 
 from __future__ import annotations
 
 import _imp
 import contextlib
+import functools
 import glob
 import hashlib
 import importlib.machinery
 import importlib.util
 import marshal
 import os
+from pathlib import Path
 from types import CodeType
 from typing import Any, Sequence, cast
 
+from ..protocol import runs
 from ..standins import paths
-from ..tracking import coverage, owners
+from ..tracking import coverage, footprint, inputs, markers, owners
+from . import splicing
 
-with open(coverage.__file__, "rb") as _file:
-    _MARKERS = _file.read()
-    """Stands in a key for the way in which markers are placed."""
+_MARKING = b"".join(Path(str(module.__file__)).read_bytes() for module in (markers, runs, splicing))
+"""Stands in a key for the way in which markers are placed."""
 
 
 def install(cache: str, trees: str) -> None:
@@ -34,11 +37,15 @@ def install(cache: str, trees: str) -> None:
     def get_code(self: Any, name: str) -> Any:
         path = self.get_filename(name)
         if owners.is_installed(path) and os.path.exists(importlib.util.cache_from_source(path)):
-            return usual(self, name)
+            code = usual(self, name)
+            footprint.note_import(path, code, functools.partial(self.get_data, path))
+            return code
         source = self.get_data(path)
         if is_of_revision := path.startswith(trees + os.sep) and not owners.is_installed(path):
             coverage.note_import(source, path)
-        code = _compiled(source, path, cache, is_of_revision and coverage.can_mark(source))
+        with inputs.unwatched():
+            code = _compiled(source, path, cache, is_of_revision and markers.can_mark(source))
+        footprint.note_import(path, code, lambda: source)
         return code if owners.is_library(path) else paths.mapped(code)
 
     loader.get_code = get_code
@@ -50,24 +57,42 @@ def prepare(folders: Sequence[str], patterns: Sequence[str], cache: str) -> None
         for pattern in patterns:
             for path in glob.glob(os.path.join(glob.escape(folder), pattern)):
                 with contextlib.suppress(SyntaxError, ValueError), open(path, "rb") as file:
-                    _compiled(source := file.read(), path, cache, coverage.can_mark(source))
+                    _compiled(source := file.read(), path, cache, markers.can_mark(source))
 
 
 def _compiled(source: bytes, path: str, cache: str, is_marked: bool) -> CodeType:
-    key = hashlib.sha256(importlib.util.MAGIC_NUMBER + (_MARKERS if is_marked else b"") + source).digest()
-    entry = os.path.join(cache, key.hex())
-    with contextlib.suppress(OSError), open(entry, "rb") as reader:
-        checksum, body = reader.read(32), reader.read()
-        if checksum == hashlib.sha256(key + body).digest():
-            code = cast(CodeType, marshal.loads(body))
-            cast(Any, _imp)._fix_co_filename(code, path)
-            return code
-    code = compile(coverage.with_markers(source, path) if is_marked else source, path, "exec", dont_inherit=True)
-    body = marshal.dumps(code)
-    draft = f"{entry}.{os.urandom(8).hex()}.tmp"
-    with contextlib.suppress(OSError):
-        os.makedirs(cache, exist_ok=True)
-        with open(draft, "wb") as writer:
-            writer.write(hashlib.sha256(key + body).digest() + body)
-        os.replace(draft, entry)
-    return code
+    method = importlib.util.MAGIC_NUMBER + (_MARKING if is_marked else b"")
+    entry = _Entry(cache, method + source)
+    code = entry.read()
+    if code is None and is_marked:
+        # The end of a path is the same in the copies of all revisions.
+        latest = _Entry(cache, method + b"\0" + os.fsencode("/".join(path.split(os.sep)[-3:])))
+        code, functions = splicing.compiled(source, path, latest.read() or {})
+        latest.write(functions)
+        entry.write(code)
+    elif code is None:
+        entry.write(code := compile(source, path, "exec", dont_inherit=True))
+    cast(Any, _imp)._fix_co_filename(code, path)
+    return cast(CodeType, code)
+
+
+class _Entry:
+    """A file in the cache. It has a checksum, so that a damaged one counts as missing."""
+
+    def __init__(self, cache: str, subject: bytes) -> None:
+        self._key = hashlib.sha256(subject).digest()
+        self._path = os.path.join(cache, self._key.hex())
+
+    def read(self) -> Any:
+        with contextlib.suppress(OSError), open(self._path, "rb") as reader:
+            checksum, body = reader.read(32), reader.read()
+            return marshal.loads(body) if checksum == hashlib.sha256(self._key + body).digest() else None
+        return None
+
+    def write(self, value: Any) -> None:
+        body, draft = marshal.dumps(value), f"{self._path}.{os.urandom(8).hex()}.tmp"
+        with contextlib.suppress(OSError):
+            os.makedirs(os.path.dirname(draft), exist_ok=True)
+            with open(draft, "wb") as writer:
+                writer.write(hashlib.sha256(self._key + body).digest() + body)
+            os.replace(draft, self._path)

@@ -23,8 +23,6 @@ def build(
 ) -> Build | Untestable:
     """Return the snapshot or the config's failure. An exception from here is shapeguard's or the machine's."""
     started = time.process_time()
-    if job.traced:
-        footprint.start()
     mirror, compiled, watcher = os.path.join(scratch, "root"), os.path.join(cache, "ops"), revision.watcher
     _isolate(job, revision, mirror, scratch)
     watcher.resume(mirror)
@@ -58,8 +56,6 @@ def build(
     revision.check(job.config)
     folders, unused = [package.folder for package in revision.tested], revision.unused_packages
     lacked = (f"had no stand-in for {name}" for name in sorted(standins.newer_than_format_1) if job.format == 1)
-    executed = footprint.within(folders) if job.traced else None
-    # This reads the package's sources, which must not count as read by the build.
     borrowed = revision.borrowed()
     return dataclasses.replace(
         result,
@@ -75,7 +71,7 @@ def build(
         borrowed=borrowed,
         unused_packages=tuple(unused),
         unused_package=" or ".join(unused) if unused and len(unused) == len(folders) else None,
-        footprint=executed,
+        footprint=footprint.of_build(),
         coverage={name: lines for folder in folders for name, lines in coverage.within(folder).items()},
     )
 

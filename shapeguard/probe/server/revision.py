@@ -128,9 +128,9 @@ class ImportedRevision:
             if hasattr(finder, "find_spec"):
                 self._confine(finder)
         tempfile.tempdir = request.scratch
-        self.watcher.start(request.packages, request.scratch)
+        footprint.start(self.tested)
+        self.watcher.start(request.packages, request.scratch, footprint.note_path)
         signal.setitimer(signal.ITIMER_REAL, min(max(request.timeout, 60), 1e6))
-        footprint.start()
         try:
             loader.import_revision(folders)
             eager = folders if loader.IMPORTS_PACKAGES else ()
@@ -148,7 +148,6 @@ class ImportedRevision:
                 return Reply(unfinished=Unfinished(failure.summary(error)))
             return Reply(untestable=self._untestable(error))
         finally:
-            footprint.stop()
             signal.setitimer(signal.ITIMER_REAL, 0)
         self.watcher.pause()
         try:

@@ -10,19 +10,23 @@ import re
 import sys
 import traceback
 from types import CodeType
-from typing import Any, Iterator, Sequence
+from typing import Any, Callable, Iterator, Sequence
 
 from ..protocol import inputs
 from ..protocol.messages import LISTING, PackageCopy
 from . import audit, owners
 
-_STARTS_PROGRAM = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
+STARTS_PROGRAM = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
 _OF_THE_SYSTEM = owners.prefixes("/lib", "/lib64", "/run", "/usr/lib", "/usr/lib64", "/usr/share", "/var")
 _PREFIXES_READ = {"sisyphus.global_settings": "SIS_"}
 """The modules that go through the whole environment, and use only the variables with this prefix."""
 _MAPPED_PATH = re.compile(b" (/.*)")
 
 _is_paused = True
+
+
+def is_watching() -> bool:
+    return not _is_paused
 
 
 @contextlib.contextmanager
@@ -82,15 +86,16 @@ class Watcher:
         self.pause()
         self.modules, self.new_files = [], set()
 
-    def start(self, packages: Sequence[PackageCopy], scratch: str) -> None:
-        self._tested = [item for item in packages if item.is_tested]
+    def start(self, packages: Sequence[PackageCopy], scratch: str, on_own_path: Callable[[str, str], None]) -> None:
+        """`on_own_path` is told of each use of a path in the copies of the packages, after the kind of that use."""
+        self._tested, self._on_own_path = [item for item in packages if item.is_tested], on_own_path
         self._roots = owners.prefixes(*(item.root for item in packages))
         ours = (os.path.join(self._cache, part) for part in ("bytecode", "ops"))
         self._ignored = owners.prefixes(*ours, scratch, "/proc", "/sys", "/dev/fd", "/dev/pts")
         audit.listen(["open"], self._on_open)
         audit.listen(["os.listdir", "os.scandir"], self._on_listing)
         audit.listen(["sqlite3.connect", "ctypes.dlopen"], self._on_native_open)
-        audit.listen(_STARTS_PROGRAM, self._on_program)
+        audit.listen(STARTS_PROGRAM, self._on_program)
         sys.meta_path.insert(0, self)
         for name in ("stat", "lstat", "access"):
             self._watch_function(name)
@@ -237,6 +242,8 @@ class Watcher:
 
     def _note_path(self, kind: str, path: Any) -> None:
         given = None if _is_paused else absolute(path)
+        if given and f"{given}/".startswith(self._roots):
+            self._on_own_path(kind, os.path.normpath(given))
         if given is None or (kind, given) in self._seen:
             return
         self._seen.add((kind, given))

@@ -15,7 +15,7 @@ from shapeguard.probe.protocol.environment import Environment
 from shapeguard.revisions.layout import Layout, places_of
 from shapeguard.revisions.overlays import Overlays
 from shapeguard.revisions.repository import Repository
-from shapeguard.revisions.trees import Export, Trees
+from shapeguard.revisions.trees import Export, Foresee, Trees
 from shapeguard.system.processes import ProcessGroup
 
 
@@ -81,10 +81,22 @@ class Workspace:
             folders += (repository.top / place for place in ([""] if repository.is_package else places_of(package)))
         return [folder.resolve() for folder in folders if (folder / "__init__.py").exists()]
 
-    def add(self, layout: Layout, content: str, absent: tuple[AbsentSubmodule, ...], write: Export) -> Package:
+    def add(
+        self,
+        layout: Layout,
+        content: str,
+        absent: tuple[AbsentSubmodule, ...],
+        write: Export,
+        foresee: Foresee = lambda: None,
+    ) -> Package:
         """Return the package in a checkout. `write` exports its `layout`."""
         package = Package(self.package, content, posixpath.dirname(layout.place), absent, is_partial=not layout.place)
-        return self.trees.add(package, lambda root: write(root / self.package if package.is_partial else root))
+        if package.is_partial:
+            name = self.package
+            return self.trees.add(
+                package, lambda root: write(root / name), lambda: (own := foresee()) and own.inside(name)
+            )
+        return self.trees.add(package, write, foresee)
 
     def include(self, revision: Revision, paths: Set[str]) -> bool:
         """Add those of the paths to `asked_for` that the revision's checkout has. Return whether any were new."""

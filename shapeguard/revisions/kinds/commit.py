@@ -39,8 +39,7 @@ class Commits(RevisionKind):
             problem = str(error) or next(map(str, files.absent_submodules()), "")
             package = Package(workspace.package, None, problem=problem)
         else:
-            write = functools.partial(files.write, layout)
-            package = workspace.add(layout, files.digest(layout), files.absent_submodules(), write)
-            repository.note_layout(str(package.content), files, layout)
+            write, foresee = functools.partial(files.write, layout), functools.partial(files.contents, layout)
+            package = workspace.add(layout, files.digest(layout), files.absent_submodules(), write, foresee)
         packages = *workspace.fixed, package
         return Revision("commit", sha, sha[:9], workspace.environment, packages, sha, date=date, subject=subject)

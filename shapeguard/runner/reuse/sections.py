@@ -1,66 +1,92 @@
-"""Decides whether an edit to a Python file can matter to a run that executed only some of its functions.
+"""Cuts Python files into sections, so that only those which differ between two versions have to be parsed.
 
-It cannot if everything outside the bodies of functions is as before, and so is the body of each function that ran. Only
-the top-level classes and functions whose text differs are parsed, which is what makes this cheaper than a build.
+A section starts at a definition that follows an empty line: at the top level, or directly in a class there.
 """
 
 import ast
+import difflib
 import functools
 import re
 import warnings
-from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from shapeguard.settings.guess import COMMENT_OR_STRING
 
+_DEFINITION = "class ", "def ", "async def "
 # Comments and strings are matched only to be stepped over.
-_TOKEN = re.compile(rf"{COMMENT_OR_STRING}|(?P<start>\n\n(?=class |def |@))".encode(), re.DOTALL)
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_TOKEN = re.compile(
+    rf"{COMMENT_OR_STRING}|\n\n(?P<indent>[ \t]*+)(?={'|'.join(_DEFINITION)}|@)|\n(?P<top>)(?=[^\s#])".encode(),
+    re.DOTALL,
+)
+_CLASS = re.compile(rb"class .*:[ \t]*(?:#.*)?\n(?:[ \t]*(?:#.*)?\n)*+(?P<indent>[ \t]+)")
 
 
-@functools.lru_cache(maxsize=32)
-def parts(source: bytes) -> list[bytes]:
-    """Cut the file before each top-level definition that follows an empty line."""
-    cuts = [0, *(match.end() for match in _TOKEN.finditer(source) if match["start"])]
-    return [source[start:end] for start, end in zip(cuts, [*cuts[1:], len(source)], strict=True)]
+class Section(NamedTuple):
+    text: bytes
+    indent: bytes
+    line: int
 
 
-def may_matter(old: bytes, new: bytes, executed: Collection[str]) -> bool:
-    """Return whether the edit can matter, and True if in doubt. `executed` names functions as `Class.method`."""
-    if len(parts(old)) != len(parts(new)) or re.search(rb"\A.*\n?.*coding[:=](?!\s*utf-?8)", new):
-        return True
-    for one, other in zip(parts(old), parts(new), strict=True):
-        if one != other:
-            before, after = _outline(one), _outline(other)
-            if before is None or after is None or before[0] != after[0]:
-                return True
-            if any(body != after[1][index][1] and name in executed for index, (name, body) in enumerate(before[1])):
-                return True
-    return False
+class Shift(NamedTuple):
+    """Lines that two versions of a file have in common."""
+
+    old: int
+    new: int
+    length: int
 
 
-@functools.lru_cache(maxsize=256)
-def _outline(source: bytes) -> tuple[str, list[tuple[str, str]]] | None:
-    """Return the code without the bodies of its functions, and each function's name and body."""
+@functools.lru_cache(maxsize=128)
+def sections(source: bytes) -> list[Section]:
+    # The first line then follows a line break, as all others do.
+    text, cuts = b"\n" + source.replace(b"\r\n", b"\n").replace(b"\r", b"\n"), [(1, b"")]
+    member_indent = None
+    for match in _TOKEN.finditer(text):
+        indent = match["indent"]
+        if indent == b"" or match["top"] is not None:
+            member_indent = header["indent"] if (header := _CLASS.match(text, match.end())) else None
+        if indent is not None and indent in (b"", member_indent):
+            start = match.end() - len(indent)
+            last = [text.rfind(b"\n" + indent + word.encode(), cuts[-1][0] - 1, start) for word in ("@", *_DEFINITION)]
+            # A decorator stays with its definition.
+            if last[0] <= max(last[1:]):
+                cuts.append((start, indent))
+    found, line = [], 1
+    for (start, indent), (end, _) in zip(cuts, [*cuts[1:], (len(text), b"")], strict=True):
+        found.append(Section(text[start:end], indent, line))
+        line += text.count(b"\n", start, end)
+    return found
+
+
+def without_shared(old: bytes, new: bytes) -> tuple[bytes, bytes, list[Shift]]:
+    """Return both versions with empty lines in the place of the sections that they share, and where those lie.
+
+    A `del` stands for each stretch of them. The first section stays, and so does the head of a class that is edited.
+    """
+    sides = sections(old), sections(new)
+    texts, shifts = [[section.text for section in side] for side in sides], list[Shift]()
+    for *starts, size in difflib.SequenceMatcher(None, texts[0], texts[1], autojunk=False).get_matching_blocks():
+        following = (side[start + size : start + size + 1] for side, start in zip(sides, starts, strict=True))
+        heads = [offset for offset in range(size) if not sides[0][starts[0] + offset].indent]
+        kept = {*heads[-1:]} if any(section.indent for side in following for section in side) else set()
+        kept |= {0} if 0 in starts else set()
+        for offset in sorted(set(range(size)) - kept):
+            one, other = (side[start + offset] for side, start in zip(sides, starts, strict=True))
+            breaks, is_first = one.text.count(b"\n"), not offset or offset - 1 in kept
+            stand_in = one.indent + b"del shared_%d" % one.line if is_first else b""
+            texts[0][starts[0] + offset] = texts[1][starts[1] + offset] = stand_in + b"\n" * breaks
+            length = breaks + (not one.text.endswith(b"\n"))
+            shifts.append(Shift(one.line, other.line, length) if is_first else _longer(shifts.pop(), length))
+    return b"".join(texts[0]), b"".join(texts[1]), shifts
+
+
+def _longer(shift: Shift, by: int) -> Shift:
+    return shift._replace(length=shift.length + by)
+
+
+def parsed(source: bytes, python: tuple[int, int] | None = None) -> ast.Module | None:
+    """Return the tree of a source, or None if that version of Python would refuse it."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            module = ast.parse(source)
-            # Some errors show only past the parser.
-            compile(module, "part", "exec", dont_inherit=True)
+            return ast.parse(source, feature_version=python)
     except (SyntaxError, ValueError, RecursionError):
         return None
-    bodies = []
-    for name, function in list(_functions(module, "")):
-        body = ast.Module(function.body, [])
-        # The docstring, and whether the function is a generator, can be seen without calling it.
-        marks = {type(node).__name__ for node in ast.walk(body) if isinstance(node, ast.Yield | ast.YieldFrom)}
-        bodies.append((name, ast.dump(body)))
-        function.body = [ast.Expr(ast.Constant(repr((ast.get_docstring(function, clean=False), bool(marks)))))]
-    return ast.dump(module), bodies
-
-
-def _functions(node: ast.AST, prefix: str) -> Iterator[tuple[str, ast.FunctionDef | ast.AsyncFunctionDef]]:
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, _FUNCTIONS):
-            yield prefix + child.name, child
-        elif not isinstance(child, ast.expr):
-            yield from _functions(child, f"{prefix}{child.name}." if isinstance(child, ast.ClassDef) else prefix)

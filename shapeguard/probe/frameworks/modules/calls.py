@@ -15,7 +15,6 @@ from typing import Any, Callable, Collection, Hashable, Iterable, Mapping, Proto
 from ...numerics import fingerprint
 from ...numerics.passes import Pass
 from ...protocol.snapshot import Layer
-from ...tracking import footprint
 from .adapter import CapturedTensor
 from .flow import FLOATS, Origins
 from .model import ROOT, Model
@@ -121,7 +120,7 @@ class Recorder:
     def watch(self, function: Callable[[], Any]) -> Any:
         """Call the step. `flow` has to be active."""
         self._stack[0].frame = sys._getframe()
-        with footprint.without_profiler(), self.flow.draws.in_python():
+        with self.flow.draws.in_python():
             sys.setprofile(self._event_with_listener if self._listener else self._event)
             try:
                 return function()
@@ -211,11 +210,7 @@ class Recorder:
             return
         self._busy = True
         try:
-            if sys.gettrace():
-                # Reading a tensor can run the revision's code, which the footprint has to hold.
-                sys.call_tracing(handler, args)
-            else:
-                handler(*args)
+            handler(*args)
         except Exception as error:
             self.flow.own_error = error
         self._busy = False

@@ -11,7 +11,6 @@ import tensorflow as tf
 from ... import failure
 from ...numerics import seeded
 from ...protocol.snapshot import NotRun, Seed
-from ...tracking import footprint
 from . import draws, graph
 from .variables import Owner, Variables
 
@@ -30,9 +29,6 @@ class Run:
         self._graph = tf.compat.v1.get_default_graph()
         ops = self._graph.get_operations()
         self.may_vary = draws.may_vary(ops)
-        if self.may_vary:
-            # TensorFlow runs Python code in threads of its own.
-            footprint.mark_incomplete()
         self.variables = Variables(owners, format, step, seeds)
         self.draws = draws.Draws(ops, format)
         self.moved: dict[str, Any] = {}

@@ -9,10 +9,18 @@ import sys
 
 from ... import failure
 from ...protocol.messages import Build, Job
-from ...tracking import owners
+from ...tracking import footprint, owners
 from .. import BaseLoader
 from . import cluster, eras, inventory, source, vocabularies
 from .config import LoadedConfig
+
+_CLASS_REGISTRIES = (
+    "_init_layer_class_dict",
+    "_init_loss_class_dict",
+    "_create_rnn_cells_dict",
+    "_init_optimizer_classes_dict",
+    "auto_register_layer_classes",
+)
 
 
 class ReturnnLoader(BaseLoader):
@@ -22,6 +30,7 @@ class ReturnnLoader(BaseLoader):
     def import_revision(cls, folders: dict[str, str]) -> None:
         owners.library_folders.append(os.path.join(folders["returnn"], ""))
         cls.package_folders = tuple(folders.values())
+        footprint.class_registries.update(_CLASS_REGISTRIES)
         eras.import_returnn()
 
     def __init__(self, job: Job, compiled_ops: str) -> None:

@@ -10,6 +10,7 @@ from types import FrameType
 from typing import Any, Hashable, Iterator
 
 from ...protocol.literals import base_dim
+from ...tracking import footprint
 
 _EXCHOOK = "returnn.util.better_exchook"
 
@@ -117,7 +118,7 @@ def behavior_versions() -> tuple[int, int] | None:
     """Return the config's version and the newest, or None before RETURNN had them."""
     from returnn.util import basic
 
-    known = vars(getattr(basic, "BehaviorVersion", object))
+    known = vars(footprint.note_listing(getattr(basic, "BehaviorVersion", object)))
     newest = [value for name, value in known.items() if "latest" in name and isinstance(value, int)]
     return (basic.BehaviorVersion.get(), newest[0]) if newest else None
 

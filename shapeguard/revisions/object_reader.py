@@ -1,0 +1,47 @@
+"""Reads the objects of a git repository through one process. A process for each would take most of a scan's time."""
+
+import contextlib
+import os
+import tempfile
+import threading
+import weakref
+from typing import IO, cast
+
+from shapeguard.revisions.git import Git, GitError
+
+
+class ObjectReader:
+    def __init__(self, git: Git) -> None:
+        self._git, self._lock = git, threading.Lock()
+        self._batch: _Batch | None = None
+
+    def read(self, name: str) -> bytes | None:
+        """Return the content of the object that git resolves a name to, or None if there is none."""
+        with self._lock:
+            # A process whose answer was not read to its end is of no further use.
+            batch, self._batch = self._batch or _Batch(self._git), None
+            content = batch.read(name)
+            self._batch = batch
+        return content
+
+
+class _Batch:
+    def __init__(self, git: Git) -> None:
+        with contextlib.ExitStack() as resources:
+            self._errors = resources.enter_context(tempfile.TemporaryFile())
+            self._process = resources.enter_context(git.start("cat-file", "--batch", stderr=self._errors))
+            resources.callback(self._process.kill)
+            weakref.finalize(self, resources.pop_all().close)
+
+    def read(self, name: str) -> bytes | None:
+        requests, answers = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)
+        with contextlib.suppress(BrokenPipeError):
+            os.write(requests.fileno(), os.fsencode(f"{name}\n"))
+        header = answers.readline().split()
+        if header and not header[-1].isdigit():
+            return None
+        if header and len(content := answers.read(int(header[-1]) + 1)) > int(header[-1]):
+            return content[:-1]
+        status = self._process.wait()
+        self._errors.seek(0)
+        raise GitError.of("cat-file", status, self._errors.read())
