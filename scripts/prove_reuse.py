@@ -75,7 +75,11 @@ def edits_to(source: str) -> Iterator[tuple[int, Edit]]:
         return isinstance(node, ast.Constant) and isinstance(node.value, int | float | str | None)
 
     module = ast.parse(source)
-    for scope in (module, *(node for node in module.body if isinstance(node, ast.ClassDef))):
+    scopes: list[ast.Module | ast.ClassDef] = [
+        module,
+        *(node for node in module.body if isinstance(node, ast.ClassDef)),
+    ]
+    for scope in scopes:
         place = "module" if scope is module else "class"
         for item in scope.body:
             if isinstance(item, ast.Assign) and is_simple(value := item.value):

@@ -25,9 +25,9 @@ def as_diff_sees_them(
         groups[item.case, item.boundary.befores[0], item.boundary.after].append(item)
 
     def side(node: Node, case: Case) -> Side:
-        # The confirmation has made this build, while the search may have taken its own from another commit.
-        revision, repeat = evidence.history.revision(node), replace(case, attempt=1)
-        outcome = runner.build([(revision, [repeat])])[0][repeat]
+        # Where the search has reused a snapshot, the confirmation has made this build.
+        revision = evidence.history.revision(node)
+        outcome = runner.build([(revision, [case])])[0][case]
         assert isinstance(outcome, Build)
         return Side(revision, case, outcome)
 

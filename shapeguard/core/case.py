@@ -76,11 +76,12 @@ class Case:
     """A case that is compared with a golden is run in the way of that golden's format."""
     attempt: int = 0
     """Each attempt has a cache entry of its own, so a new number forces a new build."""
+    up_to: tuple[str, ...] = ()
     seeds: Seeds = ()
     float64: bool = False
     scope: Scope | None = None
     inspection: Inspection | None = None
-    """These four are for the further builds of a comparison. `Job` describes them."""
+    """These five are for the further builds of a search or a comparison. `Job` describes them."""
 
     @property
     def label(self) -> str:

@@ -324,6 +324,7 @@ def _job(revision: Revision, case: Case, task: Task) -> Job:
         main_mode=config.main_mode,
         is_loader_certain=len(config.loaders) == 1,
         prelude=config.prelude,
+        up_to=case.up_to,
         seeds=case.seeds,
         float64=case.float64,
         scope=case.scope,

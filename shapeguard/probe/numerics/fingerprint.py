@@ -179,7 +179,7 @@ def of_variable(array: Any) -> Values:
     """
     flat = numpy.ascontiguousarray(array).reshape(-1)
     flat = flat.view(flat.real.dtype) if flat.dtype.kind == "c" else flat
-    columns = _weights(numpy.arange(min(flat.size, _ROW)))
+    columns = _weights_of_columns()[: flat.size]
     of_rows = _weights(_ROW + numpy.arange(flat.size // _ROW + 1))
     sums, low, high = numpy.zeros(MEASUREMENT_SUMS), numpy.inf, -numpy.inf
     total = squares = 0.0
@@ -223,6 +223,11 @@ def single_numbers(numbers: dict[str, Any]) -> dict[str, float | None]:
 
 def _weights(places: Any, count: int = MEASUREMENT_SUMS) -> Any:
     return _WEIGHTS[_hashed(places).astype("<u8").view(numpy.uint8).reshape(-1, FINGERPRINT_SUMS)[:, :count]]
+
+
+@functools.lru_cache(maxsize=None)
+def _weights_of_columns() -> Any:
+    return _weights(numpy.arange(_ROW))
 
 
 class _Part:

@@ -72,6 +72,8 @@ class Job:
     """Whether the config's text shows its loader."""
     prelude: str = ""
     """The imports that a model file starts with. They are run once for all its builds at a revision."""
+    up_to: Sequence[str] = ()
+    """The layers of a net dict to build, with all that they need. Without any, it is built whole."""
     seeds: Sequence[tuple[str, Seed | None]] = ()
     """The seeds that variables and projected outputs get in place of their own. None leaves a variable unseeded."""
     float64: bool = False

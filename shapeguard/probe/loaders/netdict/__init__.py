@@ -122,6 +122,10 @@ class Loader(ReturnnLoader):
             eval_flag=config.bool("search_do_eval", True) if mode == "search" else not is_forward,
             search_flag=config.bool("forward_use_search", False) if is_forward else mode == "search",
         )
+        if self.job.up_to:
+            for name in self.job.up_to:
+                network.construct_layer(net_dict, name)
+            return network
         network.construct_from_dict(net_dict)
         searched = config.list("search_train_network_layers")
         if mode == "train" and searched:
