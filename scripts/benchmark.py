@@ -13,6 +13,7 @@ import argparse
 import contextlib
 import itertools
 import os
+import re
 import shlex
 import statistics
 import subprocess
@@ -32,6 +33,7 @@ GOOD_30, GOOD_900, BAD, CULPRIT = "6f7f622", "4b209e4ae", "ea3e91f", "2ff056de3"
 NEWEST = "b46ff5f0f"
 SPLIT = Path(__file__).parent.parent / "tests/configs/split_feature_axis.config"
 STEP = shlex.join([sys.executable, str(Path(__file__).with_name("baseline_step.py").absolute())])
+PASSES = shlex.join([sys.executable, str(Path(__file__).with_name("baseline_passes.py").absolute())])
 SHAPEGUARD = shlex.join([sys.executable, "-m", "shapeguard"])
 CONFORMER = Path(__file__).with_name("conformer_ctc.config")
 CTC_RECIPE = "users/zeyer/experiments/exp2024_04_23_baselines/ctc.py"
@@ -84,7 +86,7 @@ def compare(name: str, runs: int, by_hand: Callable[[Path], Measure] | None, our
     line = f"{name}: {seconds:.2f} s, {megabytes:.0f} MB; warm {again:.2f} s, a share of {again / seconds:.2f}"
     if hand:
         slow, memory = median(hand)
-        line += f"; by hand {slow:.1f} s, {memory:.0f} MB; ratio {slow / seconds:.1f}"
+        line += f"; by hand {slow:.1f} s, {memory:.0f} MB; ratio {slow / seconds:.2f}"
     print(line, flush=True)
 
 
@@ -100,6 +102,40 @@ def bisection(name: str, runs: int, clone: Path, good: str, config: Path) -> Non
 
     flags = shlex.join([str(config), "--repo", str(clone), "--mode", "train"])
     compare(name, runs, by_hand, f"{SHAPEGUARD} bisect {good} {BAD} {flags}", CULPRIT)
+
+
+def scanning(name: str, runs: int, clone: Path, last: str, config: str) -> None:
+    flags = shlex.join([f"{last}~300", last, config, "--scan", "--repo", str(clone), "--mode", "train"])
+    command = f"{SHAPEGUARD} bisect {flags}"
+
+    def every_tree(folder: Path) -> Measure:
+        (own := folder / "other").mkdir()
+        return measure(f"{command} --no-reuse; test $? -le 1", own)
+
+    compare(name, runs, every_tree, f"{command}; test $? -le 1")
+
+
+def patching(runs: int, clone: Path) -> None:
+    """A diff of the built-in net dicts with HEAD, which is cached, after an edit to one line of one layer class."""
+    command = f"cd tree && {SHAPEGUARD} diff builtin:layers builtin:models --base HEAD"
+    with tempfile.TemporaryDirectory() as scratch:
+        checked_out(clone, folder := Path(scratch), NEWEST)
+        measure(f"{command} --rev HEAD", folder)
+        file = folder / "tree/returnn/tf/layers/basic.py"
+        source, turns = file.read_text(), itertools.count()
+
+        def after_edit(layer_class: str, flags: str = "") -> Measure:
+            before, start, rest = source.partition(f"\nclass {layer_class}(")
+            # The number keeps the cache, and the run before, from answering.
+            edited = re.sub(r"(if (self.)?with_bias):", rf"\1 and {next(turns)} < 0:", rest, count=1)
+            file.write_text(before + start + edited)
+            return measure(f"{command} {flags}; test $? = 1", folder, "building")
+
+        full, memory = after_edit("ConvLayer", "--no-reuse")
+        for name in ("ConvLayer", "LinearLayer"):
+            seconds, megabytes = median([after_edit(name) for _ in range(runs)])
+            line = f"{seconds:.2f} s, {megabytes:.0f} MB; in full {full:.1f} s, {memory:.0f} MB; ratio {full / seconds:.1f}"
+            print(f"edit to {name}: {line}", flush=True)
 
 
 def recording(runs: int, clone: Path) -> None:
@@ -174,7 +210,17 @@ def sisyphus_job(runs: int, setup: Path) -> None:
     """A diff with values between two commits of RETURNN, and one between two of i6_experiments that finds a change."""
     job, returnn, experiments = setup / "jobs/ctc", setup / "tools/returnn", setup / "recipe/i6_experiments"
     flags = shlex.join([str(job), "--repo", str(returnn), "--base", f"{NEWEST}~10", "--rev", NEWEST, "--values"])
-    compare("Sisyphus job, unchanged", runs, None, f"{SHAPEGUARD} diff {flags}", "1 unchanged")
+
+    def bare_steps(folder: Path) -> Measure:
+        """The passes of the diff at both revisions side by side. A first run lists them and compiles what it can."""
+        step = f"{PASSES} {shlex.quote(str(job / 'output/returnn.config'))} ../../passes"
+        for side, revision in (("old", f"{NEWEST}~10"), ("new", NEWEST)):
+            (folder / side).mkdir()
+            checked_out(returnn, folder / side, revision)
+            measure(f"cd tree && {step}", folder / side)
+        return measure(f"(cd old/tree && {step}) & (cd new/tree && {step}) && wait $!", folder, "its steps take")
+
+    compare("Sisyphus job, unchanged", runs, bare_steps, f"{SHAPEGUARD} diff {flags}", "1 unchanged")
     with tempfile.TemporaryDirectory() as folder:
         clone = Path(folder, experiments.name)
         with_another_blank(experiments, clone)
@@ -233,6 +279,9 @@ def main() -> None:
         "30": lambda: bisection("30 commits", args.runs, args.clone, GOOD_30, SPLIT.absolute()),
         "900": lambda: bisection("900 commits", args.runs, args.clone, GOOD_900, SPLIT.absolute()),
         "published": lambda: bisection("published config", args.runs, args.clone, GOOD_30, args.published),
+        "edit": lambda: patching(args.runs, args.clone),
+        "scan2021": lambda: scanning("scan in 2021", args.runs, args.clone, BAD, str(SPLIT.absolute())),
+        "scan2026": lambda: scanning("scan in 2026", args.runs, args.clone, NEWEST, "builtin:models/attention"),
         "record": lambda: recording(args.runs, args.clone),
         "models": lambda: real_models(
             args.runs,

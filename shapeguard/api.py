@@ -1,11 +1,11 @@
 """shapeguard from Python. docs/python.md lists what later releases keep."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from shapeguard.commands import bisect, cache, check, diff, fix, fuzz, pytest_cases, record, show, upgrade
+from shapeguard.commands import bisect, cache, check, diff, fix, fuzz, pytest_cases, record, show, upgrade, watch
 from shapeguard.commands.session import Session
 from shapeguard.core.case import Case, Mode
 from shapeguard.core.change import Change
@@ -68,6 +68,10 @@ class Guard:
     fuzz = _command(declared.FuzzArguments, fuzz.run)
     cache_sizes = staticmethod(cache.sizes)
     clear_cache = staticmethod(cache.clear)
+
+    def watch(self, *args: Any, **keywords: Any) -> Iterator[Diff | ShapeguardError]:
+        """Take the arguments of `diff`. Yield its result or its error now, and again after each edit."""
+        return watch.run(self._session, declared.DiffArguments(*args, **keywords))
 
     def expected_cases(self) -> tuple[dict[Case, list[Case]], list[Comparison]]:
         """List what `diff` would report on, without building. The pytest plugin makes a test of each."""

@@ -21,6 +21,7 @@ class DiffOutput(Declared):
         str | None, Flag("--report DIR", PATH, "Write report.html, summary.md, junit.xml and result.json here.")
     ] = None
     git_bisect: Annotated[bool, Flag("--git-bisect", SWITCH, "Use the exit codes of `git bisect run`.")] = False
+    watch: Annotated[bool, Flag("--watch", SWITCH, "Compare again after each edit, until Ctrl-C.")] = False
 
 
 def set_signature(command: Callable[..., None], declared: list[type[Declared]], formats: list[str]) -> None:

@@ -1,9 +1,11 @@
 """Runs one command and prints its result. Errors become messages and exit codes here, and nowhere else."""
 
 import contextlib
+import functools
 import itertools
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -26,18 +28,37 @@ def run(command: str, texts: dict[str, Any]) -> Exit:
     options, arguments = Options(**flags.parse(Options, texts)), flags.parse(COMMANDS[command], texts)
     if (command, form) == ("bisect", "markdown"):
         arguments["patches"] = True
+    show = functools.partial(_show, command, form, report_folder, options.verbose)
+    if texts.get("watch"):
+        if texts.get("git_bisect"):
+            raise UsageError("--watch never ends, and --git-bisect needs an exit code. Give one of them.")
+        _watch(options, arguments, show)
     with progress_display(plain=options.verbose) as progress, Guard(options, progress) as guard:
         result = getattr(guard, command)(**arguments)
-    print(report.render(form, command, result, options.verbose), flush=True)
+    show(result)
+    return Exit(result.git_bisect_exit_code if texts.get("git_bisect") else result.exit_code)
+
+
+def _watch(options: Options, arguments: dict[str, Any], show: Callable[[Diff], None]) -> None:
+    # A bar would overwrite the results.
+    with progress_display(plain=True) as progress, Guard(options, progress) as guard:
+        for result in guard.watch(**arguments):
+            if isinstance(result, ShapeguardError):
+                report_failure(result, sys.argv[1:])
+            else:
+                show(result)
+
+
+def _show(command: str, form: str, report_folder: str | None, verbose: bool, result: Any) -> None:
+    print(report.render(form, command, result, verbose), flush=True)
     if report_folder is not None:
         folder.write(Path(report_folder), result)
     if isinstance(result, Bisection) and result.unwritten_log:
         _note(f"{result.unwritten_log} is not written, as no culprit is a commit.")
-    for label, outcome in _outcomes(result) if options.verbose else ():
+    for label, outcome in _outcomes(result) if verbose else ():
         if isinstance(outcome, Build) and outcome.traceback:
             _note(f"{label}:")
             print(plain.join(outcome.traceback.splitlines()), file=sys.stderr)
-    return Exit(result.git_bisect_exit_code if texts.get("git_bisect") else result.exit_code)
 
 
 def _outcomes(result: object) -> list[tuple[str, Outcome | None]]:
@@ -69,7 +90,7 @@ def report_failure(error: BaseException, words: list[str]) -> Exit:
         with contextlib.suppress(UsageError, OSError):
             folder.write_failure(Path(report_folder), message, code)
     if form and form in report.PRINT_FAILURES:
-        print(report.render_failure(form, message, code))
+        print(report.render_failure(form, message, code), flush=True)
     if "--git-bisect" in words:
         return Exit.SKIP if isinstance(error, UntestableError) else Exit.ABORT
     return code

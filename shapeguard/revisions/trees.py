@@ -35,10 +35,11 @@ class Trees:
     def root(self, package: Package) -> Path:
         """Return the folder that holds the package's files, exporting them on first use."""
         with self._locks.setdefault(package, threading.Lock()):
-            if package not in self._ready:
-                home = self.home / _home(package.name, str(package.content))
+            home = self.home / _home(package.name, str(package.content))
+            # A session may last long enough for another run to evict a copy.
+            if package not in self._ready or not self._ready[package].exists():
                 self._ready[package] = (_intact_copy(home) or self._export(package, home)).resolve()
-                touch(home)
+            touch(home)
         return self._ready[package]
 
     def folder(self, package: Package) -> Path:

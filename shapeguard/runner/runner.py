@@ -95,6 +95,15 @@ class Runner:
         self.overlays.forget_failures()
         self._seconds: dict[Path, float] = {}
 
+    def inputs_read(self) -> dict[str, str]:
+        """Return the files and folders outside the revisions that this command's builds have used, as they found them."""
+        builds = (outcome for outcome in self._known.values() if isinstance(outcome, Build))
+        found = {key: state for build in builds for key, state in build.inputs.items()}
+        return {key: state for key, state in found.items() if key.startswith(("file:", "exists:", "list:"))}
+
+    def states_of(self, inputs: Iterable[str]) -> dict[str, str]:
+        return {key: self._inputs.state(key) for key in inputs}
+
     def is_reused(self, revision: Revision, case: Case) -> bool:
         """Return whether the snapshot that is known for a case was taken over from another commit."""
         return (revision.identity, case, "snapshot") in self._reused

@@ -28,9 +28,7 @@ def _is_minireturnn() -> bool:
 
 
 class Loader(ReturnnLoader):
-    LARGE_MODULES = tuple(
-        f"returnn/{name}.py" for name in ("tensor/*", "frontend/*", "torch/frontend/*", "torch/engine", "util/basic")
-    )
+    LARGE_MODULES = (*ReturnnLoader.LARGE_MODULES, "returnn/torch/frontend/*.py", "returnn/torch/engine.py")
 
     @classmethod
     def import_revision(cls, folders: dict[str, str]) -> None:

@@ -21,9 +21,13 @@ from .walk import Walk
 
 
 class Loader(ReturnnLoader):
-    LARGE_MODULES = tuple(
-        f"returnn/{name}.py"
-        for name in ("tf/layers/*", "tf/network", "tf/util/basic", "tf/util/data", "tensor/*", "util/basic")
+    LARGE_MODULES = (
+        *ReturnnLoader.LARGE_MODULES,
+        *(
+            f"returnn/{name}.py"
+            for name in ("tf/layers/*", "tf/network", "tf/util/basic", "tf/util/data", "*native_op")
+        ),
+        *(f"returnn/{name}.py" for name in ("tf/native_op", "pretrain", "util/task_system")),
     )
 
     @classmethod

@@ -24,6 +24,10 @@ _CLASS_REGISTRIES = (
 
 
 class ReturnnLoader(BaseLoader):
+    LARGE_MODULES: tuple[str, ...] = tuple(
+        f"returnn/{name}.py"
+        for name in ("util/basic", "util/better_exchook", "config", "datasets/basic", "tensor/*", "frontend/*")
+    )
     package_folders: tuple[str, ...] = ()
 
     @classmethod
