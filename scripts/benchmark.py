@@ -134,8 +134,8 @@ def patching(runs: int, clone: Path) -> None:
         full, memory = after_edit("ConvLayer", "--no-reuse")
         for name in ("ConvLayer", "LinearLayer"):
             seconds, megabytes = median([after_edit(name) for _ in range(runs)])
-            line = f"{seconds:.2f} s, {megabytes:.0f} MB; in full {full:.1f} s, {memory:.0f} MB; ratio {full / seconds:.1f}"
-            print(f"edit to {name}: {line}", flush=True)
+            line = f"edit to {name}: {seconds:.2f} s, {megabytes:.0f} MB; in full {full:.1f} s, {memory:.0f} MB"
+            print(f"{line}; ratio {full / seconds:.1f}", flush=True)
 
 
 def recording(runs: int, clone: Path) -> None:

@@ -96,7 +96,7 @@ class Runner:
         self._seconds: dict[Path, float] = {}
 
     def inputs_read(self) -> dict[str, str]:
-        """Return the files and folders outside the revisions that this command's builds have used, as they found them."""
+        """Return the paths outside the revisions that this command's builds have used, as they found them."""
         builds = (outcome for outcome in self._known.values() if isinstance(outcome, Build))
         found = {key: state for build in builds for key, state in build.inputs.items()}
         return {key: state for key, state in found.items() if key.startswith(("file:", "exists:", "list:"))}
