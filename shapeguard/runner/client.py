@@ -1,6 +1,7 @@
 """Builds cases on this machine: starts the probe's servers, and exchanges `protocol.messages` with them."""
 
 import contextlib
+import itertools
 import selectors
 import socket
 import subprocess
@@ -25,6 +26,8 @@ from shapeguard.system.streams import pipe_to_stderr
 
 # How many revisions stay imported, for the next request.
 _IDLE_REVISIONS = 4
+_MANY = 16
+"""So many cases for each core at one revision make up for the time in which it is imported."""
 
 
 @dataclass(frozen=True)
@@ -166,7 +169,10 @@ class LocalBuilder:
         """
         alone = {index: _Exchange(item.target, [(index, job)]) for item in exchanges for index, job in item.jobs}
         is_crowded, killed = self.width > 1 and len(alone) > 1, []
-        for index, answer in self._run_side_by_side(exchanges):
+        # A few cases at each of several revisions run side by side. Many keep the cores busy by themselves.
+        groups = [[item] for item in exchanges if len(item.jobs) > _MANY * self.width]
+        groups.append([item for item in exchanges if len(item.jobs) <= _MANY * self.width])
+        for index, answer in itertools.chain.from_iterable(map(self._run_side_by_side, filter(None, groups))):
             if is_crowded and isinstance(answer, Unfinished) and answer.is_killed:
                 killed.append(index)
             else:
@@ -175,9 +181,7 @@ class LocalBuilder:
             yield from self._run_side_by_side([alone[index]])
 
     def _run_side_by_side(self, exchanges: list[_Exchange]) -> Iterator[tuple[int, Outcome | str]]:
-        # A few cases at each of several revisions run side by side. Many keep the cores busy by themselves.
-        has_many = max(len(exchange.jobs) for exchange in exchanges) > 8 * self.width
-        at_once, queue = 1 if has_many else min(len(exchanges), self.width), exchanges[::-1]
+        at_once, queue = min(len(exchanges), self.width), exchanges[::-1]
         with selectors.DefaultSelector() as selector:
             try:
                 while queue or selector.get_map():

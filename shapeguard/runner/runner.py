@@ -95,6 +95,11 @@ class Runner:
         self.overlays.forget_failures()
         self._seconds: dict[Path, float] = {}
 
+    @property
+    def width(self) -> int:
+        """How many cases are built at a time, here or on the cluster."""
+        return self._builder().width
+
     def inputs_read(self) -> dict[str, str]:
         """Return the paths outside the revisions that this command's builds have used, as they found them."""
         builds = (outcome for outcome in self._known.values() if isinstance(outcome, Build))
@@ -187,7 +192,7 @@ class Runner:
             return
         self._fetch(everything)
         line = Line(self.reuse, revisions, cases, known, self._take_over)
-        while wanted := line.next_round(lambda: self._builder().width):
+        while wanted := line.next_round(lambda: self.width):
             self.build(wanted)
 
     def _retry_with_older_dependencies(self, revision: Revision, cases: list[Case], task: Task) -> None:
@@ -263,8 +268,11 @@ class Runner:
             return self._seconds.get(path, 0), path.stat().st_size if path.exists() else 0
 
         revisions = list(dict.fromkeys(revision for revision, _ in missing))
-        # The longest start first, so that none is left to run alone at the end.
+        # The longest start first, so that none is left to run alone at the end. Revisions stay in their order, in which
+        # each shares most of its code with the one before.
         missing.sort(key=cost, reverse=True)
+        ranks = {revision: index for index, revision in enumerate(revisions)}
+        missing.sort(key=lambda item: ranks[item[0]])
         self._progress.start([revision.label for revision in revisions], len(missing))
         self.built.update(revision.identity for revision in revisions)
         side_by_side(self._trees.root, {package for revision in revisions for package in revision.packages})

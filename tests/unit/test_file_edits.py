@@ -3,6 +3,7 @@
 import functools
 import itertools
 import random
+import sys
 import textwrap
 from types import CodeType
 
@@ -103,7 +104,9 @@ def edited_modules():
 
 
 @pytest.mark.filterwarnings("ignore::SyntaxWarning")
-def test_a_run_to_which_an_edit_does_not_matter_goes_the_same_way():
+def test_a_run_to_which_an_edit_does_not_matter_goes_the_same_way(monkeypatch):
+    # Another test may have started a process, after which a footprint is given up.
+    monkeypatch.delitem(sys.modules, "multiprocessing.popen_spawn_posix", raising=False)
     verdicts = []
     for (old, new, functions), argument in itertools.product(edited_modules(), (0, 3)):
         edit, (result, lines, used) = RevisionEdit(contents(old), contents(new), PYTHON), run(old, argument, {})

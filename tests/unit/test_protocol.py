@@ -18,7 +18,8 @@ def test_a_reply_arrives_as_it_was_sent(snapshot):
 
 
 def test_a_request_arrives_as_it_was_sent_and_a_misspelt_key_is_an_error():
-    request = BuildRequest([Job("a", ".", "netdict", "train", "laws", [], [], [], values=True)], Limits(2, 1.5, 4))
+    job = Job("a", ".", "netdict", "train", "laws", [], [], [], values=True, up_to=["output"])
+    request = BuildRequest([job], Limits(2, 1.5, 4))
     assert BuildRequest.decode(encode(request)) == request
     with pytest.raises(TypeError, match="valuse"):
         BuildRequest.decode(encode(request).replace(b"values", b"valuse"))

@@ -8,6 +8,8 @@ every build that imports the file, and so does all that is in doubt.
 import ast
 import builtins
 import difflib
+import functools
+import operator
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -39,13 +41,22 @@ class FileEdit:
     shifts: list[Shift] = field(default_factory=list)
     heirs: list[tuple[int, int]] = field(default_factory=list)
     """For the other sections: an old line, and the new lines that run if it does."""
+    _inherited: dict[int, int] = field(default_factory=dict)
 
     def moved(self, lines: int) -> int:
         """Return where the lines that ran are now. If the edit matters to the build, this is only a guess."""
         found = sum((lines >> old & (1 << length) - 1) << new for old, new, length in self.shifts)
-        for old, new in self.heirs:
-            found |= new if lines & old else 0
-        return found
+        guards = lines & self._guards
+        # Most builds run the same lines of the edited sections.
+        if guards not in self._inherited:
+            self._inherited[guards] = functools.reduce(
+                operator.or_, (new for old, new in self.heirs if guards & old), 0
+            )
+        return found | self._inherited[guards]
+
+    @functools.cached_property
+    def _guards(self) -> int:
+        return functools.reduce(operator.or_, (old for old, _ in self.heirs), 0)
 
 
 def between(old: bytes, new: bytes, python: tuple[int, int]) -> FileEdit:

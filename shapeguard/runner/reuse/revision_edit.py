@@ -22,20 +22,21 @@ _READERS = {DOCSTRING: {"getdoc"}, ANNOTATIONS: {"get_type_hints", "get_annotati
 
 class RevisionEdit:
     def __init__(self, old: Contents, new: Contents, python: tuple[int, int]) -> None:
-        self._old, self._new, self._python = old, new, python
+        self.old, self.new, self._python = old, new, python
         differing = sorted({path for path, _ in old.ids.items() ^ new.ids.items()})
         self.modules = [path for path in differing if old.is_module(path) and new.is_module(path)]
         """The Python files that are edited."""
         self.others = [path for path in differing if path not in self.modules]
         """What comes or goes, and the edited files of other kinds."""
-        self._is_opaque = not all(map(self._is_used_openly, self.others))
+        self.is_opaque = not all(map(self._is_used_openly, self.others))
+        """Whether one of those may be used in a way that no footprint shows."""
         self.of_file = functools.cache(self._of_file)
         self.lines_using_names = functools.cache(self._lines_using_names)
         self._moved = functools.cache(self._moved_lines)
 
     def matters_to(self, coverage: Coverage, footprint: Footprint | None) -> bool:
         """Return whether a build may go otherwise at the new revision, and True if in doubt."""
-        if footprint is None or self._is_opaque or not footprint.read.isdisjoint((*self.modules, *self.others)):
+        if footprint is None or self.is_opaque or not footprint.read.isdisjoint((*self.modules, *self.others)):
             return True
         if any(_is_looked_for(path, coverage, footprint) for path in self.others):
             return True
@@ -48,14 +49,14 @@ class RevisionEdit:
 
     def _is_used_openly(self, path: str) -> bool:
         """Return whether a footprint would show any use of a path."""
-        sides = [side for side in (self._old, self._new) if path in side.ids]
+        sides = [side for side in (self.old, self.new) if path in side.ids]
         is_plain = all(side.is_module(path) or side.ids[path] == FOLDER for side in sides)
         # A module beside the package is the revision's even for a config, whose search for it is not noted.
         is_inside = "/" in path
         return (is_plain and is_inside) or bool(_FOR_PEOPLE.search(path))
 
     def _of_file(self, path: str) -> FileEdit:
-        return file_edit.between(self._old.read(path), self._new.read(path), self._python)
+        return file_edit.between(self.old.read(path), self.new.read(path), self._python)
 
     def _moved_lines(self, path: str, lines: str) -> str:
         return f"{self.of_file(path).moved(int(lines, 16)):x}"
@@ -78,17 +79,17 @@ class RevisionEdit:
             return True
         # A module that is listed may have the names of any other.
         listed = (file for file in coverage if "" in edit.owners and _module_name(file) in footprint.listed)
-        if any(re.search(rb"import\s*\*", self._old.read(file)) for file in listed):
+        if any(re.search(rb"import\s*\*", self.old.read(file)) for file in listed):
             return True
         # Such a file may be the source of compiled code, which looks for names too.
-        data = (file for file in footprint.read if file in self._old.ids and file not in coverage)
-        if any(name.encode() in self._old.read(file) for file in data for name in names):
+        data = (file for file in footprint.read if file in self.old.ids and file not in coverage)
+        if any(name.encode() in self.old.read(file) for file in data for name in names):
             return True
         return any(has_run(lines, self.lines_using_names(path, file)) for file, lines in coverage.items())
 
     def _lines_using_names(self, edited: str, file: str) -> int:
         """Return the lines of a file that use a name which the edit to another defines."""
-        source, lines = self._old.read(file), 0
+        source, lines = self.old.read(file), 0
         for name in _with_readers(self.of_file(edited).names):
             lines |= mentions.lines_using(source, name)
         return lines

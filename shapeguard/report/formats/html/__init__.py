@@ -52,8 +52,14 @@ def diff(result: Diff | Bisection, verbose: bool) -> str:
     rows, nodes = max(_ROWS // share, 10), min(max(_NODES // share, 6), _MOST_NODES)
     cases = [_case(overview, item, rows, nodes) for item in changed]
     anchors = {item.label: f"case{index}" for index, item in enumerate(changed)}
-    return _page(
-        "diff.html", overview.headline, overview.state, overview=overview, cases=cases, others=others, anchors=anchors
+    return page(
+        _FOLDER / "diff.html",
+        overview.headline,
+        overview.state,
+        overview=overview,
+        cases=cases,
+        others=others,
+        anchors=anchors,
     )
 
 
@@ -68,11 +74,11 @@ def show(builds: Builds, verbose: bool) -> str:
         else:
             networks.append((case.label, None, [], sentences.failure_line(case.label, outcome)))
     title = listing(list(dict.fromkeys(case.config.name for case in builds.outcomes)), 3)
-    return _page("show.html", title, "", networks=networks, revision=builds.revision)
+    return page(_FOLDER / "show.html", title, "", networks=networks, revision=builds.revision)
 
 
 def failure(message: str, exit_code: int) -> str:
-    return _page("page.html", "Could not finish", "unfinished", message=message)
+    return page(_FOLDER / "page.html", "Could not finish", "unfinished", message=message)
 
 
 def _case(overview: Overview, item: Comparison, rows: int, nodes: int) -> _Case:
@@ -95,12 +101,14 @@ def _marked(one: str | None, other: str | None) -> list[tuple[str, bool]]:
     return [("".join(own[start:end]), tag != "equal") for tag, start, end, _, _ in steps if start < end]
 
 
-def _page(name: str, title: str, state: str, **values: Any) -> str:
+def page(template: Path, title: str, state: str, **values: Any) -> str:
+    """Render a template that is or extends page.html."""
+
     def as_text(value: Any) -> Any:
         return plain.printable(value) if type(value) is str else value
 
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_FOLDER),
+        loader=jinja2.FileSystemLoader([template.parent, _FOLDER]),
         autoescape=True,
         finalize=as_text,
         trim_blocks=True,
@@ -110,5 +118,5 @@ def _page(name: str, title: str, state: str, **values: Any) -> str:
     script, style = (markupsafe.Markup((_FOLDER / file).read_text("utf-8")) for file in ("page.js", "page.css"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     environment.globals.update(searches=searches, sentences=sentences, counted=counted, listing=listing, marked=_marked)
-    page = environment.get_template(name)
-    return page.render(title=title, state=state, script=script, style=style, script_hash=digest, **values)
+    render = environment.get_template(template.name).render
+    return render(title=title, state=state, script=script, style=style, script_hash=digest, **values)
