@@ -89,11 +89,9 @@ def run(args: argparse.Namespace) -> None:
         state, _ = with_search(args, pickle.dumps(state), functools.partial(Search.scan, end=end))
         state.seconds += time.monotonic() - started
         publish(file, pickle.dumps(state))
-        day = repository.date_and_subject(state.commits[end - 1])[0]
-        print(
-            f"{end} of {len(state.commits)} commits, up to {day}: {state.builds} builds in {state.seconds:.0f} s",
-            flush=True,
-        )
+        day = repository.date_and_subject(state.commits[state.done - 1])[0]
+        reached = f"{state.done} of {len(state.commits)} commits, up to {day}"
+        print(f"{reached}: {state.builds} builds in {state.seconds:.0f} s", flush=True)
     _, atlas = with_search(args, pickle.dumps(state), atlas_entries.atlas)
     shutil.rmtree(args.work / "cache/bytecode", ignore_errors=True)
     publish(args.out / "atlas.json", atlas_entries.as_json(atlas).encode())
@@ -110,7 +108,7 @@ def main() -> int:
     parser.add_argument("--configs", nargs="+", default=["builtin:"], help="Parts of the built-in corpus.")
     parser.add_argument("--out", type=Path, default=Path(__file__).parent.parent / "docs")
     parser.add_argument("--work", type=lambda text: Path(text).absolute(), default="atlas-work")
-    parser.add_argument("--sample", type=int, default=6, help="The cases to build for an edit to shared code.")
+    parser.add_argument("--sample", type=int, default=2, help="The cases to build for an edit to shared code.")
     parser.add_argument("--scheduler")
     try:
         run(parser.parse_args())

@@ -1,6 +1,5 @@
 """Turns a finished search into the entries of the atlas, and finds the behaviour versions that guard them."""
 
-import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterator
@@ -83,11 +82,7 @@ def _plainness(item: Finding) -> tuple[object, ...]:
 def _findings(search: Search) -> Iterator[Finding]:
     """Yield the changes between neighbouring commits, and across those at which a case does not build."""
     for case, track in search.tracks.items():
-        built = sorted(track.snapshots)
-        pairs = [pair for pair in itertools.pairwise(built) if not search.untried(case, *pair)]
-        working = [position for position in built if not track.snapshots[position].failure]
-        pairs += (pair for pair in itertools.pairwise(working) if built[built.index(pair[0]) + 1] != pair[1])
-        for start, end in pairs:
+        for start, end in (pair for pair in sorted(track.neighbours()) if not search.untried(case, *pair)):
             for key, change in causes(case, track.snapshots[start], track.snapshots[end]):
                 yield Finding(case, start, end, key, change)
 

@@ -31,15 +31,17 @@ from shapeguard.runner.reuse.sections import without_shared
 _UNRELATED, _AROUND, _RUN, _OWN = range(4)
 _WEIGHTS = 0.001, 0.2, 1, 30
 """For each of these, how likely the commit is to have changed the case."""
-_MOST_PASSED_OVER = 200
+_MOST_PASSED_OVER = 300
 """A case is built once the commits since its last build weigh this much."""
-_OWN_PER_SAMPLE = 4
+_OWN_PER_SAMPLE = 5
+_MOST_PER_SAMPLE = 3
+"""A sample grows to this many times its size while there are edited lines that none of its cases runs."""
 _NEW_SEARCHES = 4
 """At a time, for each kind of change. Most others then find their commit among those that are known."""
 
 
 class Key(NamedTuple):
-    """What the atlas has one line for."""
+    """What makes two changes alike."""
 
     subject: str
     kind: str
@@ -63,6 +65,12 @@ class Track:
     settled: set[tuple[int, int]] = field(default_factory=set)
     """The pairs of neighbouring builds between which there is nothing more to find."""
 
+    def neighbours(self) -> set[tuple[int, int]]:
+        """Return each pair of builds with no other between them, or with only failures."""
+        built = sorted(self.snapshots)
+        working = [position for position in built if not self.snapshots[position].failure]
+        return {*itertools.pairwise(built), *itertools.pairwise(working)}
+
 
 @dataclass
 class State:
@@ -74,6 +82,7 @@ class State:
     versions: list[int | None] = field(default_factory=list)
     """The newest behaviour version at each position."""
     found: dict[int, set[Key]] = field(default_factory=dict)
+    """What each commit is known to have done, as `_clues` gives it."""
     untestable: set[tuple[str, int]] = field(default_factory=set)
     """The loaders that cannot import a commit, each with its position."""
     builds: int = 0
@@ -114,13 +123,17 @@ class Search:
         return self.session.resolver.resolve(self.state.commits[position])
 
     def scan(self, end: int) -> None:
-        """Go on up to this position."""
-        positions, wanted = range(self.state.done, end), defaultdict[int, list[Case]](list)
-        edits = {position: self._edit(position) for position in positions}
+        """Go on up to this position, or to the first build of a case, as nothing can be chosen without that."""
+        wanted, edits = defaultdict[int, list[Case]](list), {}
         coverages = {case: track.lines for case, track in self.tracks.items()}
-        for position in positions:
+        for position in range(self.state.done, end):
             self.state.versions.append(self._newest_version(position))
+            edits[position] = self._edit(position)
+            starts = any(not track.bearings and self._exists(case, position) for case, track in self.tracks.items())
             wanted[position] = self._chosen(position, edits[position])
+            if starts:
+                break
+        end = max(edits) + 1
         is_last = end == len(self.state.commits)
         limit = _WEIGHTS[_UNRELATED] if is_last else _MOST_PASSED_OVER
         for case, track in self.tracks.items():
@@ -130,8 +143,8 @@ class Search:
         builds = self._build(wanted)
         for case, track in self.tracks.items():
             track.lines = coverages[case]
-        for position in positions:
-            self._move(edits[position])
+        for position, edit in edits.items():
+            self._move(edit)
             for case, build in builds[position].items():
                 _note_build(self.tracks[case], build)
         while probes := self._next_probes():
@@ -200,8 +213,11 @@ class Search:
             track = self.tracks[case]
             return len(pool[case] - covered), not track.lacks, -situations[situation(case)], track.passed_over
 
-        for _ in range(min(count, len(pool))):
-            yield (best := max(pool, key=merit))
+        for index in range(min(max(count, _MOST_PER_SAMPLE * self.state.sample), len(pool))):
+            best = max(pool, key=merit)
+            if index >= count and pool[best] <= covered:
+                return
+            yield best
             covered |= pool.pop(best)
             situations[situation(best)] += 1
 
@@ -236,41 +252,44 @@ class Search:
         return builds
 
     def untried(self, case: Case, start: int, end: int) -> list[int]:
-        """Return the positions between two at which a case has not been built, and could be."""
-        failed, loader = self.tracks[case].unfinished, case.config.loaders[0]
-        return [
-            item for item in range(start + 1, end) if item not in failed and (loader, item) not in self.state.untestable
-        ]
+        """Return the positions between two at which a case is worth trying. One between two failures is not."""
+        track, loader = self.tracks[case], case.config.loaders[0]
+        inside = [position for position in track.snapshots if start < position < end]
+        failing = range(min(inside), max(inside) + 1) if inside else ()
+        untried = (item for item in range(start + 1, end) if item not in failing and item not in track.unfinished)
+        return [position for position in untried if (loader, position) not in self.state.untestable]
 
     def _next_probes(self) -> dict[int, list[Case]]:
         """Return the next builds of all searches between two builds that differ."""
         found, open_pairs = self.state.found, []
         for case, track in self.tracks.items():
-            for start, end in (
-                pair for pair in itertools.pairwise(sorted(track.snapshots)) if pair not in track.settled
-            ):
-                keys = {key for key, _ in causes(case, track.snapshots[start], track.snapshots[end])}
-                if keys and (untried := self.untried(case, start, end)):
-                    open_pairs.append((case, start, end, keys, untried))
+            for start, end in sorted(track.neighbours() - track.settled):
+                clues = _clues(case, track.snapshots[start], track.snapshots[end])
+                if clues and (untried := self.untried(case, start, end)):
+                    open_pairs.append((case, start, end, clues, untried))
                     continue
                 track.settled.add((start, end))
-                if keys:
-                    found[end] = found.get(end, set()) | keys
-        probes, searches, under_way = defaultdict[int, list[Case]](list), Counter[str](), set[Key]()
-        for case, start, end, keys, untried in open_pairs:
+                if clues:
+                    found[end] = found.get(end, set()) | clues
+        probes, searches, under_way = defaultdict[int, dict[Case, None]](dict), Counter[str](), set[Key]()
+        for case, start, end, clues, untried in open_pairs:
             known = {position: found[position] for position in found if start < position <= end}
-            lacking = keys.difference(*known.values())
-            # Where a case starts or stops to build, its own last and first snapshots are needed.
-            if not lacking and not any(key.kind in ("breaks", "builds") for key in keys):
+            if not (lacking := clues.difference(*known.values())):
                 self.tracks[case].settled.add((start, end))
                 continue
-            kind = min(key.kind for key in lacking or keys)
-            if lacking and (lacking <= under_way or searches[kind] >= _NEW_SEARCHES * self.session.runner.width):
-                continue
-            searches[kind] += bool(lacking)
-            under_way |= lacking
-            probes[_likeliest(self.tracks[case], untried, end, known, lacking or keys)].append(case)
-        return probes
+            kind = min(key.kind for key in lacking)
+            if not lacking <= under_way and searches[kind] < _NEW_SEARCHES * self.session.runner.width:
+                searches[kind] += 1
+                under_way |= lacking
+                probes[_likeliest(self.tracks[case], untried, end, known, lacking)][case] = None
+        return {position: list(cases) for position, cases in probes.items()}
+
+
+def _clues(case: Case, before: Snapshot, after: Snapshot) -> set[Key]:
+    """Return what a known commit must have done to account for a difference. A failure goes by its error."""
+    failure = before.failure or after.failure
+    error = re.sub(r"[\d{].*", "", failure.error)[:80] if failure else ""
+    return {key._replace(subject=error or key.subject) for key, _ in causes(case, before, after)}
 
 
 def _likeliest(track: Track, untried: list[int], end: int, known: dict[int, set[Key]], keys: set[Key]) -> int:
@@ -278,9 +297,9 @@ def _likeliest(track: Track, untried: list[int], end: int, known: dict[int, set[
     kinds = {key.kind for key in keys} - {"builds"}
 
     def weight(position: int) -> float:
-        others = known.get(position, set())
-        factor = 1000 if others & keys else 3 * sum(key.kind in kinds for key in others) ** 2
-        return _WEIGHTS[track.bearings[position]] + factor
+        # A commit that has made such a change in many classes has likely made this one too.
+        alike = sum(key.kind in kinds for key in known.get(position, ()))
+        return _WEIGHTS[track.bearings[position]] + 3 * alike**2
 
     sums = list(itertools.accumulate(map(weight, [*untried, end])))
     return untried[min(bisect.bisect_left(sums, sums[-1] / 2), len(untried) - 1)]

@@ -106,6 +106,19 @@ def test_nothing_is_blamed_for_a_flaky_config(sg, history, work):
     assert result.json["flaky"] == [{"config": str(config), "mode": "train"}]
 
 
+def test_a_slow_config_is_confirmed_up_to_its_cause_and_is_still_caught_if_that_is_flaky(sg, history, work):
+    slow = "\nimport numpy, time\nwhile time.process_time() < 0.5: pass\n"
+    counting = "network['late'] = {'class': 'eval', 'from': 'output', 'is_output_layer': True, 'eval': noted}\n"
+    noted = f"def noted(source, **_):\n    open('{work}/log', 'a').write('.')\n    return source(0)\n"
+    (steady := work / "steady.config").write_text(SPLIT.read_text() + slow + noted + counting)
+    result = bisect(sg, history, good=BEFORE, bad=AFTER, config=steady)
+    assert (result.code, list(named(result)), (work / "log").read_text()) == (0, [history.sha(AFTER)], "..")
+    flaky = write_config(work / "flaky.config")
+    flaky.write_text(flaky.read_text() + slow + "network['output']['n_out'] = int(numpy.random.randint(1, 10 ** 6))")
+    result = bisect(sg, history, good=BEFORE, bad=AFTER, config=flaky)
+    assert (result.code, result.json["culprits"], len(result.json["flaky"])) == (3, [], 1)
+
+
 def test_a_whole_model_reduces_to_its_cause(sg, history, work):
     result = bisect(
         sg, history, "--reduce", "small.config", good=EARLY, bad=LATE, config="builtin:models/conv_frontend"

@@ -1,6 +1,9 @@
 """Snapshots that are taken over from another revision."""
 
 import contextlib
+import itertools
+import signal
+import subprocess
 
 from support import Library, statuses
 
@@ -242,3 +245,28 @@ def test_code_that_runs_in_another_process_is_built_again(library):
     with Guard(Options(**library.options())) as guard:
         guard.show(config, rev="HEAD~")
         assert statuses(guard.diff([config], base="HEAD~")) == {"model": "changed"}
+
+
+def test_watch_compares_again_after_each_edit_and_outlasts_an_error(library, sg, work):
+    (first, _), edit = two_models(library)
+    (work / "helper.py").write_text("")
+    first.write_text(first.read_text() + "import helper")
+    process = sg.start("diff", first, *library.flags(), "--base", "HEAD", "--watch", stderr=subprocess.STDOUT)
+
+    def next_result():
+        return "".join(itertools.takewhile(lambda line: "waiting for an edit" not in line, process.stdout))
+
+    try:
+        assert "1 unchanged" in next_result()
+        edit(3, 2)
+        assert "1 changed" in next_result()
+        library.write({"mlib/__init__.py": "import absent"})
+        assert "cannot be imported" in next_result()
+        library.write({"mlib/__init__.py": ""})
+        assert "building" not in (result := next_result()) and "1 changed" in result
+        (work / "helper.py").write_text("raise KeyError")
+        assert "KeyError" in next_result()
+    finally:
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    assert process.returncode == 130

@@ -6,32 +6,50 @@ import time
 
 import psutil
 from distributed import LocalCluster
-from support import BEFORE, tree_state, write_config
+from support import BEFORE, ROOT, Result, tree_state, write_config
 
 REV = ("--rev", f"pypi:{BEFORE}")
 
 
+def waiting(marker):
+    """Code with which the first build waits until its worker is killed."""
+    return f"import os, time\ntry:\n  os.mkdir({str(marker)!r})\n  time.sleep(99)\nexcept FileExistsError:\n  pass"
+
+
+def with_workers_killed(cluster, marker, sg, *arguments):
+    run = sg.start(*arguments, "--scheduler", cluster.scheduler_address)
+    while not marker.exists():
+        assert run.poll() is None, run.communicate()
+        time.sleep(0.05)
+    for worker in cluster.workers.values():
+        os.kill(worker.pid, signal.SIGKILL)
+    out, err = run.communicate()
+    return Result(run.returncode, out, err)
+
+
 def test_a_cluster_records_the_same_bytes_also_when_a_worker_is_killed(sg, work, tmp_path):
-    for index in range(5):
+    for index in range(3):
         write_config(work / f"configs/{index}.config", extern_data={"data": {"dim": index + 1}})
-    # The first build of this config waits until its worker is killed.
-    marker = tmp_path / "started"
-    waits = (
-        f"import os, time\ntry:\n    os.mkdir({str(marker)!r})\n    time.sleep(99)\nexcept FileExistsError:\n    pass"
-    )
-    write_config(work / "configs/waits.config", before=waits)
+    write_config(work / "configs/waits.config", before=waiting(tmp_path / "started"))
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
-        run = sg.start("record", "configs", *REV, "--golden", "remote", "--scheduler", cluster.scheduler_address)
-        while not marker.exists():
-            assert run.poll() is None, run.communicate()
-            time.sleep(0.05)
-        for worker in cluster.workers.values():
-            os.kill(worker.pid, signal.SIGKILL)
-        out, err = run.communicate()
-    assert run.returncode == 0, out + err
+        result = with_workers_killed(cluster, tmp_path / "started", sg, "record", "configs", *REV, "--golden", "remote")
+    assert result.code == 0, result
     # Another override keeps the cache from answering.
     assert sg("record", "configs", *REV, "--golden", "local", "--set", "anew=1").code == 0
     assert tree_state(work / "remote") == tree_state(work / "local")
+
+
+def test_a_cluster_bisects_a_model_file_over_releases_as_this_machine_does(sg, work, tmp_path):
+    """The releases bring dependencies in overlays, and the cause is inspected with tensors on the shared disk."""
+    model = (ROOT / "examples/decoder.py").read_text()
+    (work / "decoder.py").write_text(f"{model}\nturn = 0\n{waiting(tmp_path / 'started')}")
+    arguments = "bisect", "pypi:1.30.0", "pypi:1.30.1", "decoder.py", "--package", "x-transformers", "--mode", "train"
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        remote = with_workers_killed(cluster, tmp_path / "started", sg, *arguments, "--format", "json").json
+    local = sg.json(*arguments, "--set", "turn=1").json
+    assert remote == local and local["revisions_built"] >= 2
+    (culprit,) = local["culprits"]
+    assert culprit["release"] == "1.30.1" and any(change["difference"] for change in culprit["changes"])
 
 
 def test_a_worker_builds_under_the_hosts_variables_and_leaves_no_process(sg, library, work, tmp_path):

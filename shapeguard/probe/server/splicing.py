@@ -12,7 +12,7 @@ import inspect
 import re
 import sys
 from types import CodeType
-from typing import Any, Dict, Iterator, List, NamedTuple, Tuple
+from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Tuple
 
 from ..protocol.runs import FUNCTIONS, first_line
 from ..tracking import markers
@@ -84,9 +84,21 @@ def _compiled_around(found: dict[int, _Function], source: bytes, path: str) -> t
     extents = {first_line(node): (owner, node.body[0], node.end_lineno) for owner, node in _functions(module)}
     if any(extents.get(line, ())[::2] != (item.owner, line + item.header_lines) for line, item in found.items()):
         raise _MismatchError
+    names = {first_line(node): node.name for _, node in _functions(module)}
     markers.add(module, skeleton, digest)
     codes: dict[int, CodeType] = {}
-    code = _spliced(compile(module, path, "exec", dont_inherit=True), found, digest, codes)
+
+    def spliced(item: CodeType) -> CodeType:
+        # A function's line can have other code too, such as its annotations.
+        if names.get(line := item.co_firstlineno) != item.co_name:
+            return item
+        if function := found.get(line):
+            if function.code.co_freevars != item.co_freevars:
+                raise _MismatchError
+            item = _moved(function.code, line - function.code.co_firstlineno, function.digest, digest, path)
+        return codes.setdefault(line, item)
+
+    code = _with_functions(compile(module, path, "exec", dont_inherit=True), spliced)
     if not found.keys() <= codes.keys():
         raise _MismatchError
     functions = [function._replace(digest=digest, code=codes[line]) for line, function in found.items()]
@@ -110,22 +122,15 @@ def _can_move(function: bytes) -> bool:
     return not re.search(rb"\bglobal\b" + (rb"|\bclass\b" if sys.version_info >= (3, 13) else b""), function)
 
 
-def _spliced(scope: CodeType, found: dict[int, _Function], digest: str, codes: dict[int, CodeType]) -> CodeType:
-    """Return the code of a module or class with the functions in the place of their stubs. Add each to `codes`."""
+def _with_functions(scope: CodeType, replaced: Callable[[CodeType], CodeType]) -> CodeType:
+    """Return the code of a module or class, in which that of each function is replaced."""
 
-    def spliced(item: Any) -> Any:
-        if not isinstance(item, CodeType) or item.co_name.startswith("<"):
+    def inner(item: Any) -> Any:
+        if not isinstance(item, CodeType):
             return item
-        if not item.co_flags & inspect.CO_OPTIMIZED:
-            return _spliced(item, found, digest, codes)
-        line = item.co_firstlineno
-        if function := found.get(line):
-            if function.code.co_freevars != item.co_freevars:
-                raise _MismatchError
-            item = _moved(function.code, line - function.code.co_firstlineno, function.digest, digest, item.co_filename)
-        return codes.setdefault(line, item)
+        return replaced(item) if item.co_flags & inspect.CO_OPTIMIZED else _with_functions(item, replaced)
 
-    return scope.replace(co_consts=tuple(map(spliced, scope.co_consts)))
+    return scope.replace(co_consts=tuple(map(inner, scope.co_consts)))
 
 
 def _moved(code: CodeType, by: int, old_digest: str, digest: str, path: str) -> CodeType:
