@@ -43,9 +43,10 @@ def confirm(
     settled = _repeated_up_to_causes(runner, {side: (seen[side], causes[side[0]][side[1]]) for side in seen})
     repeats: dict[Revision, list[Case]] = defaultdict(list)
     for side, first in seen.items():
-        # The first attempt of a reused snapshot has yet to be made.
-        start, count = int(side not in reused), int(side in reused) if side in settled else _repeats(side[1], first)
-        repeats[side[0]] += (replace(side[1], attempt=attempt) for attempt in range(start, start + count))
+        count = 0 if side in settled else _repeats(side[1], first)
+        # The first attempt of a reused snapshot has yet to be made, on the whole case.
+        attempts = range(max(count, 1)) if side in reused else range(1, count + 1)
+        repeats[side[0]] += (replace(side[1], attempt=attempt) for attempt in attempts)
     flaky, unconfirmed = {}, {}
     for revision, outcomes in zip(repeats, runner.build(list(repeats.items())), strict=True):
         for repeat, outcome in outcomes.items():

@@ -152,3 +152,11 @@ def test_a_file_compiles_to_the_same_code_with_the_functions_of_another_version(
 )
 def test_an_edit_that_can_take_effect_on_import_matters_to_every_build(old, new):
     assert file_edit.between(old.encode(), new.encode(), (3, 8)).lines & file_edit.ON_IMPORT
+
+
+@pytest.mark.parametrize("above", ["\n", "", "\n# Why\n", "x = 1\n", "\n# Why\n@a\n", "x = (\n    1\n)\n"])
+def test_a_method_belongs_to_its_own_class_whatever_stands_above_that(above):
+    old = above.join(
+        f"class {name}:\n    x = 1\n\n    def {method}(self):\n        pass\n" for name, method in ("Af", "Bg")
+    )
+    assert file_edit.between(old.encode(), old.replace("g(self)", "g(self, x)").encode(), PYTHON).signatures == {"B.g"}

@@ -13,7 +13,15 @@ import os
 import re
 import sys
 from collections import Counter
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FrameType,
+    FunctionType,
+    MethodWrapperType,
+    ModuleType,
+    WrapperDescriptorType,
+)
 from typing import Any, Callable, Collection, Iterable, Sequence, TypeVar
 
 from ..protocol.footprint import ANY, Footprint, stem_of, words_in
@@ -22,7 +30,6 @@ from . import audit, inputs, markers, owners
 
 T = TypeVar("T")
 
-_REFLECTION = markers.REFLECTION | {"attrgetter", "methodcaller", "__getattribute__"}
 _CATCHING = {"except", "suppress", "__exit__"}
 _PLAIN_BASES = "builtins", "typing"
 
@@ -106,7 +113,7 @@ def _relative(paths: Collection[str]) -> frozenset[str]:
 def _note_code(source: bytes | str) -> None:
     words = words_in(source.decode(errors="replace") if isinstance(source, bytes) else source)
     _names.update(words)
-    _listed.update([ANY] if words & _REFLECTION else ())
+    _listed.update([ANY] if words & markers.REFLECTION else ())
     _signatures.update([ANY] if words & _CATCHING else ())
 
 
@@ -154,8 +161,15 @@ def _on_new_process(event: str, args: tuple[Any, ...]) -> None:
 
 def _note_name(name: T) -> T:
     if isinstance(name, str):
-        _names.add(name)
+        _names.update(name.split("."))
     return name
+
+
+def _note_passed(function: T) -> T:
+    """Count all as listed once a function of reflection can be called unseen. A variable may just have its name."""
+    if type(function) in (BuiltinFunctionType, FunctionType, WrapperDescriptorType, MethodWrapperType, type):
+        _listed.update([ANY] if getattr(function, "__name__", None) in markers.REFLECTION else ())
+    return function
 
 
 def note_listing(owner: Any, with_inherited: bool = False) -> Any:
@@ -188,13 +202,21 @@ def _namespace_of(owner: Any) -> dict[str, Any] | None:
 def _note_class(cls: T) -> T:
     """Count a class as listed if code that is not its package's own may look for members in it."""
     bases = cls.__mro__ if isinstance(cls, type) else ()
-    homes = {str(base.__module__).partition(".")[0] for base in bases}.difference(_PLAIN_BASES)
-    if len(homes) > 1 or type(cls) is not type:
+    own_bases = [base for base in bases if base.__module__ not in _PLAIN_BASES]
+    homes = {str(base.__module__).partition(".")[0] for base in own_bases}
+    # A named tuple is made from its members, and a base's hook may hand the class to a library.
+    is_made = tuple in bases or any("__init_subclass__" in vars(base) for base in own_bases[1:])
+    if len(homes) > 1 or type(cls) is not type or is_made:
         _note_classes(bases)
+    # `isinstance` looks for a protocol's members in any class.
+    if any(base.__name__ == "Protocol" for base in bases):
+        members = *vars(cls), *(vars(cls).get("__protocol_attrs__") or vars(cls).get("__annotations__", ()))
+        _names.update(name for name in members if not name.startswith("__"))
     return cls
 
 
 setattr(builtins, markers.NAME, _note_name)
 setattr(builtins, markers.LISTED, note_listing)
+setattr(builtins, markers.PASSED, _note_passed)
 setattr(builtins, markers.CLASS, _note_class)
 setattr(builtins, markers.CAUGHT, lambda: note_error(sys.exc_info()[1]))

@@ -14,14 +14,17 @@ from typing import Any, Sequence
 
 from ..protocol.runs import BLOCKS, FUNCTIONS, first_line, is_compound, runs_of
 
-RAN, NAME, LISTED, CLASS, CAUGHT = (f"__shapeguard_{word}__" for word in ("ran", "name", "listed", "class", "caught"))
+RAN, NAME, LISTED, PASSED, CLASS, CAUGHT = (
+    f"__shapeguard_{word}__" for word in ("ran", "name", "listed", "passed", "class", "caught")
+)
 """The builtins that marked code uses."""
 
 _TAKE_A_NAME = "getattr", "hasattr", "setattr", "delattr"
+_TAKE_NAMES = "attrgetter", "methodcaller", "__getattribute__"
 _LIST_MEMBERS = "dir", "getmembers", "getmembers_static"
 _GIVE_A_NAMESPACE = "vars", "globals", "locals"
 _NAMESPACES = "__dict__", "__globals__", "f_globals"
-REFLECTION = frozenset((*_TAKE_A_NAME, *_LIST_MEMBERS, *_GIVE_A_NAMESPACE, *_NAMESPACES))
+REFLECTION = frozenset((*_TAKE_A_NAME, *_TAKE_NAMES, *_LIST_MEMBERS, *_GIVE_A_NAMESPACE, *_NAMESPACES))
 """The words by which code can reach what it does not name."""
 _REFLECTION = re.compile("|".join(sorted(REFLECTION)).encode())
 
@@ -76,10 +79,15 @@ def _mark_reflection(node: Any, lines: list[int]) -> None:
         if last is None or bisect.bisect_left(lines, first_line(child)) < bisect.bisect_right(lines, last):
             _mark_reflection(child, lines)
     called = _called(node)
+    _mark_reflection_as_value(node)
     if isinstance(node, ast.Attribute) and node.attr in _NAMESPACES:
         node.value = _call(LISTED, node, node.value)
-    elif not called or any(isinstance(item, ast.Starred) for item in node.args):
+    elif called not in REFLECTION:
         return
+    elif any(isinstance(item, ast.Starred) for item in node.args):
+        node.func = _call(PASSED, node, node.func)
+    elif called in _TAKE_NAMES:
+        node.args = [_call(NAME, node, item) for item in node.args]
     elif called in _TAKE_A_NAME and len(node.args) > 1 and not isinstance(node.args[1], ast.Constant):
         node.args[1] = _call(NAME, node, node.args[1])
     elif called in _LIST_MEMBERS and node.args:
@@ -92,9 +100,26 @@ def _mark_reflection(node: Any, lines: list[int]) -> None:
         node.func = ast.BoolOp(ast.And(), [ast.List([noted], ast.Load(), **_place(node)), node.func], **_place(node))
 
 
+def _mark_reflection_as_value(node: Any) -> None:
+    """Mark the functions of reflection that a node passes on or keeps, as in `reduce(getattr, names, module)`."""
+
+    def marked(item: Any) -> Any:
+        is_function = _last_name(item) in REFLECTION and _last_name(item) not in _NAMESPACES
+        return _call(PASSED, item, item) if is_function and isinstance(item.ctx, ast.Load) else item
+
+    for field in ("args", "elts", "values", "defaults", "value"):
+        value = getattr(node, field, None)
+        if value and not isinstance(node, (ast.Attribute, ast.Constant)) and type(node).__name__ != "MatchValue":
+            setattr(node, field, list(map(marked, value)) if isinstance(value, list) else marked(value))
+
+
 def _called(node: Any) -> str | None:
-    """Return the last part of the name that a call calls."""
-    return getattr(node.func, "id", getattr(node.func, "attr", None)) if isinstance(node, ast.Call) else None
+    return _last_name(node.func) if isinstance(node, ast.Call) else None
+
+
+def _last_name(node: Any) -> str | None:
+    """Return the name of a variable or of an attribute."""
+    return getattr(node, "id", getattr(node, "attr", None))
 
 
 def _marker(text: str, place: ast.stmt) -> ast.stmt:

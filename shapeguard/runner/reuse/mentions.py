@@ -19,7 +19,9 @@ def lines_using(source: bytes, name: str) -> int:
         if word in section.text:
             uses = _uses(section.text, bool(section.indent))
             own = ON_IMPORT if uses is None else uses.get(name, 0)
-            lines |= own & ON_IMPORT | own >> 1 << section.line - bool(section.indent)
+            # A member is parsed below a line of ours.
+            first_line = section.line - 1 if section.indent else section.line
+            lines |= (own & ON_IMPORT) | ((own >> 1) << first_line)
     return lines
 
 

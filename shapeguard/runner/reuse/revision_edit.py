@@ -81,8 +81,8 @@ class RevisionEdit:
         listed = (file for file in coverage if "" in edit.owners and _module_name(file) in footprint.listed)
         if any(re.search(rb"import\s*\*", self.old.read(file)) for file in listed):
             return True
-        # Such a file may be the source of compiled code, which looks for names too.
-        data = (file for file in footprint.read if file in self.old.ids and file not in coverage)
+        # A file that is read may be the source of compiled code, such as TorchScript, which looks for names too.
+        data = (file for file in footprint.read if file in self.old.ids)
         if any(name.encode() in self.old.read(file) for file in data for name in names):
             return True
         return any(has_run(lines, self.lines_using_names(path, file)) for file, lines in coverage.items())

@@ -1,6 +1,7 @@
 """Cuts Python files into sections, so that only those which differ between two versions have to be parsed.
 
-A section starts at a definition that follows an empty line: at the top level, or directly in a class there.
+A section starts at a definition that follows an empty line: at the top level, or directly in a class there. One also
+starts where such a class ends. So an indented section always belongs to the last class of the unindented one before it.
 """
 
 import ast
@@ -15,7 +16,10 @@ from shapeguard.settings.guess import COMMENT_OR_STRING
 _DEFINITION = "class ", "def ", "async def "
 # Comments and strings are matched only to be stepped over.
 _TOKEN = re.compile(
-    rf"{COMMENT_OR_STRING}|\n\n(?P<indent>[ \t]*+)(?={'|'.join(_DEFINITION)}|@)|\n(?P<top>)(?=[^\s#])".encode(),
+    (
+        rf"{COMMENT_OR_STRING}|\n\n(?P<indent>[ \t]*+)(?={'|'.join(_DEFINITION)}|@)"
+        r"|(?<!\\)\n(?P<top>)(?=[^\s#)\]}])"
+    ).encode(),
     re.DOTALL,
 )
 _CLASS = re.compile(rb"class .*:[ \t]*(?:#.*)?\n(?:[ \t]*(?:#.*)?\n)*+(?P<indent>[ \t]+)")
@@ -42,9 +46,12 @@ def sections(source: bytes) -> list[Section]:
     member_indent = None
     for match in _TOKEN.finditer(text):
         indent = match["indent"]
-        if indent == b"" or match["top"] is not None:
+        is_top = indent == b"" or match["top"] is not None
+        if is_top:
             member_indent = header["indent"] if (header := _CLASS.match(text, match.end())) else None
-        if indent is not None and indent in (b"", member_indent):
+        if is_top and cuts[-1][1]:
+            cuts.append((match.end(), b""))
+        elif indent is not None and indent in (b"", member_indent):
             start = match.end() - len(indent)
             last = [text.rfind(b"\n" + indent + word.encode(), cuts[-1][0] - 1, start) for word in ("@", *_DEFINITION)]
             # A decorator stays with its definition.
@@ -60,7 +67,8 @@ def sections(source: bytes) -> list[Section]:
 def without_shared(old: bytes, new: bytes) -> tuple[bytes, bytes, list[Shift]]:
     """Return both versions with empty lines in the place of the sections that they share, and where those lie.
 
-    A `del` stands for each stretch of them. The first section stays, and so does the head of a class that is edited.
+    A numbered `del` stands for each stretch of them, so that a statement which moves past one still shows as an edit.
+    The first section stays, and so does the head of a class that is edited.
     """
     sides = sections(old), sections(new)
     texts, shifts = [[section.text for section in side] for side in sides], list[Shift]()
