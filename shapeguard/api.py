@@ -70,7 +70,7 @@ class Guard:
     clear_cache = staticmethod(cache.clear)
 
     def watch(self, *args: Any, **keywords: Any) -> Iterator[Diff | ShapeguardError]:
-        """Take the arguments of `diff`. Yield its result or its error now, and again after each edit."""
+        """Take the arguments of `diff`. Yield its result or error after each edit, until the settings change."""
         return watch.run(self._session, declared.DiffArguments(*args, **keywords))
 
     def expected_cases(self) -> tuple[dict[Case, list[Case]], list[Comparison]]:

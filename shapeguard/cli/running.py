@@ -40,13 +40,15 @@ def run(command: str, texts: dict[str, Any]) -> Exit:
 
 
 def _watch(options: Options, arguments: dict[str, Any], show: Callable[[Diff], None]) -> None:
-    # A bar would overwrite the results.
-    with progress_display(plain=True) as progress, Guard(options, progress) as guard:
-        for result in guard.watch(**arguments):
-            if isinstance(result, ShapeguardError):
-                report_failure(result, sys.argv[1:])
-            else:
-                show(result)
+    # A guard's watch ends when the settings change.
+    while True:
+        # A bar would overwrite the results.
+        with progress_display(plain=True) as progress, Guard(options, progress) as guard:
+            for result in guard.watch(**arguments):
+                if isinstance(result, ShapeguardError):
+                    report_failure(result, sys.argv[1:])
+                else:
+                    show(result)
 
 
 def _show(command: str, form: str, report_folder: str | None, verbose: bool, result: Any) -> None:

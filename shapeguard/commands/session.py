@@ -20,6 +20,7 @@ from shapeguard.examine.examiner import Examiner
 from shapeguard.golden.folder import Goldens
 from shapeguard.probe.protocol.messages import Build, Limits, Outcome, Task, Unfinished
 from shapeguard.returnn import corpus
+from shapeguard.revisions import object_reader
 from shapeguard.revisions.environment import describe_environment
 from shapeguard.revisions.sources import Sources
 from shapeguard.revisions.trees import Trees
@@ -54,6 +55,7 @@ class Session:
         """Set up all that depends on the environment variables."""
         trees, self._variables = Trees(self.cache / "trees"), _variables()
         with contextlib.ExitStack() as resources:
+            resources.callback(object_reader.end_processes)
             self.processes = resources.enter_context(contextlib.closing(ProcessGroup()))
             self.environment = describe_environment(python or None, self.processes, [RETURNN, *self.sources.clones])
             self.resolver = self.sources.resolver(self.environment, trees, self.processes, self.progress.note)
@@ -66,6 +68,10 @@ class Session:
 
     def close(self) -> None:
         self._resources.close()
+
+    def evict(self) -> None:
+        """Keep the cache within its limit."""
+        eviction.evict(self.cache, self._cache_limit)
 
     def run(self, command: Callable[[], T]) -> T:
         """Run a command, and start it again whenever the package turns out to need more of its repository."""
@@ -84,7 +90,7 @@ class Session:
             builder = ClusterBuilder(self.options.scheduler, self.cache, self.limits, inputs)
         else:
             builder = LocalBuilder(self.processes, self.cache, self.limits, inputs, verbose=self.options.verbose)
-        self._resources.callback(eviction.evict, self.cache, self._cache_limit)
+        self._resources.callback(self.evict)
         self._resources.callback(builder.close)
         return builder
 

@@ -15,17 +15,24 @@ from shapeguard.commands.session import Session
 from shapeguard.core.errors import ShapeguardError, UsageError
 from shapeguard.core.results import Diff
 from shapeguard.settings.options import DiffArguments
+from shapeguard.settings.project import Project
 
 _SHORTEST_PAUSE = 0.2
 # A pause is at least this many times as long as a look at the files.
 _PAUSE_FACTOR = 3
+# A config that writes a file which it also reads must not keep the runs going for ever.
+_MOST_REPEATS = 3
 
 
 def run(session: Session, arguments: DiffArguments) -> Iterator[Diff | ShapeguardError]:
-    """Yield the result now, and again after each edit. Only a usage error of the first run is raised."""
-    is_repeated = False
+    """Yield the result now and after each edit, until the settings change. A usage error of the first run is raised."""
+    watched, repeats = list[str](), 0
+
+    def state() -> tuple[object, dict[str, str]]:
+        return _sources(session, arguments), session.runner.states_of(watched)
+
     for turn in itertools.count():
-        before = _sources(session, arguments)
+        sources, inputs = state()
         try:
             result: Diff | ShapeguardError = session.run(functools.partial(diff.run, session, arguments))
         except ShapeguardError as error:
@@ -33,13 +40,27 @@ def run(session: Session, arguments: DiffArguments) -> Iterator[Diff | Shapeguar
                 raise
             result = error
         yield result
-        read = session.runner.inputs_read()
-        now = functools.partial(session.runner.states_of, read)
-        # A file may have been edited during the run, or by the run. The latter must not keep it going for ever.
-        is_repeated = (states := now()) != read and not is_repeated
-        if not is_repeated:
+        # The inputs of earlier runs stay, since a build that does not finish names none.
+        watched = list(inputs := inputs | session.runner.inputs_read())
+        now = session.runner.states_of(watched)
+        edited = [key.partition(":")[2] for key in watched if now[key] != inputs[key]]
+        repeats = repeats + 1 if edited and repeats < _MOST_REPEATS else 0
+        if not repeats:
+            if edited:
+                session.progress.note(f"{edited[0]} changes during every run, so this result may be out of date")
+            session.evict()
             session.progress.note("waiting for an edit; Ctrl-C ends")
-            _wait_until(lambda: (_sources(session, arguments), now()) != (before, states))  # noqa: B023
+            _wait_until(lambda: state() != (sources, now) or _has_other_settings(session))  # noqa: B023
+        if _has_other_settings(session):
+            return
+
+
+def _has_other_settings(session: Session) -> bool:
+    """Return whether the settings were edited."""
+    try:
+        return Project.find(Path.cwd()) != session.project
+    except UsageError:
+        return True
 
 
 def _sources(session: Session, arguments: DiffArguments) -> object:

@@ -5,6 +5,8 @@ import itertools
 import signal
 import subprocess
 
+import psutil
+import pytest
 from support import Library, statuses
 
 from shapeguard.api import Guard, Progress
@@ -14,7 +16,7 @@ from shapeguard.settings.options import Options
 LIBRARY = '''"""A model."""
 import contextlib, importlib.util, inspect, os, pkgutil, threading
 import torch
-from mlib import helper, hooks, listed
+from mlib import helper, hooks, indirect, listed
 from mlib.starred import *
 
 SIZE = 2
@@ -87,6 +89,7 @@ class Base(Plain):
         found += [len(inspect.signature(inspected).parameters), len(vars(Counted)), len(listed.NAMES)]
         found += [bool(importlib.util.find_spec("mlib.optional")), len(list(pkgutil.iter_modules(hooks.__path__)))]
         found += [len(inspect.getsource(helper.quoted.function)), abs(-1), helper.constant.f.__code__.co_consts[-1]]
+        found += indirect.sizes()
         return SIZE * FACTOR + more + nested() + self.extra() + scope["size"]() + sum(found)
 
     def never(self):
@@ -97,11 +100,54 @@ class Derived(Base):
     kind = "derived"
 
 
+class Neighbour:
+    """Plain."""
+
+    def unused(self):
+        pass
+
+
+# No empty line is above this class.
 class Model(torch.nn.Module):
+    """Not plain."""
+
     def forward(self, x):
         return x[..., :1].repeat(1, 1, Derived().size() + self.times)
 '''
+INDIRECT = """import dataclasses, operator, typing
+from mlib import scripted, sizes as table
+
+
+class Options(typing.NamedTuple):
+    first: int = 1
+
+
+class Settings:
+    def __init_subclass__(cls):
+        dataclasses.dataclass(cls)
+
+
+class Sizes(Settings):
+    width: int = 1
+
+
+@typing.runtime_checkable
+class Wide(typing.Protocol):
+    def widening(self): ...
+
+
+class Narrow:
+    kept = 1
+
+
+def sizes():
+    found = [len(Options()), len(dataclasses.fields(Sizes)), isinstance(Narrow(), Wide), scripted.size()]
+    return [*found, operator.attrgetter("sizes.BY" + "_PATH")(__import__("mlib"))]
+"""
 FILES = {
+    "indirect.py": INDIRECT,
+    "sizes.py": "BY_PATH = 1\nIN_SCRIPT = 1\n",
+    "scripted.py": "import torch\nfrom . import sizes\n@torch.jit.script\ndef size(): return sizes.IN_SCRIPT\n",
     "__init__.py": "",
     "model.py": LIBRARY,
     "helper.py": "from . import constant, quoted\nNAMED_IN_A_STRING = 1\nTIMES = 1\ndef on_import():\n    return 1\n",
@@ -129,10 +175,15 @@ MATTER = {
     "an override": ("model.py", '    kind = "derived"', "    def extra(self):\n        return 1"),
     "a method that the framework calls": (
         "model.py",
-        "Module):\n",
-        "Module):\n    def _call_impl(self, x): return x\n",
+        "    def forward",
+        "    def _call_impl(self, x): return x\n\n    def forward",
     ),
     "a method with a computed name": ("model.py", "class Plain:\n", "class Plain:\n    def get_two(self): return 1\n"),
+    "a constant with a computed path": ("sizes.py", "BY_PATH = 1", "BY_PATH = 2"),
+    "a constant that only TorchScript reads": ("sizes.py", "IN_SCRIPT = 1", "IN_SCRIPT = 2"),
+    "a field of a named tuple": ("indirect.py", "first: int = 1", "first: int = 1\n    brandnew: int = 1"),
+    "a field that a base's hook finds": ("indirect.py", "width: int = 1", "width: int = 1\n    brandnew: int = 1"),
+    "a method of a protocol": ("indirect.py", "kept = 1", "kept = 1\n    def widening(self): pass"),
     "a member of a class that is listed": ("model.py", "    one = 1", "    one = 1\n    brandnew = 1"),
     "a name in a module that is listed": ("listed.py", "FIRST", "BRANDNEW = 1\nFIRST"),
     "a name that hides a builtin": ("starred.py", "FIRST = 1", "def abs(x): return 5"),
@@ -245,6 +296,32 @@ def test_code_that_runs_in_another_process_is_built_again(library):
     with Guard(Options(**library.options())) as guard:
         guard.show(config, rev="HEAD~")
         assert statuses(guard.diff([config], base="HEAD~")) == {"model": "changed"}
+
+
+@pytest.mark.parametrize("how", ["functools.reduce(getattr, [NAME], sizes)", "getattr(*[sizes, NAME])"])
+def test_a_constant_that_getattr_reaches_indirectly_is_built_again(library, how):
+    config = library.model(how, before="import functools\nfrom mlib import sizes\nNAME = 'BRAND' + 'NEW'\n")
+    library.write({"mlib/sizes.py": "BRANDNEW = 2"})
+    library.commit("Start")
+    with Guard(Options(**library.options())) as guard:
+        guard.show(config, rev="HEAD")
+        library.write({"mlib/sizes.py": "BRANDNEW = 3"})
+        assert statuses(guard.diff([config], base="HEAD")) == {"model": "changed"}
+    assert not [child for child in psutil.Process().children() if "cat-file" in child.cmdline()]
+
+
+def test_watch_follows_edits_during_runs_and_after_one_that_does_not_finish(library, work):
+    (first, _), _ = two_models(library)
+    (helper := work / "helper.py").write_text("")
+    first.write_text(first.read_text() + "import helper")
+    with Guard(Options(**library.options())) as guard:
+        results = guard.watch([first], base="HEAD")
+        for text, status in [("x = 1", "same"), ("import os; os._exit(1)", "same"), ("raise KeyError", "unfinished")]:
+            assert statuses(next(results)) == {"First": status}
+            helper.write_text(text)
+        assert statuses(next(results)) == {"First": "unbuildable"}
+        (work / "shapeguard.toml").write_text("strict = true")
+        assert not list(results)
 
 
 def test_watch_compares_again_after_each_edit_and_outlasts_an_error(library, sg, work):
