@@ -43,6 +43,11 @@ def test_a_refactor_is_quiet(sg, name, mode, old, new):
     assert (result.code, result.json["changes"], result.json["cases"][0]["not_run"]) == (0, [], [])
 
 
+def test_a_constant_that_an_old_layer_declares_as_a_dependency_is_no_source(sg):
+    result = sg.json("show", "builtin:layers/switch@constant.plain", "--rev", "pypi:1.20210210.173130")
+    assert (result.code, result.json["cases"][0]["built"]) == (0, True)
+
+
 def test_another_order_counts_only_with_strict(sg):
     case = ("softmax_axis_order", "eval", "1.20220210.4445", "1.20220210.120738")
     result = diff(sg, *case, "--values")
