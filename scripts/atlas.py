@@ -33,6 +33,8 @@ T = TypeVar("T")
 _FIRST_DAY = "2020-08-05"
 _WINDOW = 120
 """So many commits are scanned before the state is saved."""
+_TIMEOUT = 20
+"""A case takes well under a second, but at some commits one runs for ever."""
 
 
 def commits_of(repository: Repository, first: str | None, last: str) -> list[str]:
@@ -64,9 +66,8 @@ def resumed(file: Path, wanted: State) -> State:
 
 def with_search(args: argparse.Namespace, saved: bytes, work: Callable[[Search], T]) -> tuple[State, T]:
     """Work on a copy of the state in a session of its own, which keeps the memory and the disk within bounds."""
-    with contextlib.closing(
-        Session(Options(repo=args.clone, scheduler=args.scheduler, values=False, reuse=True))
-    ) as session:
+    options = Options(repo=args.clone, scheduler=args.scheduler, values=False, reuse=True, timeout=_TIMEOUT)
+    with contextlib.closing(Session(options)) as session:
 
         def attempt() -> tuple[State, T]:
             state = pickle.loads(saved)
