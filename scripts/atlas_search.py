@@ -252,11 +252,14 @@ class Search:
         return builds
 
     def untried(self, case: Case, start: int, end: int) -> list[int]:
-        """Return the positions between two at which a case is worth trying. One between two failures is not."""
+        """Return the positions between two at which a case is worth trying. One between two failures is not.
+
+        A build that does not finish counts as a failure here, since each try would take until the time limit.
+        """
         track, loader = self.tracks[case], case.config.loaders[0]
-        inside = [position for position in track.snapshots if start < position < end]
+        inside = [position for position in (*track.snapshots, *track.unfinished) if start < position < end]
         failing = range(min(inside), max(inside) + 1) if inside else ()
-        untried = (item for item in range(start + 1, end) if item not in failing and item not in track.unfinished)
+        untried = (item for item in range(start + 1, end) if item not in failing)
         return [position for position in untried if (loader, position) not in self.state.untestable]
 
     def _next_probes(self) -> dict[int, list[Case]]:
