@@ -298,6 +298,9 @@ def _clues(case: Case, before: Snapshot, after: Snapshot) -> set[Key]:
 def _likeliest(track: Track, untried: list[int], end: int, known: dict[int, set[Key]], keys: set[Key]) -> int:
     """Return the position that halves the chances of the commits to have made a change."""
     kinds = {key.kind for key in keys} - {"builds"}
+    # The two sides of a stretch of failures are searched in turn. The middle of both would lie next to the stretch.
+    end = min(position for position in (*track.snapshots, *track.unfinished, end) if position > untried[0])
+    untried = [position for position in untried if position < end]
 
     def weight(position: int) -> float:
         # A commit that has made such a change in many classes has likely made this one too.
