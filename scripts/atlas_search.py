@@ -102,7 +102,9 @@ def causes(case: Case, before: Snapshot, after: Snapshot) -> Iterator[tuple[Key,
         "losses": f"loss {name.partition('@')[0]}",
     }.get(part, f"{part.removesuffix('s')} {name.partition('@')[0]}")
     for change in compare(before, after):
-        if change.kind == "build":
+        if change.kind == "build" and after.failure and part == "layers" and change.layer is None:
+            yield Key("outside of layers", "breaks"), change
+        elif change.kind == "build":
             yield Key(own, "breaks" if after.failure else "builds"), change
         elif not change.caused_by and (change.level == "change" or change.kind == "order"):
             yield Key(own if part == "frontend" else str(change.layer_class), change.kind), change
