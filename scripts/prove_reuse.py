@@ -49,7 +49,7 @@ def on_commits(session: Session, commits: list[str], cases: list[Case]) -> int:
         for case in (case for case in cases if result(one[case]) != result(other[case])):
             wrong += 1
             print(f"{case.label} differs at {revision.label}")
-    distinct = {item.snapshot for found in built for item in found.values() if isinstance(item, Build)}
+    distinct = {repr(item.snapshot) for found in built for item in found.values() if isinstance(item, Build)}
     print(f"{len(commits)} commits, {len(trees)} trees, {len(cases)} cases, {len(distinct)} distinct snapshots")
     print(f"{reused} of {len(trees) * len(cases)} snapshots were reused, and {wrong} differ from a build", flush=True)
     return wrong
