@@ -69,7 +69,7 @@ class Session:
     def close(self) -> None:
         self._resources.close()
 
-    def evict(self) -> None:
+    def shrink_cache(self) -> None:
         """Keep the cache within its limit."""
         eviction.evict(self.cache, self._cache_limit)
 
@@ -90,7 +90,7 @@ class Session:
             builder = ClusterBuilder(self.options.scheduler, self.cache, self.limits, inputs)
         else:
             builder = LocalBuilder(self.processes, self.cache, self.limits, inputs, verbose=self.options.verbose)
-        self._resources.callback(self.evict)
+        self._resources.callback(self.shrink_cache)
         self._resources.callback(builder.close)
         return builder
 

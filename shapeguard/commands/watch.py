@@ -41,14 +41,15 @@ def run(session: Session, arguments: DiffArguments) -> Iterator[Diff | Shapeguar
             result = error
         yield result
         # The inputs of earlier runs stay, since a build that does not finish names none.
-        watched = list(inputs := inputs | session.runner.inputs_read())
+        inputs |= session.runner.inputs_read()
+        watched = list(inputs)
         now = session.runner.states_of(watched)
         edited = [key.partition(":")[2] for key in watched if now[key] != inputs[key]]
         repeats = repeats + 1 if edited and repeats < _MOST_REPEATS else 0
         if not repeats:
             if edited:
                 session.progress.note(f"{edited[0]} changes during every run, so this result may be out of date")
-            session.evict()
+            session.shrink_cache()
             session.progress.note("waiting for an edit; Ctrl-C ends")
             _wait_until(lambda: state() != (sources, now) or _has_other_settings(session))  # noqa: B023
         if _has_other_settings(session):

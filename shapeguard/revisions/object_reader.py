@@ -31,8 +31,9 @@ class ObjectReader:
     def read(self, name: str) -> bytes | None:
         """Return the content of the object that git resolves a name to, or None if there is none."""
         with self._lock:
+            batch = self._batch if self._batch and self._batch.is_running() else _Batch(self._git)
             # A process whose answer was not read to its end is of no further use.
-            batch, self._batch = self._batch if self._batch and self._batch.is_running() else _Batch(self._git), None
+            self._batch = None
             content = batch.read(name)
             self._batch = batch
         return content

@@ -166,7 +166,10 @@ def _note_name(name: T) -> T:
 
 
 def _note_passed(function: T) -> T:
-    """Count all as listed once a function of reflection can be called unseen. A variable may just have its name."""
+    """Count every namespace as listed if this is `getattr` or its like, whose later calls no marker will see.
+
+    It may also be any value in a variable with such a name, as `dir` often is.
+    """
     if type(function) in (BuiltinFunctionType, FunctionType, WrapperDescriptorType, MethodWrapperType, type):
         _listed.update([ANY] if getattr(function, "__name__", None) in markers.REFLECTION else ())
     return function
@@ -205,8 +208,8 @@ def _note_class(cls: T) -> T:
     own_bases = [base for base in bases if base.__module__ not in _PLAIN_BASES]
     homes = {str(base.__module__).partition(".")[0] for base in own_bases}
     # A named tuple is made from its members, and a base's hook may hand the class to a library.
-    is_made = tuple in bases or any("__init_subclass__" in vars(base) for base in own_bases[1:])
-    if len(homes) > 1 or type(cls) is not type or is_made:
+    is_built_from_members = tuple in bases or any("__init_subclass__" in vars(base) for base in own_bases[1:])
+    if len(homes) > 1 or type(cls) is not type or is_built_from_members:
         _note_classes(bases)
     # `isinstance` looks for a protocol's members in any class.
     if any(base.__name__ == "Protocol" for base in bases):

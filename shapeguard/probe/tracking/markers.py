@@ -19,12 +19,12 @@ RAN, NAME, LISTED, PASSED, CLASS, CAUGHT = (
 )
 """The builtins that marked code uses."""
 
-_TAKE_A_NAME = "getattr", "hasattr", "setattr", "delattr"
-_TAKE_NAMES = "attrgetter", "methodcaller", "__getattribute__"
+_NAME_IS_SECOND = "getattr", "hasattr", "setattr", "delattr"
+_ANY_ARGUMENT_IS_A_NAME = "attrgetter", "methodcaller", "__getattribute__"
 _LIST_MEMBERS = "dir", "getmembers", "getmembers_static"
 _GIVE_A_NAMESPACE = "vars", "globals", "locals"
 _NAMESPACES = "__dict__", "__globals__", "f_globals"
-REFLECTION = frozenset((*_TAKE_A_NAME, *_TAKE_NAMES, *_LIST_MEMBERS, *_GIVE_A_NAMESPACE, *_NAMESPACES))
+REFLECTION = frozenset((*_NAME_IS_SECOND, *_ANY_ARGUMENT_IS_A_NAME, *_LIST_MEMBERS, *_GIVE_A_NAMESPACE, *_NAMESPACES))
 """The words by which code can reach what it does not name."""
 _REFLECTION = re.compile("|".join(sorted(REFLECTION)).encode())
 
@@ -86,9 +86,9 @@ def _mark_reflection(node: Any, lines: list[int]) -> None:
         return
     elif any(isinstance(item, ast.Starred) for item in node.args):
         node.func = _call(PASSED, node, node.func)
-    elif called in _TAKE_NAMES:
+    elif called in _ANY_ARGUMENT_IS_A_NAME:
         node.args = [_call(NAME, node, item) for item in node.args]
-    elif called in _TAKE_A_NAME and len(node.args) > 1 and not isinstance(node.args[1], ast.Constant):
+    elif called in _NAME_IS_SECOND and len(node.args) > 1 and not isinstance(node.args[1], ast.Constant):
         node.args[1] = _call(NAME, node, node.args[1])
     elif called in _LIST_MEMBERS and node.args:
         node.args[0] = _call(LISTED, node, node.args[0], ast.Constant(True, **_place(node)))

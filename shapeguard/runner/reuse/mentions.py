@@ -19,7 +19,7 @@ def lines_using(source: bytes, name: str) -> int:
         if word in section.text:
             uses = _uses(section.text, bool(section.indent))
             own = ON_IMPORT if uses is None else uses.get(name, 0)
-            # A member is parsed below a line of ours.
+            # `_uses` puts the line `class _:` above a member.
             first_line = section.line - 1 if section.indent else section.line
             lines |= (own & ON_IMPORT) | ((own >> 1) << first_line)
     return lines

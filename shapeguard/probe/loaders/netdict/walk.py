@@ -135,7 +135,7 @@ def _dependencies(layer: Any) -> list[Any]:
     """Return the layers that it declares and those in its options, since not all classes declare them."""
     options, base = getattr(layer, "kwargs", None) or {}, getattr(layer, "base_layer", None)
     # Until d5abadcfa, `switch` also declares its constants.
-    found = [*layers_in([*layer.get_dep_layers(), *(options[key] for key in options if is_option(key))])]
+    found = list(layers_in([*layer.get_dep_layers(), *(options[key] for key in options if is_option(key))]))
     return found if base is None else [base]
 
 
