@@ -14,7 +14,7 @@ from __future__ import annotations
 import functools
 import zlib
 from dataclasses import dataclass, field, replace
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
 import numpy
 
@@ -142,8 +142,8 @@ def of(passes: Sequence[Sequence[Padded]], *, in_loop: bool = False) -> Values:
         nan=sum(part.nan for part in parts),
         inf=sum(part.count - part.finite - part.nan for part in parts),
         scale=_rounded(sum(part.squares for part in parts) ** 0.5 / root, 2),
-        sums=tuple(_sum(parts, index) for index in range(FINGERPRINT_SUMS)),
-        steps=tuple(_sum(step, 0) for step in steps[:_MOST_STEPS] if in_loop),
+        sums=tuple(_sums(parts)),
+        steps=tuple(_sums(step)[0] for step in steps[:_MOST_STEPS] if in_loop),
     )
 
 
@@ -180,19 +180,20 @@ def of_variable(array: Any) -> Values:
     flat = numpy.ascontiguousarray(array).reshape(-1)
     flat = flat.view(flat.real.dtype) if flat.dtype.kind == "c" else flat
     columns = _weights_of_columns()[: flat.size]
-    of_rows = _weights(_ROW + numpy.arange(flat.size // _ROW + 1))
+    of_rows = _weights_of_rows(flat.size // _ROW + 1)
     sums, low, high = numpy.zeros(MEASUREMENT_SUMS), numpy.inf, -numpy.inf
     total = squares = 0.0
     nan = finite = 0
     for start in range(0, flat.size, _CHUNK):
-        numbers = flat[start : start + _CHUNK].astype(numpy.float64)
+        chunk = flat[start : start + _CHUNK]
+        numbers, least, most = chunk.astype(numpy.float64), float(chunk.min()), float(chunk.max())
         finite += numbers.size
-        if not numpy.isfinite(numbers.sum()):
+        if not -1e100 <= least <= most <= 1e100:
             nan += int(numpy.isnan(numbers).sum())
             finite -= int((~numpy.isfinite(numbers)).sum())
-            numbers = numpy.nan_to_num(numbers, posinf=0, neginf=0)
-        numbers.clip(-1e100, 1e100, numbers)
-        low, high = min(low, numbers.min()), max(high, numbers.max())
+            numbers = numpy.nan_to_num(numbers, posinf=0, neginf=0).clip(-1e100, 1e100)
+            least, most = numbers.min(), numbers.max()
+        low, high = min(low, least), max(high, most)
         total, squares = total + numbers.sum(), squares + numbers @ numbers
         rows = numpy.pad(numbers, (0, -numbers.size % len(columns))) if numbers.size % len(columns) else numbers
         rows = rows.reshape(-1, len(columns))
@@ -222,7 +223,7 @@ def single_numbers(numbers: dict[str, Any]) -> dict[str, float | None]:
 
 
 def _weights(places: Any, count: int = MEASUREMENT_SUMS) -> Any:
-    return _WEIGHTS[_hashed(places).astype("<u8").view(numpy.uint8).reshape(-1, FINGERPRINT_SUMS)[:, :count]]
+    return _WEIGHTS.take(_hashed(places).astype("<u8").view(numpy.uint8).reshape(-1, FINGERPRINT_SUMS)[:, :count])
 
 
 @functools.lru_cache(maxsize=None)
@@ -230,42 +231,77 @@ def _weights_of_columns() -> Any:
     return _weights(numpy.arange(_ROW))
 
 
+@functools.lru_cache(maxsize=16)
+def _weights_of_rows(count: int) -> Any:
+    return _weights(_ROW + numpy.arange(count))
+
+
 class _Part:
     """The sums and statistics of one tensor."""
 
     def __init__(self, tensor: Padded, salt: str) -> None:
         mask = tensor.mask()
-        values, places = tensor.array[mask], _places(tensor.array.shape, tuple(tensor.keys), salt)[mask]
-        if values.dtype.kind == "c":
-            values, places = numpy.concatenate([values.real, values.imag]), numpy.concatenate([places, ~places])
+        values = tensor.array[mask]
+        layout = _Layout(mask.shape, tuple(tensor.keys), salt, mask.tobytes(), values.dtype.kind == "c")
+        if layout.is_complex:
+            values = numpy.concatenate([values.real, values.imag])
         elif values.dtype.kind in "OSU":
             values = numpy.array([zlib.crc32(repr(text).encode()) for text in values], numpy.int64)
         self.count = int(values.size)
         self.finite = self.nan = 0
         self.low, self.high, self.total, self.squares = numpy.inf, -numpy.inf, 0.0, 0.0
         self.sums = numpy.zeros(FINGERPRINT_SUMS)
-        for start in range(0, self.count, _CHUNK):
-            self._add(values[start : start + _CHUNK], places[start : start + _CHUNK])
+        for index, weights in enumerate(_cached_weights(layout) if mask.size <= _CHUNK else layout.weights()):
+            self._add(values[index * _CHUNK :][:_CHUNK], weights)
 
-    def _add(self, values: Any, places: Any) -> None:
+    def _add(self, values: Any, weights: Any) -> None:
         numbers = values.astype(numpy.float64)
-        finite = numpy.isfinite(numbers)
+        low, high = numbers.min(), numbers.max()
+        is_ordinary = -1e200 <= low <= high <= 1e200
         if values.dtype.kind in "biu":
             terms = _hashed(values.astype(numpy.int64).view(numpy.uint64)) / 2.0**63 - 1
         else:
-            terms = terms_of(numbers)
-        self.nan += int(numpy.isnan(numbers).sum())
-        self.squares += float(terms[finite] @ terms[finite])
-        if finite.any():
-            numbers = numbers[finite].clip(-1e200, 1e200)
-            self.finite += numbers.size
-            self.low, self.high = min(self.low, numbers.min()), max(self.high, numbers.max())
-            self.total += numbers.sum()
-        self.sums += terms @ _weights(places, FINGERPRINT_SUMS)
+            terms = numpy.arcsinh(numbers) if is_ordinary else terms_of(numbers)
+        self.sums += terms @ weights
+        if not is_ordinary:
+            self.nan += int(numpy.isnan(numbers).sum())
+            finite = numpy.isfinite(numbers)
+            terms, numbers = terms[finite], numbers[finite].clip(-1e200, 1e200)
+            low, high = numbers.min(initial=numpy.inf), numbers.max(initial=-numpy.inf)
+        self.finite += numbers.size
+        self.low, self.high = min(self.low, low), max(self.high, high)
+        self.total += numbers.sum()
+        self.squares += float(terms @ terms)
 
 
-def _sum(parts: Sequence[_Part], index: int) -> float:
-    return _rounded(sum(part.sums[index] for part in parts) / max(sum(part.count for part in parts), 1) ** 0.5, 7)
+class _Layout(NamedTuple):
+    """All that the weights of a tensor's elements depend on."""
+
+    shape: tuple[int, ...]
+    keys: tuple[str, ...]
+    salt: str
+    mask: bytes
+    is_complex: bool
+
+    def weights(self) -> Iterator[Any]:
+        """Yield the weights of the elements within the mask, chunk by chunk."""
+        places = _places(self.shape, self.keys, self.salt)[numpy.frombuffer(self.mask, bool).reshape(self.shape)]
+        if self.is_complex:
+            places = numpy.concatenate([places, ~places])
+        for start in range(0, places.size, _CHUNK):
+            yield _weights(places[start : start + _CHUNK], FINGERPRINT_SUMS)
+
+
+@functools.lru_cache(maxsize=12)
+def _cached_weights(layout: _Layout) -> list[Any]:
+    """Return the weights of a small tensor. The blocks of a model repeat a few layouts."""
+    return list(layout.weights())
+
+
+def _sums(parts: Sequence[_Part]) -> list[float]:
+    sums = sum((part.sums for part in parts), numpy.zeros(FINGERPRINT_SUMS))
+    root = max(sum(part.count for part in parts), 1) ** 0.5
+    return [_rounded(item / root, 7) for item in sums.tolist()]
 
 
 def _places(shape: tuple[int, ...], keys: tuple[str, ...], salt: str) -> Any:
