@@ -11,7 +11,7 @@ import torch
 from ...numerics.draws import Variant
 from ...protocol.snapshot import Measurement
 from ..modules.adapter import Adapter, InputCopy, ModuleVariable
-from . import tensors, update, version
+from . import eager, tensors, update, version
 from .backward import TorchBackward
 from .draws import Format1Draws, TorchDraws
 from .float64 import Float64
@@ -112,8 +112,9 @@ class TorchAdapter(Adapter):
         self, make_optimizer: Callable[[], Any], variables: Mapping[str, Any], owners: Mapping[str, str], step: str
     ) -> list[Measurement]:
         update.shrink(variables.values())
-        optimizer = make_optimizer()
-        return update.measure(optimizer, variables, owners, step) if optimizer else []
+        with eager.optimizers_without_compiler():
+            optimizer = make_optimizer()
+            return update.measure(optimizer, variables, owners, step) if optimizer else []
 
     def in_float64(self) -> ContextManager[object]:
         return Float64()

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import builtins
+import contextlib
 import functools
 import importlib.util
 import sys
-from typing import Any
+from typing import Any, Iterator
 
 import torch
 
 from ...standins import used
 
 _FLEX_ATTENTION = "torch.nn.attention.flex_attention"
+_OPT_OUT_OF_COMPILING = "torch._compile", "torch.optim.optimizer"
+"""The modules that import the compiler only to tell it what to leave alone."""
 
 
 class OptimizedModule(torch.nn.Module):  # type: ignore[misc]
@@ -55,6 +59,43 @@ class _FlexAttentionFinder:
 
             spec.loader.exec_module = exec_module
         return spec
+
+
+class _IdleCompiler:
+    """Stands in for `torch._dynamo` while nothing is being compiled."""
+
+    def disable(self, function: Any, *args: Any, **options: Any) -> Any:
+        return function
+
+    def graph_break(self) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(importlib.import_module("torch._dynamo"), name)
+
+
+class _TorchWithIdleCompiler:
+    _dynamo = _IdleCompiler()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(torch, name)
+
+
+@contextlib.contextmanager
+def optimizers_without_compiler() -> Iterator[None]:
+    """Keep PyTorch's optimizers from importing its compiler, which takes seconds. Other code gets the real one."""
+    usual = builtins.__import__
+
+    def imported(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+        if name == "torch._dynamo" and not fromlist and (globals or {}).get("__name__") in _OPT_OUT_OF_COMPILING:
+            return _TorchWithIdleCompiler()
+        return usual(name, globals, locals, fromlist, level)
+
+    vars(builtins)["__import__"] = imported
+    try:
+        yield
+    finally:
+        builtins.__import__ = usual
 
 
 def install() -> None:
