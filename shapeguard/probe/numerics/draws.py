@@ -50,14 +50,12 @@ class Choice(NamedTuple):
     @classmethod
     def among(cls, outcomes: Any) -> Choice | None:
         """Return the choice, if the `outcomes` for the quantiles of `GRID` have at most two values."""
-        # This spares sorting the many grids that are far from that.
-        if len(set(outcomes[::1000].tolist())) > 2:
-            return None
-        values, counts = numpy.unique(outcomes, return_counts=True)
-        if len(values) != 2:
-            return cls(0, values[0].item(), values[0].item()) if len(values) == 1 else None
         usual = outcomes[int(USUAL.quantile * len(outcomes))]
-        return cls(counts.min() / len(outcomes), usual.item(), values[values != usual][0].item())
+        others = outcomes[outcomes != usual]
+        rare = others[0] if len(others) else usual
+        if (others != rare).any():
+            return None
+        return cls(min(len(others), len(outcomes) - len(others)) / len(outcomes), usual.item(), rare.item())
 
 
 class Tally:

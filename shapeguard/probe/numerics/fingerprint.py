@@ -21,7 +21,7 @@ import numpy
 from ..protocol.snapshot import FINGERPRINT_SUMS, MEASUREMENT_SUMS, Axis, Layer, Values
 
 _MOST_STEPS = 32
-_CHUNK = 1 << 15
+CHUNK = 1 << 15
 """This many numbers in float64 stay in the processor's cache."""
 _ROW = 1 << 12
 _THINNED = 48
@@ -184,8 +184,8 @@ def of_variable(array: Any) -> Values:
     sums, low, high = numpy.zeros(MEASUREMENT_SUMS), numpy.inf, -numpy.inf
     total = squares = 0.0
     nan = finite = 0
-    for start in range(0, flat.size, _CHUNK):
-        chunk = flat[start : start + _CHUNK]
+    for start in range(0, flat.size, CHUNK):
+        chunk = flat[start : start + CHUNK]
         numbers, least, most = chunk.astype(numpy.float64), float(chunk.min()), float(chunk.max())
         finite += numbers.size
         if not -1e100 <= least <= most <= 1e100:
@@ -251,8 +251,8 @@ class _Part:
         self.finite = self.nan = 0
         self.low, self.high, self.total, self.squares = numpy.inf, -numpy.inf, 0.0, 0.0
         self.sums = numpy.zeros(FINGERPRINT_SUMS)
-        for index, weights in enumerate(_cached_weights(layout) if mask.size <= _CHUNK else layout.weights()):
-            self._add(values[index * _CHUNK :][:_CHUNK], weights)
+        for index, weights in enumerate(_cached_weights(layout) if mask.size <= CHUNK else layout.weights()):
+            self._add(values[index * CHUNK :][:CHUNK], weights)
 
     def _add(self, values: Any, weights: Any) -> None:
         numbers = values.astype(numpy.float64)
@@ -288,8 +288,8 @@ class _Layout(NamedTuple):
         places = _places(self.shape, self.keys, self.salt)[numpy.frombuffer(self.mask, bool).reshape(self.shape)]
         if self.is_complex:
             places = numpy.concatenate([places, ~places])
-        for start in range(0, places.size, _CHUNK):
-            yield _weights(places[start : start + _CHUNK], FINGERPRINT_SUMS)
+        for start in range(0, places.size, CHUNK):
+            yield _weights(places[start : start + CHUNK], FINGERPRINT_SUMS)
 
 
 @functools.lru_cache(maxsize=12)

@@ -23,11 +23,15 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, array: Any) -> Sample:
         flat = array.reshape(-1)
-        mean = float(flat.mean(dtype=numpy.float64))
-        # Parts of this size stay in the processor's cache.
-        parts = (flat[start : start + (1 << 15)].astype(numpy.float64) - mean for start in range(0, flat.size, 1 << 15))
-        variance = sum(float(part @ part) for part in parts) / flat.size
-        return cls(flat.size, mean, variance**0.5, float(flat.min()), float(flat.max()))
+        # The numbers are summed as distances from one near their mean, so that the variance keeps its digits.
+        centre = float(flat[: fingerprint.CHUNK].mean(dtype=numpy.float64))
+        total = squares = 0.0
+        for start in range(0, flat.size, fingerprint.CHUNK):
+            distances = flat[start : start + fingerprint.CHUNK].astype(numpy.float64)
+            distances -= centre
+            total, squares = total + float(distances.sum()), squares + float(distances @ distances)
+        variance = max(squares / flat.size - (total / flat.size) ** 2, 0)
+        return cls(flat.size, centre + total / flat.size, variance**0.5, float(flat.min()), float(flat.max()))
 
     @property
     def extremes(self) -> tuple[float, ...]:

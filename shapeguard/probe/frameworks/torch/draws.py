@@ -99,13 +99,13 @@ class TorchDraws(Draws):
         if len(followed) > 1 or any(item.numel() != 1 for item in others) or "out" in kwargs:
             return
         if name == "_to_copy":
-            draw.is_integer |= not result.is_floating_point() and len(grid.to(result.dtype).unique()) > 2
+            draw.is_integer |= not result.is_floating_point() and not Choice.among(grid.to(result.dtype).numpy())
             self._settle(draw, grid.double() if result.is_floating_point() else grid.to(result.dtype), result)
         elif torch.Tag.pointwise in operation.tags and (known[0] or not operation._schema.is_mutable):
             given = (grid.clone() if found else item for item, found in zip(args, known))
             # The grid has more digits than the draw, and an operation may refuse to mix them.
             with contextlib.suppress(RuntimeError):
-                draw.is_integer |= name == "floor" and len(grid.floor().unique()) > 2
+                draw.is_integer |= name == "floor" and not Choice.among(grid.floor().numpy())
                 self._settle(draw, operation(*given, **kwargs).reshape(-1), result)
 
     def _settle(self, draw: Drawn, grid: Any, result: Any) -> None:

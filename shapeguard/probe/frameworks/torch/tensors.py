@@ -24,10 +24,16 @@ def array_of(raw: Any, copy: bool = True) -> Any:
     if storage_of(raw) is None or raw.is_nested or raw.is_meta:
         return None
     # Inside `vmap` or `grad`, the operations here would wrap even a plain tensor.
-    guard = torch._C._DisableFuncTorch()
-    # In PyTorch 2.0 the guard holds for as long as it exists.
-    with guard if hasattr(guard, "__enter__") else contextlib.nullcontext():
+    outside_transforms = torch._C._DisableFuncTorch()
+    # They are not the model's, so nothing needs to observe them. Only a subclass may have to see them itself.
+    unobserved = torch._C._DisableTorchDispatch() if type(raw) in (torch.Tensor, torch.nn.Parameter) else None
+    with _as_context(outside_transforms), _as_context(unobserved):
         plain = raw.detach().dequantize() if raw.is_quantized else raw.detach()
         is_unknown_to_numpy = str(plain.dtype).startswith(("torch.bfloat", "torch.float8"))
         array = (plain.float() if is_unknown_to_numpy else plain).resolve_conj().numpy()
     return array.copy() if copy else array
+
+
+def _as_context(guard: Any) -> Any:
+    """Return a guard as a context. In PyTorch 2.0 it is none, and holds for as long as it exists."""
+    return guard if hasattr(guard, "__enter__") else contextlib.nullcontext()
