@@ -25,7 +25,10 @@ def main() -> None:
     from shapeguard.probe.frameworks import torch
     from shapeguard.probe.frameworks.modules import observer, passes
     from shapeguard.probe.loaders import frontend
+    from shapeguard.probe.loaders.returnn import compiler
 
+    # The extension is as fast as RETURNN makes it.
+    compiler.EXTENSION_FLAGS.clear()
     torch.import_framework()
     sys.path.insert(0, os.getcwd())
     frontend.Loader.import_revision({"returnn": os.getcwd()})

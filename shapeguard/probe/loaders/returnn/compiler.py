@@ -65,6 +65,8 @@ struct PlainNotification {
 };
 """
 _SIGNS_OF_EXHAUSTION = ("No space left", "Killed", "out of memory", "Cannot allocate", "quota exceeded", "signal")
+EXTENSION_FLAGS = ["-O0"]
+"""The frontend's extension only calls into Python and PyTorch, and optimising it takes three times as long."""
 
 
 class DoesNotCompile(Exception):
@@ -100,7 +102,7 @@ def install_for_frontend(cache: str) -> None:
 
     def provide(compiler: Any) -> None:
         # The code names the files that it includes, each with its digest.
-        stem = _stem(cache, compiler.code, sys.version, os.uname().machine)
+        stem = _stem(cache, compiler.code, EXTENSION_FLAGS, sys.version, os.uname().machine)
         with _locked(stem):
             if not os.path.exists(stem + ".so"):
                 usual(compiler)
@@ -114,6 +116,8 @@ def install_for_frontend(cache: str) -> None:
     def in_scratch(compiler: Any, *args: Any, **options: Any) -> None:
         initialize(compiler, *args, **{**options, "should_cleanup_old_all": False})
         compiler.cache_dir = tempfile.mkdtemp()
+        # These end the command, and so overrule RETURNN's and Python's flags.
+        compiler.ld_flags = [*compiler.ld_flags, *EXTENSION_FLAGS]
 
     PyExtModCompiler.__init__, PyExtModCompiler._maybe_compile = in_scratch, provide
 
