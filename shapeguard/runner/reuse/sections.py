@@ -14,11 +14,12 @@ from typing import NamedTuple
 from shapeguard.settings.guess import COMMENT_OR_STRING
 
 _DEFINITION = "class ", "def ", "async def "
-# Comments and strings are matched only to be stepped over.
+# Comments and strings are matched only to be stepped over. Each alternative starts with a plain character, which lets
+# the search skip the text between them.
 _TOKEN = re.compile(
     (
         rf"{COMMENT_OR_STRING}|\n\n(?P<indent>[ \t]*+)(?={'|'.join(_DEFINITION)}|@)"
-        r"|(?<!\\)\n(?P<top>)(?=[^\s#)\]}])"
+        r"|\n(?<!\\\n)(?P<top>)(?=[^\s#)\]}])"
     ).encode(),
     re.DOTALL,
 )
@@ -44,7 +45,7 @@ def sections(source: bytes) -> list[Section]:
     # The first line then follows a line break, as all others do.
     text, cuts = b"\n" + source.replace(b"\r\n", b"\n").replace(b"\r", b"\n"), [(1, b"")]
     member_indent = None
-    for match in _TOKEN.finditer(text):
+    for match in (match for match in _TOKEN.finditer(text) if match.lastgroup):
         indent = match["indent"]
         is_top = indent == b"" or match["top"] is not None
         if is_top:
