@@ -19,8 +19,14 @@ _NO_CODE = "annotation", "returns", "type_comment", "ctx", "kind", *BLOCKS
 class Statement(NamedTuple):
     """A statement without the blocks inside it."""
 
-    code: str
+    place: str
+    """The classes and the kinds of blocks that it lies in."""
+    node: object
     lines: range
+
+    @property
+    def code(self) -> str:
+        return f"{self.place} {_code(self.node)}"
 
 
 class Edit(NamedTuple):
@@ -70,9 +76,9 @@ def edits_in(file: str, old: bytes, new: bytes) -> list[Edit]:
     edits = []
     for name in {**after, **before}:
         one, other = before.get(name, []), after.get(name, [])
-        matcher = difflib.SequenceMatcher(
-            None, [item.code for item in one], [item.code for item in other], autojunk=False
-        )
+        # A function that only one side has needs no comparing.
+        old_code, new_code = ([item.code if one and other else "" for item in side] for side in (one, other))
+        matcher = difflib.SequenceMatcher(None, old_code, new_code, autojunk=False)
         span = range(other[0].lines.start, other[-1].lines.stop) if other else range(0)
         edit = Edit(file, name, span, [], [])
         for tag, old_start, old_end, start, end in matcher.get_opcodes():
@@ -88,7 +94,7 @@ def edits_in(file: str, old: bytes, new: bytes) -> list[Edit]:
 def _functions(source: bytes) -> dict[str, list[Statement]]:
     """Return the statements of each function. A file that does not parse is one statement outside of functions."""
     if not (module := parsed(source)):
-        return {"": [Statement(repr(source), range(1, source.count(b"\n") + 2))]}
+        return {"": [Statement("", source, range(1, source.count(b"\n") + 2))]}
     found: dict[str, list[Statement]] = defaultdict(list)
 
     def add(node: ast.AST, scope: str, function: str, path: str) -> None:
@@ -101,7 +107,7 @@ def _functions(source: bytes) -> dict[str, list[Statement]]:
                     inner = f"{scope}{item.name}."
                 elif not function and isinstance(item, ast.FunctionDef | ast.AsyncFunctionDef):
                     own = scope + item.name
-                found[own].append(Statement(f"{scope} {path} {block} {_code(item)}", _own_lines(item)))
+                found[own].append(Statement(f"{scope} {path} {block}", item, _own_lines(item)))
                 add(item, inner, own, f"{path} {block}")
 
     add(module, "", "", "")
