@@ -23,7 +23,7 @@ from shapeguard.runner.client import BuildOrder
 from shapeguard.runner.lacking import judged
 from shapeguard.runner.reuse import Reuse
 from shapeguard.runner.reuse.line import Line
-from shapeguard.system.threads import side_by_side
+from shapeguard.system.threads import meanwhile, side_by_side
 
 Wanted = Sequence[tuple[Revision, Iterable[Case]]]
 CaseAt = tuple[Revision, Case]
@@ -192,8 +192,14 @@ class Runner:
             return
         self._fetch(everything)
         line = Line(self.reuse, revisions, cases, known, self._take_over)
+
+        def export(revision: Revision | None) -> None:
+            for package in revision.packages if revision else ():
+                self._trees.root(package)
+
         while wanted := line.next_round(lambda: self.width):
-            self.build(wanted)
+            with meanwhile(map(export, line.look_ahead())):
+                self.build(wanted)
 
     def _retry_with_older_dependencies(self, revision: Revision, cases: list[Case], task: Task) -> None:
         def outcomes() -> dict[_Key, Outcome]:

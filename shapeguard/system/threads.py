@@ -1,6 +1,8 @@
-"""Runs work in threads that mostly waits for other programs."""
+"""Does work ahead of time in threads, while it or the caller waits for other programs."""
 
-from collections.abc import Callable, Iterable
+import contextlib
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
@@ -16,3 +18,21 @@ def side_by_side(work: Callable[[T], object], items: Iterable[T]) -> None:
         wait([pool.submit(work, item) for item in items])
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextlib.contextmanager
+def meanwhile(steps: Iterator[object]) -> Iterator[None]:
+    """Take the steps for as long as the block runs. An error ends them, and shows when the work is asked for again."""
+    is_over = threading.Event()
+
+    def take_steps() -> None:
+        for _ in steps:
+            if is_over.is_set():
+                return
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(take_steps)
+        try:
+            yield
+        finally:
+            is_over.set()

@@ -5,8 +5,9 @@ builds at later revisions, where the footprint from before says that it will hav
 further round, and never decides a result.
 """
 
+import itertools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ from shapeguard.runner.reuse.revision_edit import Coverage, RevisionEdit
 # For each case that can be built at a time: the revisions in a round, and the builds for which there is no footprint.
 _REVISIONS_AHEAD = 8
 _BLIND_BUILDS = 4
+_REVISIONS_LOOKED_AT = 100
+"""These have to fit into the cache of edits, beside those of a round."""
 
 
 class _Trace(NamedTuple):
@@ -49,6 +52,8 @@ class Line:
         self._next = dict.fromkeys(cases, 0)
         """For each case, the first revision at which its outcome is open."""
         self._traces: dict[Case, _Trace] = {}
+        self._farthest: _Trace | None = None
+        """The trace of one case at the end of the last round."""
 
     def next_round(self, width: Callable[[], int]) -> list[tuple[Revision, list[Case]]]:
         """Return what to build before the next call, or nothing once all is known. `width` is the builder's."""
@@ -75,8 +80,23 @@ class Line:
                         self._take_over(self._revisions[index], case, own)
                 self._next[case] += is_settled
                 if trace:
-                    (self._traces if is_settled else guesses)[case] = trace
+                    (self._traces if is_settled else guesses)[case] = self._farthest = trace
         return [(self._revisions[index], cases) for index, cases in wanted.items()]
+
+    def look_ahead(self) -> Iterator[Revision | None]:
+        """Compare the revisions past the last round, one at each step, so that the next finds their edits cached.
+
+        Yield those at which one of the cases will probably be built, and None for the others. This changes no outcome,
+        and may run in another thread while the round is built.
+        """
+        if trace := self._farthest:
+            coverage = trace.coverage
+            for old, new in itertools.pairwise(self._revisions[trace.position :][:_REVISIONS_LOOKED_AT]):
+                if not (edit := self._reuse.edit(old, new)):
+                    return
+                matters = edit.matters_to(coverage, trace.build.footprint)
+                coverage = edit.moved(coverage)
+                yield new if matters else None
 
 
 class _EditsTo(dict[int, RevisionEdit | None]):
