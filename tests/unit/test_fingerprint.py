@@ -1,5 +1,7 @@
 """The fingerprint and its tolerance, on arrays."""
 
+import itertools
+
 import numpy
 import pytest
 from hypothesis import given
@@ -79,6 +81,14 @@ def test_nan_and_infinity_are_compared_by_place_and_shown():
     assert kinds(spoilt(numpy.inf, 0), spoilt(-numpy.inf, 0)) == ["values"]
     (change,) = compare(net(layer("x", values=spoilt(numpy.inf, 0))), net(layer("x", values=spoilt(numpy.nan, 0))))
     assert "1 infinite" in change.before and "1 NaN" in change.after
+
+
+def test_a_fingerprint_does_not_depend_on_the_tensors_before_it():
+    tensors = [(tensor(), lengths) for lengths in itertools.permutations(LENGTHS)] + [(tensor() * 1j, LENGTHS)]
+    in_turn = [printed(array, lengths=numpy.array(lengths)) for array, lengths in tensors]
+    for (array, lengths), found in zip(tensors, in_turn, strict=True):
+        fingerprint._cached_weights.cache_clear()
+        assert printed(array, lengths=numpy.array(lengths)) == found
 
 
 def test_other_lengths_are_their_own_kind():

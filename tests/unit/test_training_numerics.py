@@ -67,6 +67,7 @@ def test_a_choice_is_the_same_whichever_way_it_is_written():
     assert Choice.among(GRID < 0.1) == Choice.among(GRID >= 0.9) == Choice(0.1, False, True)
     assert Choice.among(numpy.floor(GRID + 0.9)) == Choice(0.1, 1, 0)
     assert Choice.among(GRID < 0).rate == 0 and Choice.among(GRID * 2) is None
+    assert Choice.among(numpy.digitize(GRID, [0.0002, 0.9])) is None
 
 
 def test_masks_alone_need_one_further_pass():
@@ -81,6 +82,14 @@ def test_masks_alone_need_one_further_pass():
 def described(array, drawn=None):
     draws = [] if drawn is None else [initial.Draw("uniform", 0.5, 12**-0.5, initial.Sample.of(drawn))]
     return initial.measure("a", "W", array, draws).distribution
+
+
+@pytest.mark.parametrize("count", [5, 100_000])
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_a_sample_has_the_moments_of_its_numbers_also_far_from_0_and_when_they_are_sorted(count, offset):
+    numbers = numpy.sort(numpy.random.RandomState(0).randn(count)) + offset
+    sample = initial.Sample.of(numbers)
+    assert (sample.mean, sample.deviation) == pytest.approx((numbers.mean(), numbers.std()), rel=1e-9)
 
 
 @given(st.integers(0, 999), st.sampled_from([3, 8, 500]))
