@@ -1,6 +1,7 @@
 """The training step of PyTorch models, in RETURNN's own engine."""
 
 import json
+import shutil
 
 import pytest
 from filelock import FileLock
@@ -64,6 +65,19 @@ CTC = (
 )
 RESCALED_GRADIENT = "x = self.inner(x); return x.detach() + (x - x.detach()) * (1 + new / 20)"
 WARM_UP = "def dynamic_learning_rate(global_train_step, **_): return min(global_train_step / (2000 + 500 * new), 1)"
+OWN_OPTIMIZER = """
+import sys
+class Own(torch.optim.Adam):
+    def step(self):
+        super().step()
+        if self.state[self.param_groups[0]["params"][0]]["step"] == 1:
+            assert "torch._dynamo" not in sys.modules
+        else:
+            import torch._dynamo.utils
+            assert torch._dynamo.config.cache_size_limit
+
+optimizer = {"class": Own, "betas": (0.9, 0.98 + new / 100)}
+"""
 CHANGES = {
     "scale": (loss("scale=0.3 + new"), {("loss:l2", "loss")}),
     "as_error": (
@@ -131,6 +145,7 @@ CHANGES = {
         trained("{'class': 'radam', 'decoupled_weight_decay': bool(new)}"),
         {("train_step", "update")},
     ),
+    "optimizer_that_alone_imports_the_compiler": (model(more=OWN_OPTIMIZER), {("train_step", "update")}),
     "peak_of_the_schedule": (
         trained("{'class': 'sgd'}", "num_epochs = 3; learning_rates = [1e-4, 1e-3 * (1 + new), 1e-5]"),
         {("train_step", "update")},
@@ -264,6 +279,15 @@ def test_a_golden_keeps_its_step(sg, work):
     assert sg("diff", *flags, "--values").code == 0 and sg("diff", *flags, "--values", "--set", "side=0").code == 1
     other = sg("diff", *flags, "--step", "8")
     assert other.code == 2 and "was recorded with --step 7" in other.err
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs a compiler")
+def test_the_frontend_runs_with_its_extension_which_is_compiled_once(sg, work):
+    # RETURNN goes on in plain Python if its extension fails.
+    (work / "net.config").write_text(model(make="from returnn.frontend import _native; assert _native._module"))
+    for side, env in enumerate(({}, {"CXX": "false"})):
+        (case,) = sg.json("show", "net.config", "--rev", PINNED, "--set", f"side={side}", env=env).json["cases"]
+        assert (case["built"], case["error"]) == (True, None)
 
 
 FORWARD = """#!returnn.py

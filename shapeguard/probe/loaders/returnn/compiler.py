@@ -98,7 +98,7 @@ def install_for_frontend(cache: str) -> None:
         return
     from returnn.util.py_ext_mod_compiler import PyExtModCompiler
 
-    usual = PyExtModCompiler._maybe_compile
+    usual, usual_flags = PyExtModCompiler._maybe_compile, PyExtModCompiler._extra_common_opts
 
     def provide(compiler: Any) -> None:
         # The code names the files that it includes, each with its digest.
@@ -116,10 +116,10 @@ def install_for_frontend(cache: str) -> None:
     def in_scratch(compiler: Any, *args: Any, **options: Any) -> None:
         initialize(compiler, *args, **{**options, "should_cleanup_old_all": False})
         compiler.cache_dir = tempfile.mkdtemp()
-        # These end the command, and so overrule RETURNN's and Python's flags.
-        compiler.ld_flags = [*compiler.ld_flags, *EXTENSION_FLAGS]
 
     PyExtModCompiler.__init__, PyExtModCompiler._maybe_compile = in_scratch, provide
+    # The last flag counts, so these overrule RETURNN's and Python's.
+    PyExtModCompiler._extra_common_opts = lambda compiler: [*usual_flags(compiler), *EXTENSION_FLAGS]
 
 
 def _stem(cache: str, *key: object) -> str:
