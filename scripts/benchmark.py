@@ -5,7 +5,8 @@
 
 CLONE is a clone of RETURNN, and CONFIG one that 2ff056de3 changes. Times are medians. Memory is the peak, over all
 processes, of their proportional set sizes. COMMAND starts another release of shapeguard, to time its runs of real
-models beside these. DIR is a Sisyphus set-up with tools/returnn, recipe/i6_experiments and the job jobs/ctc.
+models beside these. DIR is a Sisyphus set-up with tools/returnn, recipe/i6_experiments and the job jobs/ctc,
+whose recipes need their dependencies installed or on PYTHONPATH.
 LIST has a line for each config to fix: its path from there, and any further flags, such as --base.
 """
 
@@ -76,6 +77,7 @@ def median(measures: Sequence[Measure]) -> Measure:
 
 
 def compare(name: str, runs: int, by_hand: Callable[[Path], Measure] | None, ours: str, expected: str = "") -> None:
+    """Print the medians of our command with a cold and a warm cache, beside those of the same work by hand."""
     hand, cold, warm = [], [], []
     for _ in range(runs):
         with tempfile.TemporaryDirectory() as folder:
@@ -85,8 +87,9 @@ def compare(name: str, runs: int, by_hand: Callable[[Path], Measure] | None, our
     (seconds, megabytes), (again, _) = median(cold), median(warm)
     line = f"{name}: {seconds:.2f} s, {megabytes:.0f} MB; warm {again:.2f} s, a share of {again / seconds:.2f}"
     if hand:
-        slow, memory = median(hand)
-        line += f"; by hand {slow:.1f} s, {memory:.0f} MB; ratio {slow / seconds:.2f}"
+        other, memory = median(hand)
+        ratio = f"{other / seconds:.2f} times as fast" if other > seconds else f"{seconds / other:.2f} times as long"
+        line += f"; by hand {other:.1f} s, {memory:.0f} MB; {ratio}"
     print(line, flush=True)
 
 
@@ -135,7 +138,7 @@ def patching(runs: int, clone: Path) -> None:
         for name in ("ConvLayer", "LinearLayer"):
             seconds, megabytes = median([after_edit(name) for _ in range(runs)])
             line = f"edit to {name}: {seconds:.2f} s, {megabytes:.0f} MB; in full {full:.1f} s, {memory:.0f} MB"
-            print(f"{line}; ratio {full / seconds:.1f}", flush=True)
+            print(f"{line}; {full / seconds:.1f} times as fast", flush=True)
 
 
 def recording(runs: int, clone: Path) -> None:
