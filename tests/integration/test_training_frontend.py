@@ -65,18 +65,29 @@ CTC = (
 )
 RESCALED_GRADIENT = "x = self.inner(x); return x.detach() + (x - x.detach()) * (1 + new / 20)"
 WARM_UP = "def dynamic_learning_rate(global_train_step, **_): return min(global_train_step / (2000 + 500 * new), 1)"
+# An optimizer imports PyTorch's compiler, and only that imports `torch.distributed.tensor`.
 OWN_OPTIMIZER = """
-import sys
 class Own(torch.optim.Adam):
     def step(self):
+        assert torch.distributed.tensor.DTensor
         super().step()
-        if self.state[self.param_groups[0]["params"][0]]["step"] == 1:
-            assert "torch._dynamo" not in sys.modules
-        else:
-            import torch._dynamo.utils
-            assert torch._dynamo.config.cache_size_limit
 
 optimizer = {"class": Own, "betas": (0.9, 0.98 + new / 100)}
+"""
+WRAPPED_OPTIMIZER = """
+class Wrapper(torch.optim.Adam):
+    def __init__(self, params, lr):
+        vars(self).update(vars(torch.optim.Adam(params, lr, betas=(0.9, 0.98 + new / 100))))
+        assert torch.distributed.tensor.DTensor
+
+optimizer = {"class": Wrapper}
+"""
+STOCK_OPTIMIZER = """
+import sys
+optimizer = {"class": "adam", "betas": (0.9, 0.98 + new / 100)}
+def dynamic_learning_rate(**_):
+    assert "torch._dynamo" not in sys.modules
+    return 1e-3
 """
 CHANGES = {
     "scale": (loss("scale=0.3 + new"), {("loss:l2", "loss")}),
@@ -145,7 +156,9 @@ CHANGES = {
         trained("{'class': 'radam', 'decoupled_weight_decay': bool(new)}"),
         {("train_step", "update")},
     ),
-    "optimizer_that_alone_imports_the_compiler": (model(more=OWN_OPTIMIZER), {("train_step", "update")}),
+    "own_optimizer": (model(more=OWN_OPTIMIZER), {("train_step", "update")}),
+    "wrapped_optimizer": (model(more=WRAPPED_OPTIMIZER), {("train_step", "update")}),
+    "stock_optimizer_without_the_compiler": (model(more=STOCK_OPTIMIZER), {("train_step", "update")}),
     "peak_of_the_schedule": (
         trained("{'class': 'sgd'}", "num_epochs = 3; learning_rates = [1e-4, 1e-3 * (1 + new), 1e-5]"),
         {("train_step", "update")},

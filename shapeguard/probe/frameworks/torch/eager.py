@@ -7,11 +7,13 @@ import contextlib
 import functools
 import importlib.util
 import sys
+import traceback
 from typing import Any, Iterator
 
 import torch
 
 from ...standins import used
+from ...tracking import owners
 
 _FLEX_ATTENTION = "torch.nn.attention.flex_attention"
 _OPT_OUT_OF_COMPILING = "torch._compile", "torch.optim.optimizer"
@@ -65,13 +67,23 @@ class _IdleCompiler:
     """Stands in for `torch._dynamo` while nothing is being compiled."""
 
     def disable(self, function: Any, *args: Any, **options: Any) -> Any:
-        return function
+        def run(*args: Any, **options: Any) -> Any:
+            # Other code may rely on the modules that the compiler imports, such as `torch.distributed.tensor`.
+            if not (args and type(args[0]).__module__.startswith("torch.optim.")) or _is_called_by_the_user():
+                importlib.import_module("torch._dynamo")
+            return function(*args, **options)
+
+        return run
 
     def graph_break(self) -> None:
         pass
 
     def __getattr__(self, name: str) -> Any:
         return getattr(importlib.import_module("torch._dynamo"), name)
+
+
+def _is_called_by_the_user() -> bool:
+    return not all(owners.is_library(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(None))
 
 
 class _TorchWithIdleCompiler:
@@ -83,7 +95,7 @@ class _TorchWithIdleCompiler:
 
 @contextlib.contextmanager
 def optimizers_without_compiler() -> Iterator[None]:
-    """Keep PyTorch's optimizers from importing its compiler, which takes seconds. Other code gets the real one."""
+    """Spare PyTorch's own optimizers the seconds of importing its compiler, unless the user's code calls them."""
     usual = builtins.__import__
 
     def imported(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
@@ -91,7 +103,7 @@ def optimizers_without_compiler() -> Iterator[None]:
             return _TorchWithIdleCompiler()
         return usual(name, globals, locals, fromlist, level)
 
-    vars(builtins)["__import__"] = imported
+    builtins.__import__ = imported
     try:
         yield
     finally:
