@@ -92,6 +92,11 @@ def test_a_sample_has_the_moments_of_its_numbers_also_far_from_0_and_when_they_a
     assert (sample.mean, sample.deviation) == pytest.approx((numbers.mean(), numbers.std()), rel=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_a_sample_whose_squares_overflow_has_an_infinite_deviation():
+    assert initial.Sample.of(numpy.array([1.0] * 40_000 + [1e300])).deviation == numpy.inf
+
+
 @given(st.integers(0, 999), st.sampled_from([3, 8, 500]))
 def test_a_scaled_draw_is_known_exactly_whatever_was_drawn(seed, count):
     one, other = numpy.random.RandomState(seed).rand(2, count).astype("float32")

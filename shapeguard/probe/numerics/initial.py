@@ -30,8 +30,9 @@ class Sample(NamedTuple):
             distances = flat[start : start + fingerprint.CHUNK].astype(numpy.float64)
             distances -= centre
             total, squares = total + float(distances.sum()), squares + float(distances @ distances)
-        variance = max(squares / flat.size - (total / flat.size) ** 2, 0)
-        return cls(flat.size, centre + total / flat.size, variance**0.5, float(flat.min()), float(flat.max()))
+        shift = total / flat.size
+        variance = max(squares / flat.size - shift * shift, 0) if numpy.isfinite(squares) else squares
+        return cls(flat.size, centre + shift, variance**0.5, float(flat.min()), float(flat.max()))
 
     @property
     def extremes(self) -> tuple[float, ...]:
