@@ -21,7 +21,8 @@ class Statement(NamedTuple):
 
     place: str
     """The classes and the kinds of blocks that it lies in."""
-    node: object
+    node: ast.AST | bytes
+    """The statement, or the source of a file that does not parse."""
     lines: range
 
     @property
@@ -76,19 +77,23 @@ def edits_in(file: str, old: bytes, new: bytes) -> list[Edit]:
     edits = []
     for name in {**after, **before}:
         one, other = before.get(name, []), after.get(name, [])
-        # A function that only one side has needs no comparing.
-        old_code, new_code = ([item.code if one and other else "" for item in side] for side in (one, other))
-        matcher = difflib.SequenceMatcher(None, old_code, new_code, autojunk=False)
         span = range(other[0].lines.start, other[-1].lines.stop) if other else range(0)
         edit = Edit(file, name, span, [], [])
-        for tag, old_start, old_end, start, end in matcher.get_opcodes():
-            if tag != "equal":
-                place = other[min(start, len(other) - 1)].lines.start if other else 1
-                edit.added.extend(item.lines for item in other[start:end])
-                edit.removed.extend((item.lines, place) for item in one[old_start:old_end])
+        for old_start, old_end, start, end in _differing(one, other):
+            place = other[min(start, len(other) - 1)].lines.start if other else 1
+            edit.added.extend(item.lines for item in other[start:end])
+            edit.removed.extend((item.lines, place) for item in one[old_start:old_end])
         if edit.added or edit.removed:
             edits.append(edit)
     return edits
+
+
+def _differing(old: list[Statement], new: list[Statement]) -> list[tuple[int, int, int, int]]:
+    """Return where each run of differing statements starts and ends, on the old side and on the new one."""
+    if not (old and new):
+        return [(0, len(old), 0, len(new))]
+    matcher = difflib.SequenceMatcher(None, [item.code for item in old], [item.code for item in new], autojunk=False)
+    return [opcode[1:] for opcode in matcher.get_opcodes() if opcode[0] != "equal"]
 
 
 def _functions(source: bytes) -> dict[str, list[Statement]]:

@@ -1,4 +1,4 @@
-"""Does work ahead of time in threads, while it or the caller waits for other programs."""
+"""Does work ahead of time in threads, to use the time in which other programs run."""
 
 import contextlib
 import threading

@@ -21,7 +21,7 @@ from shapeguard.runner.reuse.revision_edit import Coverage, RevisionEdit
 _REVISIONS_AHEAD = 8
 _BLIND_BUILDS = 4
 _REVISIONS_LOOKED_AT = 100
-"""These have to fit into the cache of edits, beside those of a round."""
+"""How far `look_ahead` goes. These edits have to fit into the cache of edits, beside those of a round."""
 
 
 class _Trace(NamedTuple):
