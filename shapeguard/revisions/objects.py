@@ -38,7 +38,7 @@ class Objects:
             name = "objects-" + hashlib.sha256(bytes(self.common_folder)).hexdigest()[:16]
             self.git = self._writing_to(cache_folder() / "clones" / name)
         self._reader = ObjectReader(self.git)
-        self.read = functools.lru_cache(maxsize=256)(self._read)
+        self.read = functools.lru_cache(maxsize=64)(self._read)
         self.entries = functools.cache(self._entries)
         self.below = functools.lru_cache(maxsize=256)(self._below)
         self.links_and_submodules = functools.cache(self._links_and_submodules)

@@ -40,7 +40,7 @@ class Shift(NamedTuple):
     length: int
 
 
-@functools.lru_cache(maxsize=128)
+@functools.lru_cache(maxsize=32)
 def sections(source: bytes) -> list[Section]:
     # The first line then follows a line break, as all others do.
     text, cuts = b"\n" + source.replace(b"\r\n", b"\n").replace(b"\r", b"\n"), [(1, b"")]
