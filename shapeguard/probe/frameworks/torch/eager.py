@@ -66,10 +66,11 @@ class _FlexAttentionFinder:
 class _IdleCompiler:
     """Stands in for `torch._dynamo` while nothing is being compiled."""
 
-    def disable(self, function: Any, *args: Any, **options: Any) -> Any:
+    def disable(self, function: Any, *unused: Any, **unused_options: Any) -> Any:
         def run(*args: Any, **options: Any) -> Any:
+            is_stock_optimizer = bool(args) and type(args[0]).__module__.startswith("torch.optim.")
             # Other code may rely on the modules that the compiler imports, such as `torch.distributed.tensor`.
-            if not (args and type(args[0]).__module__.startswith("torch.optim.")) or _is_called_by_the_user():
+            if not is_stock_optimizer or _is_user_code_on_the_stack():
                 importlib.import_module("torch._dynamo")
             return function(*args, **options)
 
@@ -82,7 +83,7 @@ class _IdleCompiler:
         return getattr(importlib.import_module("torch._dynamo"), name)
 
 
-def _is_called_by_the_user() -> bool:
+def _is_user_code_on_the_stack() -> bool:
     return not all(owners.is_library(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(None))
 
 
