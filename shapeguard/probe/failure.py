@@ -18,7 +18,7 @@ from typing import Callable, Iterator
 from .tracking import footprint
 
 _EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.EIO)
-_MESSAGE_LIMIT = 240
+_MESSAGE_LIMIT = 20_000
 
 hidden_folders = [sysconfig.get_path("purelib")]
 """The folders that differ between machines, and so are cut from messages."""
@@ -97,14 +97,13 @@ def summary(error: BaseException) -> str:
     if not message and frames:
         message = frames[-1].line or ""
     message = re.sub(r" at 0x[0-9a-f]+|\b(same_base_)?id=\d+", "", " ".join(without_folders(message).split()))
-    # The layer is named beside the message, and its repr would use up the room.
+    # The layer is named beside the message.
     message = re.sub(r"^<\w+Layer \S+ out_type=.*?}>: ", "", message)
     message = message.encode(errors="replace").decode()
-    if isinstance(error, ProbeError):
-        return message
     if len(message) > _MESSAGE_LIMIT:
-        message = message[:_MESSAGE_LIMIT] + "..."
-    return f"{type(error).__name__}: {message}"
+        half = _MESSAGE_LIMIT // 2
+        message = f"{message[:half]} [{len(message) - _MESSAGE_LIMIT} characters are left out] {message[-half:]}"
+    return message if isinstance(error, ProbeError) else f"{type(error).__name__}: {message}"
 
 
 def without_folders(text: str) -> str:

@@ -89,6 +89,17 @@ class Beam(NamedTuple):
 NO_BEAM = Beam(0, None)
 
 
+class Read(NamedTuple):
+    """That a layer reads another, written as in a config."""
+
+    source: str
+    is_previous: bool
+    """Whether it is read from a loop's previous step."""
+
+    def __str__(self) -> str:
+        return f"prev:{self.source}" if self.is_previous else self.source
+
+
 class CodePlace(NamedTuple):
     """A class or function, by its module and its qualified name."""
 
@@ -216,6 +227,8 @@ class Layer:
     """With `--values`, a layer has either `values` or this."""
     place: CodePlace | None = field(default=None, compare=False)
     """The class that implements the layer."""
+    reads: tuple[Read, ...] = field(default=(), compare=False)
+    """If it reads from a loop's previous step: all of `sources`, with the step of each."""
 
     @property
     def call(self) -> str:
@@ -316,7 +329,7 @@ class Failure:
     """Why a case does not build."""
 
     error: str
-    """The exception's type and the start of its message."""
+    """The exception's type and message."""
     layer: str | None = None
     passed_over: bool = False
     """Whether the case was optional and does not exist: the file defines no network, or it lacks the mode."""

@@ -148,7 +148,7 @@ def reason_of(error: Any, why: Literal["fails", "unable"] = "fails") -> NotRun:
     message, _, stack = message.partition("Traceback (most recent call last):")
     for function, code in re.findall(r", line \d+, in (\S+)\n +(.*)", stack)[-1:]:
         message += f" in {function}: {code}"
-    detail = failure.summary(failure.ProbeError(f"{type(error).__name__}: {message}"[:200]))
+    detail = failure.summary(failure.ProbeError(f"{type(error).__name__}: {message}"))
     lacks_kernel = isinstance(error, (tf.errors.NotFoundError, tf.errors.UnimplementedError)) or "OpKernel" in detail
     return NotRun("unable" if lacks_kernel else why, detail)
 

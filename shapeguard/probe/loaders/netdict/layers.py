@@ -45,6 +45,7 @@ def _layer(walk: Walk, name: str, variables: tuple[Variable, ...], labels: dict[
     # A layer that is not built in this mode remembers its real class.
     real: Any = getattr(layer, "layer_class_", layer)
     python_class = real if isinstance(real, type) else type(real)
+    reads = tuple(walk.reads.get(name, ()))
     origin = (data.beam.name or "").replace("prev:", "") if data.beam else None
     return Layer(
         name=name,
@@ -62,6 +63,7 @@ def _layer(walk: Walk, name: str, variables: tuple[Variable, ...], labels: dict[
         batch="*".join(eras.batch_parts(data) or ()) or None,
         variables=variables,
         place=None if layer is None else CodePlace(python_class.__module__, python_class.__qualname__),
+        reads=reads if any(read.is_previous for read in reads) else (),
     )
 
 

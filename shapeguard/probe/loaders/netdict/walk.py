@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Collection
 
+from ...protocol.snapshot import Read
 from ..returnn import eras
 from .signature import is_option, layers_in
 
@@ -35,16 +36,16 @@ class Walk:
             name: data for name, data in self.extern.items() if name not in self._registered and name not in self.layers
         }
         self.sources: dict[str, list[str]] = {}
-        self._previous: dict[str, set[str]] = {}
+        self.reads: dict[str, list[Read]] = {}
         for name, layer in list(self.layers.items()):
-            self.sources[name] = self._sources(name, layer)
+            self._set_reads(name, self._reads(name, layer))
 
     def data(self, name: str) -> Any:
         return self.layers[name].output if name in self.layers else self.extern[name]
 
     def same_step(self, name: str) -> set[str]:
         """Return the layer's sources, without those that it reads only from a loop's previous step."""
-        return set(self.sources[name]) - self._previous.get(name, set())
+        return {read.source for read in self.reads[name] if not read.is_previous}
 
     def _add_net(self, net: Any, prefix: str, real: Collection[str] | None = None) -> None:
         """Add a net's layers, or only the `real` ones. Since commit 000833165 a loop's nets hold each other's too."""
@@ -79,13 +80,15 @@ class Walk:
             if held is not None and not _is_helper(held) and held.name == layer.name:
                 self._add(f"{name}/{option}", held)
 
-    def _sources(self, name: str, layer: Any) -> list[str]:
-        reads = [(source, "prev:" in dep.name) for dep in _dependencies(layer) for source in self._resolve(dep, set())]
-        found = [source for source, _ in reads]
-        self._previous[name] = set(found) - {source for source, previous in reads if not previous}
-        found += [f"{name}/{inner}" for inner in ("output", "end", *_HELD.values()) if f"{name}/{inner}" in self.layers]
+    def _set_reads(self, name: str, reads: list[Read]) -> None:
+        self.reads[name] = list(dict.fromkeys(reads))
+        self.sources[name] = list(dict.fromkeys(read.source for read in reads))
+
+    def _reads(self, name: str, layer: Any) -> list[Read]:
+        reads = [Read(item, "prev:" in dep.name) for dep in _dependencies(layer) for item in self._resolve(dep, set())]
+        found = [f"{name}/{inner}" for inner in ("output", "end", *_HELD.values()) if f"{name}/{inner}" in self.layers]
         found += [f"data:{key}" for key in _targets(layer) if f"data:{key}" in self.extern]
-        return list(dict.fromkeys(found))
+        return [*reads, *(Read(source, False) for source in found)]
 
     def _resolve(self, layer: Any, seen: set[int]) -> list[str]:
         """Return the recorded layers that `layer` is, or is a view of."""
@@ -104,7 +107,7 @@ class Walk:
         if prefix is not None and "/" in layer.name and owner in self.layers:
             # A sub-layer, such as `split/0`. RETURNN makes it on demand, so it is recorded where it is read.
             self.layers[name] = layer
-            self.sources[name] = [owner]
+            self._set_reads(name, [Read(owner, False)])
             return [name]
         return [source for dep in _dependencies(layer) for source in self._resolve(dep, seen)]
 
