@@ -21,6 +21,7 @@ import sys
 from pathlib import Path
 
 from shapeguard.core.errors import Exit, ShapeguardError, UsageError
+from shapeguard.core.revision import UPSTREAM
 from shapeguard.golden.folder import Goldens
 from shapeguard.report import folder, render_failure
 from shapeguard.revisions.git import Git, GitError
@@ -28,8 +29,6 @@ from shapeguard.revisions.repository import Repository
 from shapeguard.settings.project import Project
 from shapeguard.system.files import cache_folder
 from shapeguard.system.streams import ignore_closed_pipes
-
-UPSTREAM = "https://github.com/rwth-i6/returnn"
 
 
 def updated_clone(upstream: str) -> Path:

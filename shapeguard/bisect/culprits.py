@@ -11,6 +11,7 @@ from shapeguard.bisect.finer import FinerSearch
 from shapeguard.bisect.guide import Guide
 from shapeguard.bisect.scan import scan
 from shapeguard.bisect.search import search
+from shapeguard.bisect.undoing import Undoings
 from shapeguard.bisect.verdicts import as_diff_sees_them
 from shapeguard.core.case import Case
 from shapeguard.core.change import Change, Selection
@@ -51,7 +52,9 @@ def find_culprits(
                 untested[revision] = outcome.reason if not isinstance(outcome, Build) else str(outcome.snapshot.failure)
         return snapshots
 
-    evidence, scanned = Evidence(history, get_snapshots, selection.tolerance), []
+    evidence = Evidence(history, get_snapshots, selection.tolerance)
+    commits = history.range([span.bad], span.good) | history.range([span.good], span.bad) if scans else {}
+    scanned = history.revisions(commits) if scans else []
     guide = Guide(runner, resolver.workspace.repository if isinstance(resolver, Resolver) else None, history)
     # Small cases come first: they are quick to bisect, and their culprits often serve the others.
     sizes = {case: len(layers_of(item.before)) + len(layers_of(item.after)) for case, item in by_case.items()}
@@ -60,8 +63,6 @@ def find_culprits(
         case: _targets(by_case[case], evidence.changes(case, span.good, span.bad), selection) for case in changed
     }
     if scans:
-        commits = history.range([span.bad], span.good) | history.range([span.good], span.bad)
-        scanned = history.revisions(commits)
         cases = [case for case, item in by_case.items() if item.status != "unfinished"]
         runner.build_line([history.revision(span.good), *scanned], cases)
         traced = scan(evidence, commits, cases, selection)
@@ -92,11 +93,13 @@ def find_culprits(
     # The mixes that are tried for dependencies are no revisions of the search.
     reasons = {**untested, **dict.fromkeys(finer.yanked, "it is yanked")}
     culprits = [
-        with_dependencies(finer.with_releases(culprit), evidence, runner.overlays)
-        for culprit in _culprits(resolver, span, counted, list(by_case), finer)
+        (boundary, with_dependencies(finer.with_releases(culprit), evidence, runner.overlays))
+        for boundary, culprit in _culprits(resolver, span, counted, list(by_case), finer)
     ]
+    undoings = Undoings(evidence, commits, culprits, lambda node: finer.place_of(node)[0], selection)
+    affected = list(map(history.revision, undoings.affected))
     known = {revision: reason for revision, reason in reasons.items() if reason}
-    return SearchResult(culprits, flaky, unconfirmed, list(reasons), scanned, known)
+    return SearchResult(undoings.culprits, flaky, unconfirmed, list(reasons), scanned, known, affected)
 
 
 def _targets(ends: Comparison, seen: list[Change], selection: Selection) -> list[Change]:
@@ -124,7 +127,7 @@ def _not_running(*outcomes: Outcome | None) -> set[str]:
 
 def _culprits(
     resolver: AnyResolver, span: Span, traced: list[TracedChanges], order: list[Case], finer: FinerSearch
-) -> list[Culprit]:
+) -> list[tuple[Boundary, Culprit]]:
     history = span.history
     groups: dict[tuple[str, ...], list[TracedChanges]] = defaultdict(list)
     for item in traced:
@@ -150,8 +153,8 @@ def _culprits(
         )
 
     def place(group: list[TracedChanges]) -> tuple[int, int]:
-        node, index = finer.places.get(group[0].boundary.after, (group[0].boundary.after, 0))
+        node, index = finer.place_of(group[0].boundary.after)
         return position.get(node, -1), index
 
     ordered = sorted(groups.values(), key=place)
-    return [culprit(group[0].boundary, group) for group in ordered]
+    return [(group[0].boundary, culprit(group[0].boundary, group)) for group in ordered]

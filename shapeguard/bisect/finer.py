@@ -25,8 +25,11 @@ class FinerSearch:
         self._searched: set[Revision] = set()
         self.yanked = list(span.yanked)
         """The releases that this search and the one before it have left out."""
-        self.places: dict[Node, tuple[Node, int]] = {}
-        """For each node of this search, the step of the other that it lies in, and a number that orders them."""
+        self._places: dict[Node, tuple[Node, int]] = {}
+
+    def place_of(self, node: Node) -> tuple[Node, int]:
+        """Return the step of the search before this one that a node is or lies in, and a number that orders those."""
+        return self._places.get(node, (node, 0))
 
     def narrowed(self, item: TracedChanges, selection: Selection) -> list[TracedChanges]:
         """Return the releases that make the changes of a step. A dependency that it takes along may make them."""
@@ -66,6 +69,9 @@ class FinerSearch:
         own = (item for item in self.yanked if item.distribution == after.distribution)
         return replace(
             culprit,
+            candidates=[
+                self._environments.with_page(item) if item in self._searched else item for item in culprit.candidates
+            ],
             previous_release=previous,
             yanked=[item for item in own if low < Version(str(item.release)) < high],
             are_releases_searched=after.kind != "pins" or after in self._searched,
@@ -81,5 +87,5 @@ class FinerSearch:
             self._searched.update([*between.revisions, end])
             self.yanked += between.yanked
         nodes = self._history.line([start, *(between.revisions if between else ()), end])
-        self.places.update({node: (step, len(self.places) + index) for index, node in enumerate(nodes)})
+        self._places.update({node: (step, len(self._places) + index) for index, node in enumerate(nodes)})
         return nodes

@@ -6,12 +6,11 @@ from dataclasses import replace
 from shapeguard.commands.session import Session
 from shapeguard.core.comparison import Culprit
 from shapeguard.core.results import Bisection, BugReport, Reduction
-from shapeguard.core.revision import RETURNN, Revision
+from shapeguard.core.revision import RETURNN, UPSTREAM, Revision
 from shapeguard.returnn import hunks
 from shapeguard.returnn.reducer.reduce import Reducer
+from shapeguard.revisions.hosts import commit_page
 from shapeguard.settings.options import DiffArguments, command_line
-
-_UPSTREAM = "https://github.com/rwth-i6/returnn"
 
 
 def reduce_first_cause(session: Session, result: Bisection) -> Reduction | None:
@@ -47,12 +46,12 @@ def _parts(culprit: Culprit) -> tuple[Revision, Revision]:
 def _link(session: Session, culprit: Culprit) -> str | None:
     before, after = _parts(culprit)
     repository = session.resolver.workspaces[after.package.name].repository
-    home = repository.web_address() if repository and not after.release else None
+    home = repository.home_page if repository and not after.release else None
     old, new = map(session.resolver.commit_of, (before, after))
     if after.kind == "worktree" or not (old and new and (home or after.package.name == RETURNN)):
         return None
-    page = f"commit/{new}" if culprit.is_exact and not after.release else f"compare/{old}...{new}"
-    return f"{home or _UPSTREAM}/{page}"
+    home = home or UPSTREAM
+    return commit_page(home, new) if culprit.is_exact and not after.release else f"{home}/compare/{old}...{new}"
 
 
 def _command(session: Session, result: Bisection, culprit: Culprit) -> str:

@@ -81,5 +81,6 @@ def _merged(known: list[Culprit], fresh: list[Culprit]) -> list[Culprit]:
     by_revision: dict[tuple[Revision, ...], Culprit] = {}
     for culprit in (*known, *fresh):
         first = by_revision.get(tuple(culprit.candidates), culprit)
-        by_revision[tuple(culprit.candidates)] = replace(first, changes=first.changes | culprit.changes)
+        changes, impacts = first.changes | culprit.changes, first.impacts | culprit.impacts
+        by_revision[tuple(culprit.candidates)] = replace(first, changes=changes, impacts=impacts)
     return sorted(by_revision.values(), key=lambda culprit: culprit.after.date or "9") if known else fresh

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from shapeguard.compare import outputs
+from shapeguard.compare.distances import distances
 from shapeguard.compare.gaps import gaps, left_out_batches
 from shapeguard.compare.impact import impact
 from shapeguard.compare.renames import Renames
@@ -49,6 +50,7 @@ def with_all_changes(
         not_exercised=[*_merged(after.not_exercised, before.not_exercised), *left_out],
         outputs=list(outputs.effects(old, new, tolerance)) if new.given else [],
         loss=outputs.total_loss(old, new) if new.given else None,
+        distances=distances(old, new, changes, {gap.layer for gap in not_compared}, tolerance),
         impact=impact(old, new, case.mode, changes, not_compared, tolerance),
     )
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from shapeguard.compare.alignment import SnapshotPair
+from shapeguard.compare.distances import on_batch
 from shapeguard.compare.same_inputs import SameInputs
-from shapeguard.compare.tolerance import PRECISION, agree, looseness
+from shapeguard.compare.tolerance import agree
 from shapeguard.core.change import Change, Lengths, Numbers, Padding, RunState
 from shapeguard.core.graph import reached_from
 from shapeguard.core.kinds import Kind, Tolerance
@@ -210,30 +211,19 @@ def _is_unread(pair: SnapshotPair, name: str) -> bool:
 def _differences(pair: SnapshotPair, tolerance: Tolerance) -> dict[str, _Difference]:
     """Return each layer's difference, from the first batch that shows one."""
     found: dict[str, _Difference] = {}
-    batches: dict[str, dict[str, tuple[Values, Values]]] = defaultdict(dict)
     for name, item in pair.aligned.items():
         one, other = item.before, item.after
         failure = next((side.not_run for side in (one, other) if side.not_run and side.not_run.why == "fails"), None)
         if failure and bool(one.values) != bool(other.values):
             states = (RunState(None if side.values else failure) for side in (one, other))
             found[name] = _Difference(Change.in_layer(other, "values", *states, batch=MAIN_BATCH))
-        for batch, sides in pair.fingerprints.get(name, {}).items():
-            batches[batch][name] = sides
+    batches = dict.fromkeys(batch for name in pair.aligned for batch in pair.fingerprints.get(name, ()))
     # A pass in eval has only the outputs, so it comes after those that can show where a difference starts.
-    for batch, layers in sorted(batches.items(), key=lambda item: item[0].endswith(IN_EVAL)):
-        # Where half precision has rounded differently, all that reads the result is as imprecise.
-        noise: dict[str, float] = {}
-        for name, (before, after) in layers.items():
-            layer = pair.new[name]
-            own = PRECISION.get(layer.dtype, 0) if pair.has_half_precision(batch) else 0
-            if batch.endswith(IN_EVAL):
-                own = pair.precision(batch)
-            precision = max([own, *(noise.get(source, 0) for source in layer.sources)])
-            noise[name] = precision if before != after else 0
-            limits = Tolerance(max(tolerance.rtol * looseness(batch), precision), tolerance.atol)
-            if name not in found and (difference := _differ(layer, before, after, limits)):
+    for batch in sorted(batches, key=lambda batch: batch.endswith(IN_EVAL)):
+        for layer, before, after, limits in on_batch(pair, batch, tolerance):
+            if layer.name not in found and (difference := _differ(layer, before, after, limits)):
                 change = replace(difference.change, note=pair.measured.note(batch), batch=batch)
-                found[name] = _Difference(change, difference.step)
+                found[layer.name] = _Difference(change, difference.step)
     return found
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeGuard
 
 from shapeguard.core.case import Case
-from shapeguard.core.change import Change
+from shapeguard.core.change import Change, ChangeKey
 from shapeguard.core.revision import Move, Revision
 from shapeguard.probe.protocol.inspection import OutputDifference
 from shapeguard.probe.protocol.messages import Build, Outcome, Unfinished
@@ -60,6 +60,14 @@ class OutputEffect(NamedTuple):
     """Known only where both revisions were run."""
 
 
+class LayerDistance(NamedTuple):
+    """An estimate of how much a layer's values differ, and the tolerance. Both are shares of their size."""
+
+    layer: str
+    distance: float
+    limit: float
+
+
 @dataclass(frozen=True)
 class Comparison:
     config: str
@@ -85,6 +93,8 @@ class Comparison:
     """The config of the old side, if that is another."""
     golden_notes: list[str] = field(default_factory=list)
     """What a golden of an old format lacks or got wrong, in a sentence each."""
+    distances: list[LayerDistance] = field(default_factory=list)
+    """For a change in values, each layer whose elements can be paired, on the batch that shows the first change."""
 
     @property
     def label(self) -> str:
@@ -104,6 +114,20 @@ class Comparison:
     @property
     def builds_on_one_side(self) -> bool:
         return is_built(self.before) != is_built(self.after)
+
+
+class Undoing(NamedTuple):
+    """That a culprit takes back what an earlier one has changed in a case."""
+
+    earlier: "Culprit"
+    case: Case
+    causes: frozenset[ChangeKey]
+    """Those of the later culprit's causes that do so."""
+    is_whole: bool
+    """Whether none of the earlier culprit's causes is left in the case."""
+    is_as_before: bool
+    checkpoints_fit: bool
+    """These two compare the case with what it was before the earlier culprit."""
 
 
 @dataclass(frozen=True)
@@ -129,6 +153,8 @@ class Culprit:
     """The distributions that have moved together with it."""
     by_itself: bool | None = None
     """With `dependencies`: whether any of the change shows without their moves. None means unknown."""
+    undoings: list[Undoing] = field(default_factory=list)
+    """Only a scan finds them."""
 
     @property
     def after(self) -> Revision:
@@ -137,6 +163,11 @@ class Culprit:
     @property
     def is_exact(self) -> bool:
         return len(self.candidates) == 1
+
+    @property
+    def undoes(self) -> list["Culprit"]:
+        """The earlier culprits of which it takes back a change."""
+        return list({item.earlier.after: item.earlier for item in self.undoings}.values())
 
 
 @dataclass(frozen=True)
@@ -152,3 +183,5 @@ class SearchResult:
     """For a scan, all its revisions, oldest first."""
     reasons: dict[Revision, str] = field(default_factory=dict)
     """Why each of the untested releases is so."""
+    affected: list[Revision] = field(default_factory=list)
+    """Those of the `scanned` that have a culprit's change, as nothing has undone it yet."""

@@ -11,6 +11,7 @@ from shapeguard.core.loaders import FRAMEWORKS
 from shapeguard.probe.protocol.environment import Environment
 
 RETURNN = "returnn"
+UPSTREAM = "https://github.com/rwth-i6/returnn"
 
 
 def display_name(package: str) -> str:
@@ -113,6 +114,8 @@ class Revision:
     pins: Pins = field(default=Pins(), repr=False)
     distribution: str = ""
     """For a release, or a step between two environments: the distribution that it is a version of."""
+    url: str | None = field(default=None, compare=False, repr=False)
+    """The web page of a commit or a release, if one is known."""
 
     @property
     def lasting_name(self) -> str:

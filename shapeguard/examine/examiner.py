@@ -100,7 +100,12 @@ class Examiner:
             found = item.inspection[1][1].outputs if item.inspection else {}
             outputs = [effect._replace(elements=found.get(effect.layer)) for effect in item.comparison.outputs]
             results[index] = replace(
-                results[index], changes=changes, impact=impact, in_float64=in_float64, outputs=outputs
+                results[index],
+                changes=changes,
+                impact=impact,
+                in_float64=in_float64,
+                outputs=outputs,
+                distances=item.comparison.distances,
             )
         return [judged(item, selection, needs_package=needs_package) for item in results]
 

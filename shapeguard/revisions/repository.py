@@ -1,6 +1,7 @@
 """Reads the user's repository. Nothing is ever written to it."""
 
 import datetime
+import functools
 import os
 import posixpath
 import re
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from shapeguard.core.errors import UsageError
 from shapeguard.core.revision import RETURNN, AbsentSubmodule
-from shapeguard.revisions import naming, partial
+from shapeguard.revisions import hosts, naming, partial
 from shapeguard.revisions.checkout import CommitFiles
 from shapeguard.revisions.disk import DiskFiles
 from shapeguard.revisions.git import Git, GitError
@@ -180,11 +181,9 @@ class Repository:
         for header, date, subject in (item.lstrip("\n").split("\n", 2) for item in records.split("\0")[:-1]):
             self._described[header.split()[1]] = date, subject
 
-    def web_address(self) -> str | None:
-        """Return the repository's page on GitHub, if its origin is there."""
-        origin = self.git.maybe("config", "--get", "remote.origin.url") or ""
-        match = re.search(r"github\.com[:/]([\w.-]+/[\w.-]+?)(\.git)?/?$", origin)
-        return f"https://github.com/{match[1]}" if match else None
+    @functools.cached_property
+    def home_page(self) -> str | None:
+        return hosts.home_page(self.objects.settings, self.top)
 
     def last_commit_of(self, day: str) -> str:
         try:

@@ -3,11 +3,13 @@
 import contextlib
 import functools
 import hashlib
+import itertools
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urljoin
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -138,6 +140,13 @@ class Catalog:
             elif self._offers(index) and self._package != RETURNN:
                 parts.append(str(index))
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+    def page(self, version: Version) -> str | None:
+        """Return a release's page on PyPI, unless another index may have a private package of this name."""
+        before_pypi = itertools.takewhile(lambda index: not index.is_pypi, self.settings.indexes)
+        if self._package != RETURNN and any(map(self._may_have, before_pypi)):
+            return None
+        return urljoin(settings.default_url(), f"/project/{canonicalize_name(self._package)}/{version}/")
 
     def _offer(self, index: Index, version: Version) -> Offer | None:
         offers = self._offers(index)

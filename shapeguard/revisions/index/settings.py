@@ -1,6 +1,7 @@
 """Reads the indexes from the settings of both pip and uv, into one list that serves for listing and for fetching."""
 
 import configparser
+import functools
 import os
 import re
 import sys
@@ -39,20 +40,21 @@ class Index(NamedTuple):
     @property
     def address(self) -> str:
         """The URL or the path, also for the default one."""
-        return self.location or _default_url()
+        return self.location or default_url()
 
     @property
     def is_pypi(self) -> bool:
         if self.is_local or not self.location:
             return not self.location
-        return urlsplit(self.location).hostname == urlsplit(_default_url()).hostname
+        return urlsplit(self.location).hostname == urlsplit(default_url()).hostname
 
     def __str__(self) -> str:
         return without_passwords(self.location) or "PyPI"
 
 
-def _default_url() -> str:
-    # unearth is slow to import, and a run on cached releases seldom needs it.
+@functools.cache
+def default_url() -> str:
+    # unearth is slow to import, and only a run on releases needs it.
     from unearth import PackageFinder
 
     return PackageFinder().sources[0]["url"]

@@ -5,6 +5,7 @@ import re
 
 from shapeguard.core.errors import UsageError
 from shapeguard.core.revision import Package, Revision
+from shapeguard.revisions.hosts import commit_page
 from shapeguard.revisions.kinds import RevisionKind, Workspace
 from shapeguard.revisions.layout import NoPackageError
 from shapeguard.revisions.repository import UNSHALLOW
@@ -42,4 +43,7 @@ class Commits(RevisionKind):
             write, foresee = functools.partial(files.write, layout), functools.partial(files.contents, layout)
             package = workspace.add(layout, files.digest(layout), files.absent_submodules(), write, foresee)
         packages = *workspace.fixed, package
-        return Revision("commit", sha, sha[:9], workspace.environment, packages, sha, date=date, subject=subject)
+        url = repository.home_page and commit_page(repository.home_page, sha)
+        return Revision(
+            "commit", sha, sha[:9], workspace.environment, packages, sha, date=date, subject=subject, url=url
+        )

@@ -80,6 +80,11 @@ class Environments(RevisionKind):
 
         return Line(*map(steps, found))
 
+    def with_page(self, step: Revision) -> Revision:
+        """Return a step with the page of the release that it moves to. An index has to have that release."""
+        catalog = self.workspace.overlays.source(step.distribution, step.environment).catalog
+        return replace(step, url=catalog.page(Version(str(step.release))))
+
     def with_dependency_alone(self, before: Revision, after: Revision, name: str) -> Revision | None:
         """Return the step that moves only one of the dependencies which the step `after` has taken along."""
         old, new = ({item.name: item for item in self.workspace.overlays.of(side)} for side in (before, after))

@@ -59,6 +59,7 @@ class Releases(RevisionKind):
             release=str(version),
             date=date,
             distribution=self._name,
+            url=self._source.catalog.page(version),
         )
 
 
