@@ -1,5 +1,6 @@
 """`diff`: compares the cases at one revision with their goldens, or with another revision."""
 
+import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
@@ -9,10 +10,10 @@ from shapeguard.commands.session import Session, as_selected, existing, refuse_m
 from shapeguard.core.case import Case
 from shapeguard.core.change import Selection
 from shapeguard.core.comparison import Comparison, is_passed_over, layers_of
-from shapeguard.core.errors import Exit, UnfinishedError, UntestableError, UsageError
+from shapeguard.core.errors import Exit, ShapeguardError, UnfinishedError, UntestableError, UsageError
 from shapeguard.core.kinds import RUN_KINDS
 from shapeguard.core.results import Diff
-from shapeguard.core.revision import Revision
+from shapeguard.core.revision import Origin, Revision
 from shapeguard.examine.examiner import Side
 from shapeguard.probe.protocol.messages import Build
 from shapeguard.probe.protocol.snapshot import FORMAT
@@ -141,11 +142,21 @@ def _against_goldens(session: Session, arguments: DiffArguments, revision: Revis
     )
     command = next_steps.accept_command(session, arguments, diff)
     diff = replace(diff, comparisons=[_noting_old_format(item, command) for item in comparisons])
-    diff = _with_code_not_run(session, diff, _recorded_at(session, diff))
+    diff = replace(diff, recorded_at=list(_recorded_at(session, case_origins.values())))
+    diff = _with_code_not_run(session, diff, _bases_of_unchanged(session, diff))
     return replace(diff, accept=command) if diff.exit_code == Exit.FOUND else diff
 
 
-def _recorded_at(session: Session, diff: Diff) -> Iterator[Revision]:
+def _recorded_at(session: Session, origins: Iterable[Origin]) -> Iterator[Revision]:
+    for name, commit in dict.fromkeys((origin.revision, origin.commit) for origin in origins):
+        with contextlib.suppress(ShapeguardError):
+            if name.startswith("pypi:"):
+                yield session.resolver.resolve(name)
+            elif commit and (revision := session.resolver.find(commit)):
+                yield revision
+
+
+def _bases_of_unchanged(session: Session, diff: Diff) -> Iterator[Revision]:
     """Yield the commits at which the unchanged cases were recorded, as far as the repository has them."""
     origins = {diff.origins[item.case].commit for item in diff.having("same") if item.case in diff.origins}
     if not diff.revision.is_environment and all(part.commit for part in diff.revision.each_part):

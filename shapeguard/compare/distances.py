@@ -33,8 +33,11 @@ def distances(
     if not in_values:
         return []
     batch = min(in_values, key=lambda change: (change.level == "notice", bool(change.caused_by))).batch
+    changed = {change.tensor for change in changes}
     found = (
         LayerDistance(layer.name, before.relative_distance(after, limits.atol), limits.rtol)
         for layer, before, after, limits in on_batch(SnapshotPair(old, new), batch, tolerance)
+        # A module's input has a change of its own only if it is a cause.
+        if not layer.is_input or layer.name in changed
     )
     return [item for item in found if math.isfinite(item.distance) and item.layer not in not_compared]

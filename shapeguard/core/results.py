@@ -104,6 +104,8 @@ class Diff:
     """The distributions that differ between two revisions, other than the packages under test."""
     fix_commands: dict[str, str] = field(default_factory=dict)
     """By the name of each changed config that `fix` can try, its command."""
+    recorded_at: list[Revision] = field(default_factory=list)
+    """The commits and releases of the `origins`, as far as they can be found."""
 
     def base_spec(self, case: Case) -> str | None:
         """Return the name of the revision at which a case's old side was built, if that is known."""

@@ -10,7 +10,7 @@ import pytest
 
 from shapeguard.api import Case, Comparison, Guard, Options, ShapeguardError
 from shapeguard.report import plain, sentences
-from shapeguard.report.formats.text.changes import cause_blocks
+from shapeguard.report.formats.text.causes import cause_blocks
 from shapeguard.report.impact import impact_of
 
 

@@ -1,15 +1,18 @@
-"""Groups changes for a reader: effects under their cause, and causes of the same sort across cases."""
+"""Groups changes for a reader: effects under their cause, and causes of one sort by case."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from shapeguard.core.change import BuildState, Change, DimRelation, LayerAxis, Measured, RunState
+from shapeguard.core.comparison import Undoing
 from shapeguard.core.kinds import RUN_KINDS, Kind
 from shapeguard.report import differences
+from shapeguard.report.errors import brief
 from shapeguard.report.folding import folded, runs
-from shapeguard.report.plain import listing
+from shapeguard.report.plain import counted, listing
+from shapeguard.report.searches import name_of
 
 _PHRASES: dict[Kind, str] = {
     "feature_axis": "the feature axis moved",
@@ -31,10 +34,25 @@ class Checkpoints(NamedTuple):
     """Whether checkpoints still fit, and the variables that are the reason."""
 
     verdict: str
-    variables: str = ""
+    variables: tuple[str, ...] = ()
 
-    def __str__(self) -> str:
-        return f"{self.verdict}: {self.variables}" if self.variables else self.verdict
+    def text(self, most: int) -> str:
+        return f"{self.verdict}: {listing(self.variables, most, '; ')}" if self.variables else self.verdict
+
+
+class Sides(NamedTuple):
+    """The texts for before and after."""
+
+    before: str
+    after: str
+    part: str = ""
+    """The tensor that they are about, where a cause is in several."""
+
+    @classmethod
+    def of(cls, change: Change, whole: bool = False) -> "Sides":
+        """Errors are shortened, unless `whole`."""
+        texts = ((change.old, change.before or "absent"), (change.new, change.after or "absent"))
+        return cls(*(brief(text, whole) if _is_error(side) else text for side, text in texts))
 
 
 @dataclass(frozen=True)
@@ -46,28 +64,37 @@ class Cause:
     effects: list[Change]
     case_fits: bool
     """Whether checkpoints fit the case as a whole."""
+    undoing: Undoing | None = None
+
+    @property
+    def layer(self) -> str:
+        return self.own[0].layer or "the config"
 
     @property
     def subject(self) -> str:
-        first = self.own[0]
-        return (first.layer or "the config") + (f" ({first.layer_class})" if first.layer_class else "")
+        return self.layer + (f" ({self.own[0].layer_class})" if self.own[0].layer_class else "")
 
     @property
     def headline(self) -> str:
         if self.own[0].renamed:
             return f"renamed {self.own[0].before} -> {self.own[0].after}"
         note = f" ({self.own[0].note})" if self.own[0].note else ""
-        return ", ".join(map(_phrase, {_sort_of(change): change for change in self.own}.values())) + note
+        back = f", back to how it was before {name_of(self.undoing.earlier)}" if self.undoing else ""
+        return self.phrase + note + back
 
     @property
-    def sides(self) -> list[tuple[str, str]]:
-        """The texts for before and after, once for changes that read the same. A rename has them in its headline."""
-        changes = (change for change in self.own if not change.renamed)
-        return list(dict.fromkeys((change.before or "absent", change.after or "absent") for change in changes))
+    def phrase(self) -> str:
+        """What has changed, without the details that are particular to this layer."""
+        return ", ".join(map(_phrase, {_sort_of(change): change for change in self.own}.values()))
+
+    def sides(self, whole: bool = False) -> list[Sides]:
+        """Return them once for changes that read the same. A rename has them in its headline."""
+        parts = {Sides.of(change, whole): change.tensor for change in self.own if not change.renamed}
+        return [sides._replace(part=part * (len(set(parts.values())) > 1)) for sides, part in parts.items()]
 
     @property
     def details(self) -> list[str]:
-        return list(differences.details(self.own)) if self.sides else []
+        return [] if self.own[0].renamed else list(differences.details(self.own))
 
     @property
     def followers(self) -> list[str]:
@@ -81,50 +108,111 @@ class Cause:
     def is_notice(self) -> bool:
         return all(change.level == "notice" for change in (*self.own, *self.effects))
 
-    def checkpoints(self, most: int) -> Checkpoints | None:
+    @property
+    def checkpoints(self) -> Checkpoints | None:
         if self.own[0].kind == "build":
             return None
+        variables = [change for change in (*self.own, *self.effects) if change.kind == "params"]
+        breaking = [change for change in variables if change.breaks_checkpoints]
+        if self.undoing and not self.case_fits:
+            return _checkpoints_after(self.undoing, [change for change in breaking if not change.renamed])
         if self.own[0].renamed and self.own[0].breaks_checkpoints:
             return Checkpoints("checkpoints no longer fit, until their keys are renamed")
-        variables = [change for change in (*self.own, *self.effects) if change.kind == "params"]
-        if breaking := [_variable(change) for change in variables if change.breaks_checkpoints]:
-            return Checkpoints("checkpoints no longer fit", listing(breaking, most, "; "))
+        if breaking:
+            return Checkpoints("checkpoints no longer fit", tuple(map(_variable, breaking)))
         if not self.case_fits:
             return Checkpoints("checkpoints no longer fit, for another cause")
         if variables:
-            return Checkpoints("checkpoints still load, but", listing(list(map(_variable, variables)), most, "; "))
+            return Checkpoints("checkpoints still load, but", tuple(map(_variable, variables)))
         return Checkpoints("checkpoints still fit")
 
+    @property
+    def in_brief(self) -> str:
+        """Its own facts in one line."""
+        before, after, _ = Sides.of(self.own[0])
+        effects = [f"effects in {counted(len(self.followers), 'layer')}"] if self.followers else []
+        checkpoints = [self.checkpoints.text(1)] if self.checkpoints and self.checkpoints.variables else []
+        return "; ".join([f"{self.layer}: {before} -> {after}", *effects, *checkpoints])
 
-def group_causes(cases: Iterable[tuple[str, Sequence[Change]]], strict: bool) -> list[list[Cause]]:
+
+class Finding(NamedTuple):
+    """The causes of one sort in a case. Cases of which a report would say just the same share one."""
+
+    causes: list[Cause]
+    cases: list[str]
+    impact: str
+
+    @property
+    def other_layers(self) -> list[str]:
+        return folded([cause.layer for cause in self.causes[1:]])
+
+    def others(self, folds: bool = True) -> list[str]:
+        """Return a line for each cause but the first. Those in a run of repeated blocks share one."""
+        found = runs([cause.layer for cause in self.causes]) if folds else ()
+        shared = {name: text for run in found for text in [f"each of {run}"] for name in run.names}
+        return list(dict.fromkeys(shared.get(cause.layer) or cause.in_brief for cause in self.causes[1:]))
+
+
+def group_causes(
+    cases: Iterable[tuple[str, Sequence[Change]]],
+    strict: bool,
+    impacts: Mapping[str, str] | None = None,
+    undoings: Sequence[Undoing] = (),
+) -> list[list[Finding]]:
     """Find the causes among each labelled case's changes, and group those of one sort in one layer class."""
-    groups: dict[object, list[Cause]] = defaultdict(list)
+    undone = {(item.case.label, key): item for item in undoings for key in item.causes}
+    groups: dict[Hashable, dict[Hashable, Finding]] = defaultdict(dict)
     for label, changes in cases:
-        fits = not any(change.breaks_checkpoints for change in changes)
-        by_origin: dict[object, list[Change]] = defaultdict(list)
-        for change in changes:
-            by_origin[change.origin, bool(change.renamed)].append(change)
-        for related in by_origin.values():
-            counting = [change for change in related if strict or change.level == "change"] or related
-            own = [change for change in counting if not change.caused_by]
-            own = own or [change for change in related if not change.caused_by] or counting[:1]
-            # A layer's variables follow its shape, and have a line of their own.
-            if any(change.kind not in ("params", *RUN_KINDS) for change in own):
-                own = [change for change in own if change.kind != "params"]
-            cause = Cause(label, own, [change for change in counting if change not in own], fits)
-            groups[own[0].layer_class, _sort_of(own[0]), own[0].function, cause.is_notice].append(cause)
-    return list(groups.values())
+        sorts: dict[Hashable, list[Cause]] = defaultdict(list)
+        fits, impact = not any(change.breaks_checkpoints for change in changes), (impacts or {}).get(label, "")
+        for own, effects in _causes(changes, strict):
+            cause = Cause(label, own, effects, fits, undone.get((label, own[0].key)))
+            sorts[own[0].layer_class, _sort_of(own[0]), own[0].function, cause.is_notice, not cause.undoing].append(
+                cause
+            )
+        for sort, causes in sorts.items():
+            facts = (
+                impact,
+                *(
+                    (item.subject, item.headline, item.checkpoints, *item.sides(True), *item.details, *item.followers)
+                    for item in causes
+                ),
+            )
+            groups[sort].setdefault(facts, Finding(causes, [], impact)).cases.append(label)
+    return [list(group.values()) for group in groups.values()]
 
 
-def other_places(group: Sequence[Cause], describe: Callable[[Cause], str], folds: bool = True) -> list[str]:
-    """Return a text for each cause of a group but the first. Those in a run of repeated blocks share one."""
-    layers: dict[str, list[str]] = defaultdict(list)
-    for cause in group if folds else ():
-        layers[cause.case].append(cause.own[0].layer or "")
-    found = ((case, run, f"each of {run}") for case, names in layers.items() for run in runs(names))
-    shared = {(case, name): text for case, run, text in found for name in run.names}
-    texts = ((item.case, shared.get((item.case, item.own[0].layer or "")) or describe(item)) for item in group[1:])
-    return list(dict.fromkeys(": ".join(filter(None, parts)) for parts in texts))
+def counting(groups: list[list[Finding]], strict: bool) -> list[list[Finding]]:
+    """Return the groups without the notices, unless those count."""
+    return [group for group in groups if strict or not group[0].causes[0].is_notice]
+
+
+def _causes(changes: Sequence[Change], strict: bool) -> Iterator[tuple[list[Change], list[Change]]]:
+    """Yield each cause's own changes, and those that follow from it."""
+    by_origin: dict[Hashable, list[Change]] = defaultdict(list)
+    for change in changes:
+        by_origin[change.origin, bool(change.renamed)].append(change)
+    for related in by_origin.values():
+        shown = [change for change in related if strict or change.level == "change"] or related
+        own = [change for change in shown if not change.caused_by]
+        own = own or [change for change in related if not change.caused_by] or shown[:1]
+        # A layer's variables follow its shape, and have a line of their own.
+        if any(change.kind not in ("params", *RUN_KINDS) for change in own):
+            own = [change for change in own if change.kind != "params"]
+        yield own, [change for change in shown if change not in own]
+
+
+def _checkpoints_after(undoing: Undoing, breaking: list[Change]) -> Checkpoints:
+    earlier = name_of(undoing.earlier)
+    verdict = f"checkpoints from before {earlier} fit again, and those made since do not"
+    if not undoing.checkpoints_fit:
+        verdict = f"checkpoints made since {earlier} do not fit, nor for another cause those from before"
+    return Checkpoints(verdict, tuple(map(_variable, breaking)))
+
+
+def _is_error(side: object) -> bool:
+    measurement = side.measurement if isinstance(side, Measured) else None
+    return isinstance(side, BuildState | RunState) or bool(measurement and measurement.not_run)
 
 
 def _sort_of(change: Change) -> tuple[Kind, object]:

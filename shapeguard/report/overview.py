@@ -1,7 +1,7 @@
 """Works out what the reports of `diff` and `bisect` have in common, so that each format is written once for both."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -10,10 +10,13 @@ from shapeguard.core.change import Change
 from shapeguard.core.comparison import Comparison, Culprit, Impact, SearchResult
 from shapeguard.core.errors import Exit
 from shapeguard.core.results import Bisection, Diff
+from shapeguard.core.revision import Revision
 from shapeguard.report import differences, searches, sentences
-from shapeguard.report.causes import Cause, group_causes
+from shapeguard.report.causes import Finding, counting, group_causes
 from shapeguard.report.impact import CaseImpact, impact_line, impact_of
-from shapeguard.report.plain import counted
+from shapeguard.report.links import urls_of
+from shapeguard.report.plain import EVERY_ITEM, counted
+from shapeguard.report.tally import ENDINGS, Ending, predicate, tally
 
 
 @dataclass(frozen=True)
@@ -21,16 +24,20 @@ class Section:
     """The changes that one culprit made, or without a culprit those that were not traced."""
 
     culprit: Culprit | None
-    cases: list[tuple[str, list[Change]]]
+    cases: dict[str, list[Change]]
     strict: bool
     impacts: dict[str, str]
     """The impact of these changes in each case, by its label."""
 
     @cached_property
-    def causes(self) -> list[list[Cause]]:
-        """The groups of causes. Notices are among them only if they count, or if there is nothing else."""
-        groups = group_causes(self.cases, self.strict)
-        return [group for group in groups if self.strict or not group[0].is_notice] or groups
+    def groups(self) -> list[list[Finding]]:
+        undoings = self.culprit.undoings if self.culprit else ()
+        return group_causes(self.cases.items(), self.strict, self.impacts, undoings)
+
+    @property
+    def shown_groups(self) -> list[list[Finding]]:
+        """Notices are among them only if they count, or if there is nothing else."""
+        return counting(self.groups, self.strict) or self.groups
 
 
 class Overview:
@@ -41,34 +48,56 @@ class Overview:
         self.sections: list[Section] = []
         self._culprits: dict[Case | None, list[Culprit]] = {}
         for culprit in search.culprits:
-            cases = [(case.label, changes) for case, changes in culprit.changes.items()]
-            impacts = {case.label: impact_line([item]) for case, item in _impacts_of(culprit)}
+            cases = {case.label: changes for case, changes in culprit.changes.items()}
+            impacts = {case.label: _impact_of_culprit(culprit, case) for case in culprit.changes}
             self.sections.append(Section(culprit, cases, self.strict, impacts))
             for case in culprit.changes:
                 self._culprits.setdefault(case, []).append(culprit)
-        untraced = [
-            item for item in diff.comparisons if item.case not in self._culprits or item.case in search.unconfirmed
-        ]
-        rest = [(item.label, item.changes) for item in untraced if item.changes]
+        untraced = [item for item in diff.comparisons if item.changes and self._is_untraced(item)]
         # Beside culprits, mere notices get no section.
-        if rest and (any(item.status == "changed" for item in untraced) or search.unconfirmed or not self.sections):
-            impacts = {item.label: impact_of(item) for item in untraced if item.changes}
-            self.sections.append(Section(None, rest, self.strict, impacts))
+        if untraced and (any(item.status == "changed" for item in untraced) or search.unconfirmed or not self.sections):
+            impacts = {item.label: impact_of(item) for item in untraced}
+            self.sections.append(Section(None, {item.label: item.changes for item in untraced}, self.strict, impacts))
         self.state: Literal["passed", "changed", "unfinished"] = "unfinished"
         if diff.exit_code == Exit.FOUND or (search.culprits and not diff.unfinished):
             self.state = "changed"
         elif diff.exit_code == Exit.OK and result.exit_code != Exit.UNFINISHED:
             self.state = "passed"
 
+    def _is_untraced(self, item: Comparison) -> bool:
+        return item.case not in self._culprits or item.case in self.search.unconfirmed
+
     def warnings(self, most: int = 10) -> list[str]:
         """Return a line for everything that was not checked."""
-        cases = (line for item in self.diff.comparisons for line in sentences.not_compared(item))
-        return [*cases, *searches.bisect_warnings(self.search, most)]
+        whole = most == EVERY_ITEM
+        cases = (line for item in self.diff.comparisons for line in self.warnings_of(item, whole))
+        return [*cases, *searches.untested(self.search, most, whole)]
+
+    def warnings_of(self, item: Comparison, whole: bool = False) -> list[str]:
+        return [*sentences.not_compared(item, whole), *searches.untraced(self.search, item.case)]
+
+    @cached_property
+    def endings(self) -> dict[Ending, list[Comparison]]:
+        """The cases by how they came out."""
+        found = {key: [item for item in self.diff.comparisons if self.ending_of(item) == key] for key in ENDINGS}
+        return {key: items for key, items in found.items() if items}
+
+    def ending_of(self, item: Comparison) -> Ending:
+        return "undone" if item.status == "same" and self.culprits_of(item) else item.status
+
+    @property
+    def tally(self) -> str:
+        return tally(self.diff, self.endings)
 
     @property
     def impact(self) -> str:
         """The line that leads a report."""
-        return f"Impact: {impact_line(map(self.case_impact, self.diff.comparisons))}."
+        return self.impact_in(self.diff.comparisons)
+
+    def impact_in(self, items: Sequence[Comparison]) -> str:
+        endings = set(map(self.ending_of, items))
+        when = ", with the changes that were undone" if "changed" in endings else ", until the change was undone"
+        return f"Impact{when * ('undone' in endings)}: {impact_line(map(self._case_impact, items))}."
 
     @property
     def outputs(self) -> list[str]:
@@ -83,8 +112,11 @@ class Overview:
     @property
     def headline(self) -> str:
         parts = ["Could not finish"] if self.state == "unfinished" else []
-        if changed := sum(item.status == "changed" or item.case in self._culprits for item in self.diff.comparisons):
-            parts.append(f"{counted(changed, 'case')} changed")
+        for ending in (ending for ending in self.endings if ending in ("changed", "undone")):
+            parts.append(f"{counted(len(self.endings[ending]), 'case')} {predicate(ending, self.endings[ending])}")
+        others = (item for item in self.diff.comparisons if item.status not in ("changed", "same"))
+        if on_the_way := sum(item.case in self._culprits for item in others):
+            parts.append(f"{counted(on_the_way, 'case')} changed on the way")
         if unmatched := len(self.diff.having("new", "missing")):
             parts.append(f"{counted(unmatched, 'case')} without a golden or a config")
         return "; ".join(parts) or "No change"
@@ -94,7 +126,26 @@ class Overview:
         """Why the run could not finish, if that is not due to single cases."""
         if self.state != "unfinished" or self.diff.unfinished:
             return None
-        return next(searches.bisect_warnings(self.search, 10), "No case could be compared.")
+        untraced = (line for item in self.diff.comparisons for line in searches.untraced(self.search, item.case))
+        return next(untraced, None) or next(searches.untested(self.search, 10), "No case could be compared.")
+
+    @cached_property
+    def urls(self) -> dict[str, str]:
+        """The page of each commit and release, by the words that reports call it by."""
+        ends = [
+            self.diff.revision,
+            *self.diff.recorded_at,
+            *([self.diff.base] if isinstance(self.diff.base, Revision) else []),
+        ]
+        named = (item for culprit in self.search.culprits for item in (culprit.before, *culprit.candidates))
+        return urls_of([*ends, *named, *self.search.untested, *self.search.scanned])
+
+    @property
+    def timeline(self) -> list[tuple[Revision, str, int | None]]:
+        """Each revision of a scan, with its state, and for a culprit the number of its section."""
+        states = dict.fromkeys(self.search.affected, "affected") | dict.fromkeys(self.search.untested, "untested")
+        sections = {item.culprit.after: index for index, item in enumerate(self.sections) if item.culprit}
+        return [(revision, states.get(revision, "clear"), sections.get(revision)) for revision in self.search.scanned]
 
     def fix_line(self, config: str) -> list[str]:
         return sentences.fix_lines(filter(None, [self.diff.fix_commands.get(config)]), 1)
@@ -102,17 +153,27 @@ class Overview:
     def culprits_of(self, item: Comparison) -> list[Culprit]:
         return self._culprits.get(item.case, [])
 
-    def case_impact(self, item: Comparison) -> CaseImpact:
+    def sections_of(self, item: Comparison) -> list[Section]:
+        """Return the sections that have changes of this case, with those alone."""
+        return [
+            replace(section, cases={item.label: section.cases[item.label]})
+            for section in self.sections
+            if item.label in section.cases
+        ]
+
+    def _case_impact(self, item: Comparison) -> CaseImpact:
         """Return the impact between the ends, or else that of the first change that was undone on the way."""
-        undone = (dict(_impacts_of(culprit))[item.case] for culprit in self.culprits_of(item) if item.case)
+        undone = (_case_impact(culprit, item.case) for culprit in self.culprits_of(item) if item.case)
         own = CaseImpact(item.impact, item.changes)
         return own if item.status == "changed" else next(undone, own)
 
-    def changes_of(self, item: Comparison) -> list[Change]:
-        """Return the changes between the ends, or else those that were undone on the way."""
-        undone = (change for culprit in self.culprits_of(item) if item.case for change in culprit.changes[item.case])
-        return item.changes if item.status == "changed" else list(undone) or item.changes
+
+def _case_impact(culprit: Culprit, case: Case) -> CaseImpact:
+    return CaseImpact(culprit.impacts.get(case, Impact()), culprit.changes[case])
 
 
-def _impacts_of(culprit: Culprit) -> Iterator[tuple[Case, CaseImpact]]:
-    return ((case, CaseImpact(culprit.impacts.get(case, Impact()), culprit.changes[case])) for case in culprit.changes)
+def _impact_of_culprit(culprit: Culprit, case: Case) -> str:
+    undoings = [item for item in culprit.undoings if item.case == case]
+    if restoring := next((item for item in undoings if item.is_as_before), None):
+        return f"all that was compared is as before {searches.name_of(restoring.earlier)}"
+    return f"against {culprit.before.label}, " * bool(undoings) + impact_line([_case_impact(culprit, case)])

@@ -1,12 +1,15 @@
 """Writes the sentences about a search: its culprits, and what it could not test."""
 
+import itertools
 from collections.abc import Iterator
 
 from packaging.version import Version
 
+from shapeguard.core.case import Case
 from shapeguard.core.comparison import Culprit, SearchResult
 from shapeguard.core.results import Bisection
 from shapeguard.core.revision import Revision
+from shapeguard.report.errors import brief
 from shapeguard.report.plain import counted, listing
 from shapeguard.report.sentences import by_text
 
@@ -24,12 +27,24 @@ def title(revision: Revision) -> str:
     return f"release {revision.release}" if revision.release else revision.label
 
 
-def culprit_lines(culprit: Culprit, most: int) -> Iterator[str]:
+def name_of(culprit: Culprit) -> str:
+    """Return a culprit's short name."""
+    first, last = (item.label for item in (culprit.candidates[0], culprit.after))
+    return last if culprit.is_exact else f"the change between {first} and {last}"
+
+
+def culprit_lines(culprit: Culprit, most: int, with_url: bool = False) -> Iterator[str]:
     """Name the culprit in a first line, and give details in further ones."""
-    if culprit.is_exact:
+    undoes = listing([_undoes(culprit, earlier) for earlier in culprit.undoes], most, ", and ")
+    if only_undoes := culprit.is_exact and _only_undoes(culprit):
+        yield f"{culprit.after.label} {undoes}"
+        yield f"  {title(culprit.after)}"
+    elif culprit.is_exact:
         yield f"First changed in {title(culprit.after)}"
     else:
-        if culprit.is_drift:
+        if only_undoes := _only_undoes(culprit):
+            yield f"One of {len(culprit.candidates)} revisions {undoes}; all but the last cannot be tested:"
+        elif culprit.is_drift:
             yield f"A drift over {len(culprit.candidates)} revisions, none of which makes this change by itself:"
         else:
             yield f"First changed in one of {len(culprit.candidates)} revisions; all but the last cannot be tested:"
@@ -37,6 +52,10 @@ def culprit_lines(culprit: Culprit, most: int) -> Iterator[str]:
         if len(shown) < len(culprit.candidates):
             yield f"  {len(culprit.candidates) - len(shown)} from {culprit.candidates[0].label} on, and"
         yield from (f"  {title(revision)}" for revision in shown)
+    if with_url and culprit.is_exact and culprit.after.url:
+        yield f"  {culprit.after.url}"
+    if undoes and not only_undoes:
+        yield f"  It also {undoes}."
     if culprit.after.kind == "pins" or culprit.after.is_library_release:
         yield from _previous_release(culprit)
     elif culprit.after.release:
@@ -53,6 +72,27 @@ def culprit_lines(culprit: Culprit, most: int) -> Iterator[str]:
         yield from _dependency_lines(culprit, most)
     if culprit.on_good_branch:
         yield "  That is on GOOD's branch: BAD differs because it lacks this change."
+
+
+def _undoes(culprit: Culprit, earlier: Culprit) -> str:
+    whole = {item.case for item in culprit.undoings if item.earlier.after == earlier.after and item.is_whole}
+    return f"{'' if whole >= earlier.changes.keys() else 'partly '}undoes {name_of(earlier)}"
+
+
+def _only_undoes(culprit: Culprit) -> bool:
+    undone = {(item.case, key) for item in culprit.undoings for key in item.causes}
+    causes = ((case, change) for case, changes in culprit.changes.items() for change in changes if not change.caused_by)
+    return bool(undone) and all((case, change.key) in undone or change.level == "notice" for case, change in causes)
+
+
+def affected_lines(search: SearchResult, most: int) -> Iterator[str]:
+    """Name the stretches of a scan whose revisions have a change."""
+    stretches = (
+        list(run) for is_in, run in itertools.groupby(search.scanned, set(search.affected).__contains__) if is_in
+    )
+    if names := [f"{run[0].label} to {run[-1].label}" if run[1:] else run[0].label for run in stretches]:
+        count = f"{len(search.affected)} of the {counted(len(search.scanned), 'revision')} scanned"
+        yield f"{count} {'is' if len(search.affected) == 1 else 'are'} affected: {listing(names, most)}."
 
 
 def _previous_release(culprit: Culprit) -> Iterator[str]:
@@ -89,17 +129,18 @@ def _dependency_lines(culprit: Culprit, most: int) -> Iterator[str]:
         yield "  Which of them makes the change is unknown, as they cannot be tried apart."
 
 
-def bisect_warnings(search: SearchResult, most: int) -> Iterator[str]:
-    for case, revision in search.flaky.items():
-        flaky = f"{case.label} is flaky: it builds to different snapshots at {revision.label}"
+def untraced(search: SearchResult, case: Case | None) -> Iterator[str]:
+    """Say why a case's changes have no culprit."""
+    if case in search.flaky:
+        flaky = f"{case.label} is flaky: it builds to different snapshots at {search.flaky[case].label}"
         yield f"{flaky}, so no commit is blamed for it. Make the config deterministic."
-    yield from (f"{case.label} {why}" for case, why in search.unconfirmed.items())
-    yield from untested(search, most)
+    if case in search.unconfirmed:
+        yield f"{case.label} {search.unconfirmed[case]}"
 
 
-def untested(search: SearchResult, most: int) -> Iterator[str]:
+def untested(search: SearchResult, most: int, whole: bool = False) -> Iterator[str]:
     for reason, labels in by_text((revision.label, [reason]) for revision, reason in search.reasons.items()):
-        yield f"Not tested: {listing(labels, most)} ({reason})."
+        yield f"Not tested: {listing(labels, most)} ({brief(reason, whole)})."
     if labels := [revision.label for revision in search.untested if revision not in search.reasons]:
         yield f"{counted(len(labels), 'revision')} could not be tested: {listing(labels, most)}."
 

@@ -1,51 +1,41 @@
 """Writes the sentences around the changes, which all formats for people share."""
 
-import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from shapeguard.core.case import Case
-from shapeguard.core.comparison import Comparison, Gap, Status, is_built, layers_of
+from shapeguard.core.comparison import Comparison, Gap, is_built, layers_of
 from shapeguard.core.results import Builds, Diff, LeftOut
-from shapeguard.core.revision import Revision
 from shapeguard.probe.protocol.messages import Build, Unfinished, subject_of
+from shapeguard.report.errors import brief
 from shapeguard.report.folding import folded
 from shapeguard.report.plain import counted, cut, listing, most_items
 
 FIX_LEAD = "To keep the old model:"
-STATUSES: dict[Status, str] = {
-    "changed": "changed",
-    "same": "unchanged",
-    "new": "without a golden",
-    "missing": "without a config",
-    "partial": "not fully compared",
-    "unbuildable": "does not build",
-    "unfinished": "not finished",
-}
+VERBOSE_HINT = " -v lists all."
 _MOST_PHRASES = 5
-_LONGEST_PHRASE = 240
 
 
-def failure_line(label: str, outcome: Build | Unfinished) -> str:
-    """Say why a case did not build."""
+def failure_line(label: str, outcome: Build | Unfinished, whole: bool = False) -> str:
+    """Say why a case did not build. Here and below, errors are shortened unless `whole`."""
     if isinstance(outcome, Unfinished):
-        return f"{label} was not checked: {outcome.reason}"
-    return f"{label} does not build: {f'line {outcome.line}, ' if outcome.line else ''}{error_of(outcome)}"
+        return f"{label} was not checked: {error_of(outcome, whole)}"
+    return f"{label} does not build: {f'line {outcome.line}, ' if outcome.line else ''}{error_of(outcome, whole)}"
 
 
 def failure_lines(builds: Builds) -> list[str]:
     return [failure_line(case.label, outcome) for case, outcome in builds.outcomes.items() if not is_built(outcome)]
 
 
-def error_of(outcome: Build | Unfinished | None) -> str | None:
+def error_of(outcome: Build | Unfinished | None, whole: bool = True) -> str | None:
     if isinstance(outcome, Unfinished):
-        return outcome.reason
+        return brief(outcome.reason, whole)
     if outcome is None or not outcome.snapshot.failure:
         return None
-    return f"{outcome.snapshot.failure} ({outcome.hint})" if outcome.hint else str(outcome.snapshot.failure)
+    return brief(str(outcome.snapshot.failure), whole) + (f" ({outcome.hint})" if outcome.hint else "")
 
 
-def not_compared(item: Comparison) -> Iterator[str]:
+def not_compared(item: Comparison, whole: bool = False) -> Iterator[str]:
     """Say why a case, or some of its layers, were not compared."""
     sides = [side for side in (item.after, item.before) if side and not is_built(side)]
     if item.status == "new":
@@ -55,10 +45,10 @@ def not_compared(item: Comparison) -> Iterator[str]:
     elif item.status in ("unfinished", "unbuildable"):
         side = next((side for side in sides if isinstance(side, Unfinished)), sides[0])
         is_old = item.base_config and side is not item.after
-        yield failure_line(f"{item.base_config} ({item.mode})" if is_old else item.label, side)
+        yield failure_line(f"{item.base_config} ({item.mode})" if is_old else item.label, side, whole)
     elif item.unused_package:
         yield f"{item.label} was not checked: {unused_reason(item.unused_package)}"
-    yield from (f"{item.label}: {line}" for line in not_run(item.gaps))
+    yield from (f"{item.label}: {line}" for line in not_run(item.gaps, whole))
 
 
 def unused_reason(package: str) -> str:
@@ -75,12 +65,12 @@ def vacuous(outcome: Build | Unfinished) -> list[Gap]:
     return [Gap(name, reason) for name, reason in (reasons or {}).items()]
 
 
-def not_run(gaps: Iterable[Gap]) -> Iterator[str]:
+def not_run(gaps: Iterable[Gap], whole: bool = False) -> Iterator[str]:
     """Name the layers that were not run, in one line for each reason."""
     by_reason = defaultdict(list)
     for gap in gaps:
         by_reason[gap.reason].append(gap.layer)
-    return (f"not run: {listing(folded(names), 5)} ({reason})" for reason, names in by_reason.items())
+    return (f"not run: {listing(folded(names), 5)} ({brief(reason, whole)})" for reason, names in by_reason.items())
 
 
 def not_exercised(cases: Iterable[tuple[str, Iterable[str]]], verbose: bool, first: Iterable[str] = ()) -> list[str]:
@@ -98,9 +88,9 @@ def not_exercised(cases: Iterable[tuple[str, Iterable[str]]], verbose: bool, fir
         phrases.append(text if len(names) == len(listed) else f"{text}, in {where}")
     if verbose or not phrases:
         return ["Not exercised:", *(f"  {phrase}" for phrase in phrases)] if phrases else []
-    shortened = [textwrap.shorten(phrase, _LONGEST_PHRASE, placeholder=" ...") for phrase in phrases]
+    shortened = list(map(brief, phrases))
     is_cut = varying or shortened[:_MOST_PHRASES] != phrases
-    return [f"Not exercised: {listing(shortened, _MOST_PHRASES, '; ')}.{' -v lists all.' if is_cut else ''}"]
+    return [f"Not exercised: {listing(shortened, _MOST_PHRASES, '; ')}.{VERBOSE_HINT if is_cut else ''}"]
 
 
 def by_text(cases: Iterable[tuple[str, Iterable[str]]]) -> list[tuple[str, list[str]]]:
@@ -123,29 +113,11 @@ def fix_lines(commands: Iterable[str], most: int) -> list[str]:
 
 
 def values_note(cases: Iterable[Case | None]) -> Iterator[str]:
-    """Say so if some of the cases were not run."""
+    """Say so if some of these cases, in which nothing was found, were not run."""
     run = [bool(case.values) for case in cases if case]
     if not all(run):
         some = f" in {counted(run.count(False), 'case')}" if any(run) else ""
         yield f"Values and sequence lengths were not compared{some}; --values does that."
-
-
-def status_count(items: list[Comparison]) -> str:
-    """Count cases that all have the same status."""
-    if items[0].status != "unbuildable":
-        return f"{len(items)} {STATUSES[items[0].status]}"
-    where = "one side or both" if any(item.builds_on_one_side for item in items) else "either side"
-    return f"{len(items)} {'does' if len(items) == 1 else 'do'} not build on {where}"
-
-
-def tally(diff: Diff) -> str:
-    base = diff.base.label if isinstance(diff.base, Revision) else f"the goldens in {diff.base}"
-    parts = ", ".join(status_count(items) for status in STATUSES if (items := diff.having(status)))
-    ends = f"{base} to {diff.revision.label}"
-    if first := next((item for item in diff.comparisons if item.base_config), None):
-        where = "" if diff.base == diff.revision else f" at {base}"
-        ends = f"{first.base_config}{where} to {first.config} at {diff.revision.label}"
-    return f"From {ends}, of {counted(len(diff.comparisons), 'case')}: {parts}."
 
 
 def remarks(left_out: LeftOut) -> Iterator[str]:
@@ -190,8 +162,7 @@ def caveats(diff: Diff, verbose: bool = False) -> Iterator[str]:
         yield f"Between the two revisions, these distributions differ: {listing(list(map(str, diff.moves)), 2 * most)}."
     omitted = ((item.label, item.not_exercised) for item in diff.comparisons)
     yield from not_exercised(omitted, verbose, code_not_run(diff, most - 2))
-    if not diff.having("changed"):
-        yield from values_note(item.case for item in diff.having("same"))
+    yield from values_note(item.case for item in same)
     versions, recorded = diff.revision.versions, (origin.environment for origin in diff.origins.values())
     others = {_named(item) for item in recorded if any(versions.get(name, item[name]) != item[name] for name in item)}
     if others:

@@ -1,4 +1,4 @@
-"""GitHub's workflow commands: an annotation for each cause, within the ten for each level that GitHub shows."""
+"""GitHub's workflow commands: an annotation for each cause in a case, within the ten a level that GitHub shows."""
 
 import os
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from shapeguard.core.results import Bisection, Diff
 from shapeguard.report import plain, searches, sentences
-from shapeguard.report.formats.text.changes import cause_lines
+from shapeguard.report.formats.text.causes import finding_lines
 from shapeguard.report.overview import Overview
 
 _SHOWN = 10
@@ -21,29 +21,38 @@ class _Annotation(NamedTuple):
 def diff(result: Diff | Bisection, verbose: bool) -> str:
     overview = Overview(result)
     ends, notices = overview.diff, list[_Annotation]()
-    configs = {item.label: item.config for item in ends.comparisons}
+    items = {item.label: item for item in ends.comparisons}
     errors = [
         _Annotation("Could not finish", list(sentences.not_compared(item)), item.config) for item in ends.unfinished
     ]
     if overview.general_failure:
         errors.append(_Annotation("Could not finish", [overview.general_failure]))
     uncounted = {item.label for item in ends.comparisons if item.status != "changed" and not overview.culprits_of(item)}
-    for section in overview.sections:
-        culprit = list(searches.culprit_lines(section.culprit, 5)) if section.culprit else []
-        for group in section.causes:
-            cause = group[0]
-            lines = [f"{cause.case}: {section.impacts[cause.case]}", *cause_lines(group, 5, overview.strict), *culprit]
-            lines += overview.fix_line(configs[cause.case])
-            counts = (overview.strict or not cause.is_notice) and any(item.case not in uncounted for item in group)
-            level = errors if counts else notices
-            level.append(_Annotation(f"{cause.subject}: {cause.headline}", lines, configs[cause.case]))
+    # Each kind of change gets an annotation before any gets a second.
+    ranked = (
+        (rank, item, section)
+        for section in overview.sections
+        for group in section.shown_groups
+        for rank, item in enumerate(group)
+    )
+    for _, finding, section in sorted(ranked, key=lambda item: item[0]):
+        cause, item = finding.causes[0], items[finding.cases[0]]
+        lines = [f"{item.label}: {finding.impact}", *finding_lines(finding, 5, overview.strict)]
+        if section.culprit:
+            lines += searches.culprit_lines(section.culprit, 5, with_url=True)
+        else:
+            lines += searches.untraced(overview.search, item.case)
+        counts = (overview.strict or not cause.is_notice) and not uncounted.issuperset(finding.cases)
+        title, level = f"{cause.subject}: {cause.headline}", errors if counts else notices
+        level.append(_Annotation(title, [*lines, *overview.fix_line(item.config)], item.config))
     for item in ends.having("new", "missing"):
         title = "No golden" if item.status == "new" else "No config"
         errors.append(_Annotation(title, list(sentences.not_compared(item)), item.config))
     warnings = [_Annotation("Not compared", overview.warnings())] if overview.warnings() else []
-    notices += [_Annotation("shapeguard", [line]) for line in sentences.caveats(ends)]
+    remarks = [*searches.affected_lines(overview.search, 5), *sentences.caveats(ends)]
+    notices += [_Annotation("shapeguard", [line]) for line in remarks]
     commands = [*_commands("error", errors), *_commands("warning", warnings), *_commands("notice", notices)]
-    return "\n".join([plain.join([overview.impact]), *commands, plain.join([sentences.tally(ends)])])
+    return "\n".join([plain.join([overview.impact]), *commands, plain.join([overview.tally])])
 
 
 bisect = diff

@@ -28,6 +28,7 @@ from shapeguard.probe.protocol.inspection import Difference, Element
 from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.probe.protocol.snapshot import as_stored
 from shapeguard.report import sentences
+from shapeguard.report.layer_table import reads_of
 from shapeguard.report.sentences import error_of
 
 Object = dict[str, Any]
@@ -218,9 +219,11 @@ def _builds(builds: Builds) -> Object:
 
 
 def _layers(build: Build) -> Iterator[Object]:
+    reads = reads_of(build.snapshot.layers)
     for layer in build.snapshot.layers:
         consumed, produced = build.signatures.get(layer.name, ([], []))
-        yield {**as_stored(layer), "shape": str(layer.shape), "input_dims": consumed, "output_dims": produced}
+        shown = {"shape": str(layer.shape), "input_dims": consumed, "output_dims": produced}
+        yield {**as_stored(layer), **shown, "from": list(map(str, reads[layer.name]))}
 
 
 def _cases(result: Diff) -> Object:
@@ -305,12 +308,14 @@ def _search(search: SearchResult) -> Object:
         "unconfirmed": [{**_case(case), "reason": why} for case, why in search.unconfirmed.items()],
         "untested": [revision.spec for revision in search.untested],
         "untested_reasons": {revision.spec: reason for revision, reason in search.reasons.items()},
+        "affected": [revision.spec for revision in search.affected],
     }
 
 
 def _culprit(culprit: Culprit) -> Object:
     after, exact, commits = culprit.after, culprit.is_exact, culprit.commits
     candidates = [] if exact else culprit.candidates
+    undone = next((item.after for item in culprit.undoes if item.is_exact), None)
     document: Object = {
         "commit": after.commit if exact and after.kind == "commit" else None,
         "release": after.release if exact else None,
@@ -328,6 +333,8 @@ def _culprit(culprit: Culprit) -> Object:
         "impacts": [{**_case(case), **impact._asdict()} for case, impact in culprit.impacts.items()],
         "dependencies": [{**_move(move), "is_cause": move.is_cause} for move in culprit.dependencies],
         "by_itself": culprit.by_itself if culprit.dependencies else True,
+        "url": after.url if exact else None,
+        "undoes": undone.release or undone.commit if undone else None,
     }
     if after.release:
         document.update(

@@ -4,13 +4,15 @@ An edge that spans several rows passes through a narrow point in each. The edges
 a mask that every layer reads costs one line down the side.
 """
 
+import itertools
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from statistics import fmean
 from typing import NamedTuple
 
 _POINT_WIDTH = 0.15
-_SWEEPS = 4
+_PULL_ACROSS = 0.4
+_SWEEPS = 6
 
 
 class Place(NamedTuple):
@@ -27,9 +29,15 @@ class Rows(NamedTuple):
     """Each from one row to the next."""
 
 
-def arrange(count: int, edges: Collection[tuple[int, int]]) -> Rows:
-    """Arrange the nodes 0 to `count` - 1. Each edge leads to a later node."""
-    row = _row_numbers(count, edges)
+def arrange(count: int, edges: Collection[tuple[int, int]], breaks: Iterable[int] = ()) -> Rows:
+    """Arrange the nodes 0 to `count` - 1. Each edge leads to a later node.
+
+    The nodes from each of the `breaks` on lie below all earlier ones.
+    """
+    row: list[int] = []
+    for start, end in itertools.pairwise(sorted({0, *breaks, count})):
+        top = max(row, default=-1) + 1
+        row += (top + number for number in _row_numbers(range(start, end), edges))
     places = [Place(node, row[node]) for node in range(count)]
     links: list[tuple[Place, Place]] = []
     trunks = {place.node: [place] for place in places}
@@ -54,24 +62,27 @@ def arrange(count: int, edges: Collection[tuple[int, int]]) -> Rows:
     return Rows({place: centre - left for place, centre in centres.items()}, links)
 
 
-def _row_numbers(count: int, edges: Collection[tuple[int, int]]) -> list[int]:
-    """Put each node below all its sources. One without sources goes just above its first reader."""
-    row, readers = [0] * count, defaultdict[int, list[int]](list)
-    for one, other in sorted(edges):
-        row[other] = max(row[other], row[one] + 1)
+def _row_numbers(nodes: range, edges: Collection[tuple[int, int]]) -> list[int]:
+    """Put each of the nodes below those that are its sources. One without any goes just above its first reader."""
+    row, readers = dict.fromkeys(nodes, 0), defaultdict[int, list[int]](list)
+    for one, other in sorted(edge for edge in edges if edge[0] in nodes):
         readers[one].append(other)
-    for node in [node for node in readers if not row[node]]:
-        row[node] = min(row[reader] for reader in readers[node]) - 1
+        if other in nodes:
+            row[other] = max(row[other], row[one] + 1)
+    below_all, fed = max(row.values()) + 1, {other for _, other in edges}
+    for node in readers.keys() - fed:
+        row[node] = min(row.get(reader, below_all) for reader in readers[node]) - 1
     # Nodes without any edge go one below the other, and not all into the first row.
-    for index, node in enumerate([node for node in range(count) if not row[node] and node not in readers]):
+    for index, node in enumerate(node for node in nodes if node not in fed and node not in readers):
         row[node] = index
-    return row
+    return list(row.values())
 
 
 def _pull(place: Place, neighbours: Mapping[Place, list[Place]], centres: Mapping[Place, float]) -> float:
-    """Return where a place would best be. Boxes follow boxes and points follow points, which keeps both straight."""
+    """Return where a place would best be. Boxes mainly follow boxes, and points points, to keep both straight."""
     near = neighbours.get(place) or [place]
-    return fmean(centres[other] for other in [other for other in near if other.is_point == place.is_point] or near)
+    weights = [1 if other.is_point == place.is_point else _PULL_ACROSS for other in near]
+    return fmean([centres[other] for other in near], weights)
 
 
 def _packed(wanted: Mapping[Place, float]) -> dict[Place, float]:

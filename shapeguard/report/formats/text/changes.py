@@ -1,17 +1,19 @@
 """The text of the commands that report changes."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 
 from shapeguard.core.change import Change
 from shapeguard.core.comparison import is_built
 from shapeguard.core.results import Bisection, CaseUpgrade, Diff, Fuzzing, Recording, Upgrade, VersionStep
 from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.report import searches, sentences
-from shapeguard.report.causes import Cause, group_causes, other_places
+from shapeguard.report.causes import group_causes
+from shapeguard.report.errors import brief
+from shapeguard.report.formats.text.causes import cause_blocks, finding_lines, group_blocks
 from shapeguard.report.impact import impact_of
 from shapeguard.report.overview import Overview, Section
-from shapeguard.report.plain import EVERY_ITEM, counted, cut, join, listing, most_items
+from shapeguard.report.plain import counted, cut, join, listing, most_items
 
 
 def record(result: Recording, verbose: bool) -> str:
@@ -53,14 +55,14 @@ def record(result: Recording, verbose: bool) -> str:
 
 def diff(result: Diff, verbose: bool) -> str:
     most, overview = most_items(verbose), Overview(result)
-    ending = [sentences.tally(result), *_notes(result, verbose)]
+    ending = [overview.tally, *_notes(result, verbose)]
     ending += sentences.fix_lines(result.fix_commands.values(), most if verbose else 1)
     if result.accept:
         ending.append(f"If this is intended: {result.accept}")
     return join(
         [overview.impact, *overview.outputs],
         *_sections(overview, overview.sections, most),
-        cut(overview.warnings(), 4 * most),
+        cut(overview.warnings(most), 4 * most),
         ending,
     )
 
@@ -78,6 +80,7 @@ def bisect(result: Bisection, verbose: bool) -> str:
     return join(
         [overview.impact, *overview.outputs],
         *blocks,
+        searches.affected_lines(overview.search, most),
         warnings,
         searches.nothing_found(result),
         [
@@ -139,17 +142,17 @@ def _case_upgrade(item: CaseUpgrade, start: Build | Unfinished, strict: bool, mo
 def _step(step: VersionStep, strict: bool, most: int) -> Iterator[str]:
     item = step.comparison
     if isinstance(item.after, Unfinished):
-        yield f"not checked: {item.after.reason}"
+        yield f"not checked: {brief(item.after.reason)}"
     elif item.after and item.after.snapshot.failure:
-        yield f"rejected: {item.after.snapshot.failure}"
+        yield f"rejected: {brief(str(item.after.snapshot.failure))}"
     else:
         words = {
             "unaffected": _harmless(item.changes) if item.changes else "unaffected",
             "partial": "not all layers were run",
         }
         yield words.get(step.effect, step.effect) + (f"; {impact_of(item)}" if step.effect == "changes" else "")
-        for group in group_causes([("", item.changes)], strict):
-            yield from cause_lines(group, most, strict)
+        for (finding,) in group_causes([("", item.changes)], strict):
+            yield from finding_lines(finding, most, strict)
         yield from (f" {line}" for line in sentences.not_run(item.gaps))
 
 
@@ -162,9 +165,9 @@ def _sections(overview: Overview, sections: Iterable[Section], most: int) -> lis
     for section in sections:
         if blocks:
             blocks.append(["-" * 72])
-        blocks += cause_blocks(section.cases, section.strict, most, {} if overview.has_one_impact else section.impacts)
+        blocks += group_blocks(section.groups, section.strict, most, with_impacts=not overview.has_one_impact)
         if section.culprit:
-            blocks.append(searches.culprit_lines(section.culprit, most))
+            blocks.append(searches.culprit_lines(section.culprit, most, with_url=True))
     return blocks
 
 
@@ -172,45 +175,3 @@ def _notes(result: Diff, verbose: bool) -> Iterator[str]:
     yield from sentences.caveats(result, verbose)
     yield from sentences.passed_over(result.left_out, most_items(verbose))
     yield from sentences.stand_ins(item.after for item in result.comparisons)
-
-
-def cause_blocks(
-    cases: Sequence[tuple[str, Sequence[Change]]], strict: bool, most: int, impacts: Mapping[str, str] | None = None
-) -> list[list[str]]:
-    """Return a block of lines for each group of causes. Notices are shown if they count or are all there is."""
-    groups = group_causes(cases, strict)
-    shown = [group for group in groups if strict or not group[0].is_notice] or groups[:most]
-    headings = {label: f"{label}: {impact}" for label, impact in (impacts or {}).items()}
-    blocks = [[headings.get(group[0].case, group[0].case), *cause_lines(group, most, strict)] for group in shown]
-    if hidden := sum(map(len, groups)) - sum(map(len, shown)):
-        blocks.append([f"Not shown: {counted(hidden, 'notice')}, which --strict shows and counts."])
-    return blocks
-
-
-def cause_lines(group: list[Cause], most: int, strict: bool) -> Iterator[str]:
-    """Describe the first cause of a group, and list the places of the others."""
-    (cause, *others), folds = group, most != EVERY_ITEM
-    notice = " (a notice: it counts only with --strict)" if cause.is_notice and not strict else ""
-    checkpoints = cause.checkpoints(max(most - 2, 1))
-    # A rename takes one line.
-    yield f"  {cause.subject}: {cause.headline}{notice}" + ("" if cause.sides else f"; {checkpoints}")
-    for before, after in cause.sides[:most]:
-        yield f"      before  {before}"
-        yield f"      after   {after}"
-    yield from (f"    {line}" for line in cause.details)
-    if followers := cause.followers:
-        verb = "follows" if len(followers) == 1 else "follow"
-        names = listing(cause.folded_followers if folds else followers, most)
-        yield f"    {counted(len(followers), 'layer')} {verb}: {names}"
-    if checkpoints and cause.sides:
-        yield f"    {checkpoints}"
-    if others:
-        unfit = sum(not other.case_fits for other in others)
-        where = f", where checkpoints no longer fit in {unfit}" if unfit else ""
-        yield f"    the same in {counted(len(others), 'more place')}{where}:"
-        yield from (f"      {line}" for line in cut(other_places(group, _in_brief, folds), most))
-
-
-def _in_brief(cause: Cause) -> str:
-    own = cause.own[0]
-    return f"{own.layer or 'the config'}: {own.before or 'absent'} -> {own.after or 'absent'}"

@@ -8,7 +8,7 @@ from shapeguard.core.comparison import is_built
 from shapeguard.core.edits import ArgumentEdit, Edit, SettingEdit
 from shapeguard.core.fix import Fix
 from shapeguard.report import sentences
-from shapeguard.report.formats.text.changes import cause_blocks
+from shapeguard.report.formats.text.causes import cause_blocks
 from shapeguard.report.impact import CaseImpact, impact_line, impact_of
 from shapeguard.report.plain import counted, cut, join, listing, most_items, printable, without_commands
 

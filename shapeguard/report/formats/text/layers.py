@@ -4,13 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import get_args
 
-from shapeguard.core.change import Lengths, Numbers
 from shapeguard.core.comparison import is_built
 from shapeguard.core.results import Builds, Check, LawResult
 from shapeguard.probe.protocol.messages import Build, Law
 from shapeguard.probe.protocol.snapshot import Layer
 from shapeguard.report import folding, sentences
-from shapeguard.report.plain import counted, cut, join, listing, most_items, table
+from shapeguard.report.errors import brief
+from shapeguard.report.layer_table import layer_rows
+from shapeguard.report.plain import EVERY_ITEM, counted, cut, join, listing, most_items, table
 
 _FEWEST_FOLDED_ROWS = 4
 
@@ -29,13 +30,15 @@ def show(builds: Builds, verbose: bool) -> str:
                 ],
             ]
         else:
-            blocks.append([sentences.failure_line(case.label, outcome)])
+            blocks.append([sentences.failure_line(case.label, outcome, verbose)])
     return join(*blocks)
 
 
 def _layer_table(build: Build, verbose: bool) -> Iterator[str]:
     """Yield the table of layers, in which the first of a run of like blocks stands for all."""
-    layers, (heading, *rows) = {layer.name: layer for layer in build.snapshot.layers}, layer_rows(build)
+    layers, cells = {layer.name: layer for layer in build.snapshot.layers}, layer_rows(build)
+    heading = list(cells[0]) if cells else ["layer"]
+    rows = [[_cell(column, items, verbose) for column, items in row.items()] for row in cells]
 
     def content(block: dict[str, str]) -> Hashable:
         return frozenset((rest, *_form(layers[name])) for name, rest in block.items())
@@ -51,29 +54,14 @@ def _layer_table(build: Build, verbose: bool) -> Iterator[str]:
         yield from [notes[row[0]], line] if row[0] in notes else [line]
 
 
+def _cell(column: str, items: list[str], verbose: bool) -> str:
+    text = listing(items, 3 if column == "from" and not verbose else len(items))
+    return brief(text, verbose) if column == "values" else text
+
+
 def _form(layer: Layer) -> tuple[Hashable, ...]:
     variables = tuple(item.type_text for item in layer.variables)
     return layer.layer_class, layer.shape, layer.dtype, layer.sparseness, variables, layer.not_run
-
-
-def layer_rows(build: Build) -> list[list[str]]:
-    """Return a table's heading, and a row for each layer."""
-    # Dynamic dims are numbered, so that one sees which axes are the same dim.
-    numbers: dict[str | None, int] = {}
-    rows = [["layer", "class", "shape", "dynamic dims", "signature", "type", "from", "variables", "lengths", "values"]]
-    for layer in build.snapshot.layers:
-        dynamic = [axis.dim for axis in layer.axes if axis.size is None and not axis.is_batch]
-        dims = " ".join(f"d{numbers.setdefault(dim, len(numbers) + 1)}" if dim else "?" for dim in dynamic)
-        signature = " -> ".join("{" + ", ".join(side) + "}" for side in build.signatures.get(layer.name, ()))
-        kind = ", ".join(str(part) for part in (layer.dtype, layer.sparse and layer.sparseness, layer.beam) if part)
-        variables = ", ".join(str(item).removeprefix(layer.name + "/") for item in layer.variables)
-        sources = listing(layer.sources, 3)
-        row = [layer.name, layer.layer_class, str(layer.shape), dims, signature, kind, sources, variables]
-        if values := layer.values:
-            rows.append([*row, str(Lengths(values.lengths)) if values.lengths else "", str(Numbers(values))])
-        else:
-            rows.append([*row, "", f"not run: {layer.not_run}" if layer.not_run else ""])
-    return rows if any(row[-1] for row in rows[1:]) else [row[:-2] for row in rows]
 
 
 def _batch_rows(build: Build) -> list[list[str]]:
@@ -123,7 +111,7 @@ def _violation(group: list[LawResult], most: int) -> Iterator[str]:
     (case, trial, _), *others = group
     yield case.label
     yield f"  {trial.layer} ({trial.layer_class}) violates {trial.law}: {trial.message}"
-    yield from (f"      {result}" for result in trial.results)
+    yield from (f"      {brief(result, most == EVERY_ITEM)}" for result in trial.results)
     if trial.remedy:
         yield f"    remedy: {trial.remedy}"
     if others:
