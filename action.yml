@@ -20,6 +20,9 @@ inputs:
   python:
     description: Python 3.11 or newer, for a runner on which actions/setup-python has none to install.
     default: ""
+  working-directory:
+    description: The folder of the settings, if that is not the top of the repository. Paths in other inputs start there.
+    default: .
   name:
     description: The name of the report's artifact, and part of the cache's key. Each job of a matrix needs its own.
     default: shapeguard-report
@@ -57,6 +60,7 @@ runs:
         restore-keys: ${{ inputs.name }}-${{ runner.os }}-
     - name: Guard
       shell: bash
+      working-directory: ${{ inputs.working-directory }}
       env:
         LIBRARIES: ${{ steps.install.outputs.libraries }}
         REPO: ${{ inputs.repo }}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from shapeguard.commands import bisect, cache, check, diff, fix, fuzz, pytest_cases, record, show, upgrade, watch
+from shapeguard.commands import bisect, cache, check, diff, fix, fuzz, init, pytest_cases, record, show, upgrade, watch
 from shapeguard.commands.session import Session
 from shapeguard.core.case import Case, Mode
 from shapeguard.core.change import Change
@@ -13,12 +13,14 @@ from shapeguard.core.comparison import Comparison, Culprit
 from shapeguard.core.errors import ShapeguardError, UnfinishedError, UsageError
 from shapeguard.core.fix import Fix
 from shapeguard.core.results import Bisection, Builds, Check, Diff, Fuzzing, Recording, Upgrade
+from shapeguard.core.setup import Setup
 from shapeguard.runner.runner import Progress
 from shapeguard.settings import options as declared
 from shapeguard.settings.options import Options
 
 __all__ = ["Bisection", "Builds", "Case", "Change", "Check", "Comparison", "Culprit", "Diff", "Fix", "Fuzzing"]
-__all__ += ["Guard", "Options", "Progress", "Recording", "ShapeguardError", "UnfinishedError", "Upgrade", "UsageError"]
+__all__ += ["Guard", "Options", "Progress", "Recording", "Setup", "ShapeguardError", "UnfinishedError", "Upgrade"]
+__all__ += ["UsageError"]
 
 P = ParamSpec("P")
 Arguments = TypeVar("Arguments")
@@ -58,6 +60,7 @@ class Guard:
     def close(self) -> None:
         self._session.close()
 
+    init = _command(declared.InitArguments, init.run)
     record = _command(declared.RecordArguments, record.run)
     diff = _command(declared.DiffArguments, diff.run)
     bisect = _command(declared.BisectArguments, bisect.run)

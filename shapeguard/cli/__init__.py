@@ -7,12 +7,13 @@ from typing import Annotated, Any
 import typer
 
 from shapeguard.cli import flags
+from shapeguard.cli.help import Command
 from shapeguard.core.errors import Exit
 from shapeguard.report import FORMATS
 from shapeguard.settings.options import COMMANDS, Options
 from shapeguard.system.streams import ignore_closed_pipes
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 cache = typer.Typer(help="Look at the cache, or empty it. SHAPEGUARD_CACHE moves it.", no_args_is_help=True)
 
 
@@ -26,7 +27,12 @@ def _add_command(name: str) -> None:
     formats = [form for form, commands in FORMATS.items() if name in commands]
     declared = [COMMANDS[name], *([flags.DiffOutput] if name == "diff" else []), Options]
     flags.set_signature(command, declared, formats)
-    app.command(name, help=COMMANDS[name].__doc__)(command)
+    app.command(
+        name,
+        cls=Command,
+        help=COMMANDS[name].__doc__,
+        short_help=str(COMMANDS[name].__doc__).partition(". ")[0].rstrip(".") + ".",
+    )(command)
 
 
 for _name in COMMANDS:
@@ -61,7 +67,7 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(epilog="To start, run `shapeguard init` beside your configs. Each command's --help has examples.")
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:

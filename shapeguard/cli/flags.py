@@ -3,7 +3,7 @@
 import dataclasses
 import enum
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
@@ -32,7 +32,10 @@ def set_signature(command: Callable[..., None], declared: list[type[Declared]], 
         for item in fields(options)
         if item.name in options.flags()
     ]
-    choice = typer.Option("text", "--format", help="How to print the result.")
+    text = f"How to print the result: {', '.join(formats)}. Default: text."
+    choice = typer.Option(
+        "text", "--format", metavar="FORMAT", help=text, show_default=False, autocompletion=_completer(formats)
+    )
     format_type = enum.StrEnum("Format", formats)  # type: ignore[misc]
     parameters.append(inspect.Parameter("form", inspect.Parameter.KEYWORD_ONLY, default=choice, annotation=format_type))
     vars(command)["__signature__"] = inspect.Signature(parameters)
@@ -42,15 +45,23 @@ def set_signature(command: Callable[..., None], declared: list[type[Declared]], 
 def _parameter(name: str, flag: Flag, default: object) -> inspect.Parameter:
     text, metavar = f"{flag.help} Default: {flag.default}." if flag.default else flag.help, flag.usage.split()[-1]
     annotation: object = list[str] | None if flag.rule.repeatable else str | None
+    complete = _completer(flag.rule.suggestions)
     if not flag.names:
-        info = typer.Argument(... if default is dataclasses.MISSING else None, metavar=metavar, help=text)
+        info = typer.Argument(
+            ... if default is dataclasses.MISSING else None, metavar=metavar, help=text, autocompletion=complete
+        )
     elif flag.rule is SWITCH:
         # A switch that the settings can turn on needs a flag that turns it off.
         first = f"{flag.names[0]}/--no-{name}" if default is None else flag.names[0]
         info, annotation = typer.Option(default, first, *flag.names[1:], help=text, show_default=False), bool | None
     else:
-        info = typer.Option(None, *flag.names, metavar=metavar, help=text)
+        info = typer.Option(None, *flag.names, metavar=metavar, help=text, autocompletion=complete)
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=info, annotation=annotation)
+
+
+def _completer(words: Sequence[str]) -> Callable[[], list[str]] | None:
+    """Without one, shells complete the names of files."""
+    return (lambda: list(words)) if words else None
 
 
 def parse(options: type[Declared], texts: dict[str, Any]) -> dict[str, Any]:

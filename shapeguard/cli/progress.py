@@ -49,3 +49,12 @@ class _Bar(Progress):
 
     def note(self, text: str) -> None:
         self._display.console.print(printable(text), markup=False, highlight=False, emoji=False)
+
+    def confirm(self, question: str) -> bool:
+        from rich import prompt, text
+
+        self._display.stop()
+        with contextlib.suppress(EOFError):
+            asked = text.Text(printable(question))
+            return sys.stdin.isatty() and prompt.Confirm.ask(asked, console=self._display.console, default=False)
+        return False

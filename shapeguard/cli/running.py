@@ -16,6 +16,7 @@ from shapeguard.cli.progress import progress_display
 from shapeguard.core.errors import Exit, ShapeguardError, UntestableError, UsageError
 from shapeguard.core.fix import Fix
 from shapeguard.core.results import Bisection, Builds, Check, Diff, Recording
+from shapeguard.core.setup import Setup
 from shapeguard.probe.protocol.messages import Build, Outcome
 from shapeguard.report import folder, plain
 from shapeguard.settings.options import COMMANDS, Options
@@ -67,6 +68,8 @@ def _outcomes(result: object) -> list[tuple[str, Outcome | None]]:
     match result:
         case Bisection(ends=Diff(comparisons=comparisons)) | Diff(comparisons=comparisons):
             return [(item.label, side) for item in comparisons for side in (item.before, item.after)]
+        case Setup(recording=recording):
+            return _outcomes(recording)
         case Fix(remaining=remaining):
             return [(item.label, item.after) for item in remaining]
         case Recording(builds=builds) | Check(builds=builds) | (Builds() as builds):

@@ -2,7 +2,7 @@
 
 import importlib
 
-_ALL = ("record", "diff", "bisect", "upgrade", "fix", "show", "check", "fuzz")
+_ALL = ("init", "record", "diff", "bisect", "upgrade", "fix", "show", "check", "fuzz")
 FORMATS = {
     "text": _ALL,
     "json": _ALL,

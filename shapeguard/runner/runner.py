@@ -43,6 +43,10 @@ class Progress:
     def note(self, text: str) -> None:
         """Something else is being done, such as fetching a release."""
 
+    def confirm(self, question: str) -> bool:
+        """Ask the user. Where there is none, the answer is no."""
+        return False
+
 
 class Builder(Protocol):
     @property

@@ -149,6 +149,10 @@ def _files(name: str, corpus: Corpus) -> Iterator[tuple[Config, str]]:
             corpus.left_out.no_network.append(str(file))
 
 
+def _is_report(file: Path) -> bool:
+    return file.name == "result.json" and file.with_name("report.html").exists()
+
+
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
     if folder.resolve() in seen or (folder / "pyvenv.cfg").exists():
         return
@@ -157,7 +161,7 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
         yield config
         return
     for entry in sorted(folder.iterdir()):
-        if entry.name.startswith(".") or entry.name == MANIFEST:
+        if entry.name.startswith(".") or entry.name == MANIFEST or _is_report(entry):
             continue
         if entry.is_dir():
             yield from _walk(entry, seen)

@@ -88,9 +88,9 @@ _REVISION = "A git revision, a date, pypi:VERSION, env:PYTHON, req:FILE, worktre
 _CONFIG = rules.Rule("a path", lambda value: isinstance(value, str | os.PathLike | Case))
 
 Configs = Annotated[Sequence[str | Path | Case], Flag("[CONFIG]...", list_of(_CONFIG), _CONFIGS)]
-Rev = Annotated[str | None, Flag("--rev REV", TEXT, f"{_REVISION} Default: worktree, else installed.")]
-Good = Annotated[str, Flag("GOOD", TEXT, f"The older end. {_REVISION}")]
-Bad = Annotated[str, Flag("BAD", TEXT, "The newer end.")]
+Rev = Annotated[str | None, Flag("--rev REV", rules.REVISION, f"{_REVISION} Default: worktree, else installed.")]
+Good = Annotated[str, Flag("GOOD", rules.REVISION, f"The older end. {_REVISION}")]
+Bad = Annotated[str, Flag("BAD", rules.REVISION, "The newer end.")]
 Golden = Annotated[Path | str | None, Flag("--golden DIR", PATH, "The folder of goldens. Default: golden.")]
 Strict = Annotated[bool | None, Flag("--strict", SWITCH, "Also count axis order and the identity of static dims.")]
 OnlyImpact = Annotated[
@@ -101,6 +101,25 @@ OnlyLayer = Annotated[str | None, Flag("--layer NAME", TEXT, "Count only changes
 OnlyKind = Annotated[
     Kind | None, Flag("--kind KIND", rules.one_of(KINDS), f"Count only changes of this kind: {', '.join(KINDS)}.")
 ]
+
+
+@dataclass(frozen=True)
+class InitArguments(Declared):
+    """Write shapeguard.toml for the configs or model files here, and record their goldens. It overwrites nothing."""
+
+    configs: Annotated[
+        Sequence[str | Path], Flag("[CONFIG]...", list_of(PATH), "What to guard. Default: all in the current folder.")
+    ] = ()
+    _: KW_ONLY
+    rev: Annotated[
+        str | None,
+        Flag("--rev REV", rules.REVISION, "The one that you train with. Default: worktree, installed or pypi:latest."),
+    ] = None
+    golden: Golden = None
+    workflow: Annotated[
+        bool | None,
+        Flag("--workflow", SWITCH, "Write the file for a nightly run on GitHub. Default: ask on a terminal."),
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -121,7 +140,9 @@ class DiffArguments(Declared):
 
     configs: Configs = ()
     _: KW_ONLY
-    base: Annotated[str | None, Flag("--base REV", TEXT, "Compare with this revision, not with goldens.")] = None
+    base: Annotated[str | None, Flag("--base REV", rules.REVISION, "Compare with this revision, not with goldens.")] = (
+        None
+    )
     base_overrides: Annotated[
         Mapping[str, object] | None, Flag("--base-set KEY=VALUE", OVERRIDES, "As --set, for --base alone.")
     ] = None
@@ -175,7 +196,9 @@ class FixArguments(Declared):
 
     config: Annotated[str | Path, Flag("CONFIG", PATH, "A RETURNN config.")]
     _: KW_ONLY
-    base: Annotated[str | None, Flag("--base REV", TEXT, "The revision whose model to keep. Default: --rev.")] = None
+    base: Annotated[
+        str | None, Flag("--base REV", rules.REVISION, "The revision whose model to keep. Default: --rev.")
+    ] = None
     rev: Rev = None
     behavior_version: Annotated[
         int | str | None, Flag("--behavior-version N", rules.VERSION, "Also raise behavior_version to N, or to latest.")
@@ -229,6 +252,7 @@ class FuzzArguments(Declared):
 
 
 COMMANDS: dict[str, type[Declared]] = {
+    "init": InitArguments,
     "record": RecordArguments,
     "diff": DiffArguments,
     "bisect": BisectArguments,

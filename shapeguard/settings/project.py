@@ -14,6 +14,7 @@ from shapeguard.core.errors import UsageError
 from shapeguard.probe.protocol.messages import Law
 from shapeguard.settings.options import ConfigOptions, Golden, OnlyImpact, Options, ProjectOptions, Strict
 
+SETTINGS_FILE = "shapeguard.toml"
 S = TypeVar("S", bound="ConfigSettings")
 
 
@@ -53,14 +54,15 @@ class Project(NamedTuple):
 
     folder: Path
     settings: Settings
+    file: Path | None = None
 
     @classmethod
     def find(cls, start: Path) -> "Project":
         """Return the nearest settings at or above `start`."""
         for folder in (start, *start.parents):
-            for name in ("shapeguard.toml", "pyproject.toml"):
+            for name in (SETTINGS_FILE, "pyproject.toml"):
                 if settings := _read(folder / name):
-                    return cls(folder, settings)
+                    return cls(folder, settings, folder / name)
         return cls(start, Settings())
 
     def path(self, setting: Path | str) -> Path:
@@ -105,7 +107,7 @@ def _read(path: Path) -> Settings | None:
         return None
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        section = table.get("tool", {}).get("shapeguard", table if path.name == "shapeguard.toml" else None)
+        section = table.get("tool", {}).get("shapeguard", table if path.name == SETTINGS_FILE else None)
         if section is None:
             return None
         settings = _decode(Settings, section)

@@ -15,17 +15,19 @@ class Rule(NamedTuple):
     parse: Callable[[Any], Any] = str
     """Converts the command line's text, or for a repeatable option its list of texts. It may raise ValueError."""
     repeatable: bool = False
+    suggestions: Sequence[str] = ()
+    """The words that a shell completes."""
 
 
 def one_of(choices: Sequence[str]) -> Rule:
-    return Rule(f"one of {', '.join(choices)}", lambda value: value in choices)
+    return Rule(f"one of {', '.join(choices)}", lambda value: value in choices, suggestions=choices)
 
 
 def list_of(item: Rule) -> Rule:
     def accepts(value: Any) -> bool:
         return isinstance(value, Collection) and not isinstance(value, str) and all(map(item.accepts, value))
 
-    return Rule(f"a list, each item of which is {item.expected}", accepts, list, repeatable=True)
+    return Rule(f"a list, each item of which is {item.expected}", accepts, list, True, item.suggestions)
 
 
 def _number(expected: str, kind: type, parse: type, in_range: Callable[[Any], bool]) -> Rule:
@@ -41,6 +43,7 @@ def _is_shard(value: Any) -> bool:
 
 
 TEXT = Rule("a text", lambda value: isinstance(value, str))
+REVISION = TEXT._replace(suggestions=("HEAD", "installed", "pypi:latest", "worktree"))
 PATH = Rule("a path", lambda value: isinstance(value, str | os.PathLike), lambda text: text or ".")
 PATHS = Rule(
     "a path, or a list of paths",

@@ -24,6 +24,7 @@ from shapeguard.core.results import (
     VersionStep,
 )
 from shapeguard.core.revision import Move
+from shapeguard.core.setup import Setup
 from shapeguard.probe.protocol.inspection import Difference, Element
 from shapeguard.probe.protocol.messages import Build, Unfinished
 from shapeguard.probe.protocol.snapshot import as_stored
@@ -51,10 +52,26 @@ def show(builds: Builds, verbose: bool) -> str:
     return _dump(**document)
 
 
-def record(result: Recording, verbose: bool) -> str:
-    new = [{"config": item.config, "mode": item.mode} for item in result.comparisons if item.status == "new"]
+def init(result: Setup, verbose: bool) -> str:
     return _dump(
-        **_builds(result.builds),
+        exit_code=result.exit_code,
+        settings=result.settings,
+        written=list(map(str, result.written)),
+        kept=list(map(str, result.kept)),
+        recorded=result.recording and _recording(result.recording),
+        workflow=result.workflow and {"file": str(result.workflow.file), "text": result.workflow.text},
+        next=result.next_command,
+    )
+
+
+def record(result: Recording, verbose: bool) -> str:
+    return _dump(**_recording(result))
+
+
+def _recording(result: Recording) -> Object:
+    new = [{"config": item.config, "mode": item.mode} for item in result.comparisons if item.status == "new"]
+    return dict(
+        _builds(result.builds),
         new=new,
         changes=_changes_of(result.comparisons),
         pruned=result.pruned,

@@ -1,0 +1,70 @@
+"""Writes the text of the workflow with which GitHub runs the nightly job on a project's settings."""
+
+import json
+import os
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from urllib.parse import unquote
+
+from shapeguard.commands.session import Session
+from shapeguard.core.case import Case
+from shapeguard.core.loaders import LOADERS
+from shapeguard.core.revision import RETURNN, UPSTREAM
+from shapeguard.core.setup import Workflow
+from shapeguard.revisions.git import Git
+from shapeguard.revisions.hosts import home_page
+
+_GITHUB = "https://github.com/"
+_TEXT = """\
+name: shapeguard
+on:
+  schedule: [{{cron: "17 3 * * *"}}]
+  workflow_dispatch:
+permissions:
+  contents: read
+jobs:
+  guard:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v6
+        with: {{fetch-depth: {depth}}}
+      - uses: {action}@main
+"""
+
+
+def workflow_for(session: Session, cases: Sequence[Case]) -> Workflow:
+    folder, options = session.project.folder, session.options
+    top = (folder / (Git(folder).maybe("rev-parse", "--show-cdup") or "")).resolve()
+    clones = [clone for clone in session.sources.clones.values() if clone]
+    inputs = {"working-directory": os.path.relpath(folder, top)} if folder != top else {}
+    outside = [str(options.python)] if options.python else []
+    if [clone.package for clone in clones] == [RETURNN] and clones[0].top != top:
+        # The action has a clone of its own.
+        inputs |= {} if clones[0].home_page in (None, UPSTREAM) else {"arguments": f"--upstream={clones[0].home_page}"}
+    elif clones:
+        inputs["repo"] = "\n".join(os.path.relpath(clone.top, folder) for clone in clones)
+        outside += (os.path.relpath(clone.top, folder) for clone in clones if clone.top != top)
+    if options.returnn and not options.returnn.startswith("pypi:"):
+        outside.append(options.returnn)
+    elif (
+        not options.returnn
+        and RETURNN not in session.sources.clones
+        and not all(case.config.is_model_file for case in cases)
+    ):
+        outside.append("the installed RETURNN")
+    if any(LOADERS[case.config.loaders[0]].framework == "torch" for case in cases):
+        inputs["install"] = "torch"
+    action = _own_repository()
+    text = _TEXT.format(depth=0 if "repo" in inputs else 1, action=action or "OWNER/shapeguard")
+    # JSON's strings are valid in YAML.
+    lines = [f"          {key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in inputs.items()]
+    file = Path(os.path.relpath(top / ".github/workflows/shapeguard.yml"))
+    return Workflow(file, text + "        with:\n" * bool(lines) + "".join(lines), outside, action is None)
+
+
+def _own_repository() -> str | None:
+    """Return `OWNER/NAME` of the repository on GitHub that shapeguard was installed from."""
+    source = json.loads(metadata.distribution("shapeguard").read_text("direct_url.json") or "{}").get("url", "")
+    home = home_page({"remote.origin.url": unquote(source)}, Path()) or ""
+    return home.removeprefix(_GITHUB) if home.startswith(_GITHUB) else None
