@@ -15,6 +15,7 @@ from shapeguard.core.case import BUILTIN
 from shapeguard.core.errors import UsageError
 from shapeguard.core.revision import RETURNN
 from shapeguard.revisions.distributions import distribution_name
+from shapeguard.revisions.git import Git
 from shapeguard.revisions.repository import Repository
 from shapeguard.settings import guess
 from shapeguard.settings.options import Options
@@ -94,7 +95,8 @@ class Survey:
         shebangs = (re.match(r"#! *(\S+)/c?rnn\.py", guess.read_text(path)) for path in paths)
         installed = dict(self._session.environment.modules).get(RETURNN)
         places = [*(Path(match[1]) for match in shebangs if match), *([Path(installed).parent] if installed else [])]
-        places += [*self._clones, *(folder / RETURNN for folder in (Path(), *Path.cwd().parents))]
+        top = Path(Git(Path()).maybe("rev-parse", "--show-cdup") or "")
+        places += [*self._clones, Path("..", RETURNN), top / ".." / RETURNN]
         clones = (place for place in dict.fromkeys(places) if os.path.exists(place / ".git") and _clone(place, RETURNN))
         return next(map(os.path.relpath, clones), None)
 
