@@ -8,10 +8,15 @@ from support import Repo
 from shapeguard.bisect.evidence import Evidence
 from shapeguard.bisect.scan import scan
 from shapeguard.bisect.search import search
+from shapeguard.bisect.undoing import Undoings
+from shapeguard.compare.cases import compare_case
 from shapeguard.compare.snapshots import compare
 from shapeguard.core.case import Case, Config
 from shapeguard.core.change import Selection
+from shapeguard.core.comparison import Culprit, SearchResult
 from shapeguard.core.kinds import Tolerance
+from shapeguard.core.results import Bisection, Diff, LeftOut
+from shapeguard.probe.protocol.messages import Build
 from shapeguard.probe.protocol.snapshot import FINGERPRINT_SUMS, Failure, Snapshot, Values
 from shapeguard.revisions.history import History
 from shapeguard.revisions.repository import Repository
@@ -61,6 +66,31 @@ class World:
     def scan(self):
         commits = self.evidence.history.range([self.shas[0]], self.shas[-1])
         return self.answers(scan(self.evidence, commits, [CASE], Selection()))
+
+    def scanned(self):
+        """The result of `bisect --scan`."""
+        history, selection = self.evidence.history, Selection()
+        commits = history.range([self.shas[0]], self.shas[-1])
+        found = []
+        for item in sorted(
+            scan(self.evidence, commits, [CASE], selection), key=lambda item: self.shas.index(item.boundary.after)
+        ):
+            before, *candidates = history.revisions([item.boundary.befores[0], *item.boundary.candidates])
+            impact = self.compared(item.boundary.befores[0], item.boundary.after).impact
+            found.append(
+                (item.boundary, Culprit(candidates, before, {CASE: list(item.changes)}, impacts={CASE: impact}))
+            )
+        undoings = Undoings(self.evidence, commits, found, lambda node: node, selection)
+        untested = [sha for sha, snapshot in zip(self.shas, self.snapshots, strict=True) if snapshot is None]
+        untested, scanned, affected = map(history.revisions, (untested, commits, undoings.affected))
+        good, bad = history.revisions([self.shas[0], self.shas[-1]])
+        ends = Diff(good, bad, [self.compared(self.shas[0], self.shas[-1])], LeftOut(), selection)
+        return Bisection(
+            good, ends, SearchResult(undoings.culprits, untested=untested, scanned=scanned, affected=affected), 0
+        )
+
+    def compared(self, *shas):
+        return compare_case(CASE, *(Build(self.snapshots[self.shas.index(sha)]) for sha in shas), Selection())
 
     def answers(self, sightings):
         return {

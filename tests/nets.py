@@ -9,12 +9,23 @@ from shapeguard.probe.protocol.environment import Environment
 from shapeguard.probe.protocol.snapshot import Axis, Beam, Layer, Snapshot, Variable
 
 B, T = Axis(None, "B"), Axis(None, "time")
+HOME = "https://example.org/team/returnn"
 ENVIRONMENT = Environment("python", "3", "x86_64", (), (), ())
 
 
 def commit(sha, subject=""):
     packages = (Package("returnn", sha),)
-    return Revision("commit", sha, sha[:9], ENVIRONMENT, packages, sha, date="2021-09-22", subject=subject)
+    return Revision(
+        "commit",
+        sha,
+        sha[:9],
+        ENVIRONMENT,
+        packages,
+        sha,
+        date="2021-09-22",
+        subject=subject,
+        url=f"{HOME}/commit/{sha}",
+    )
 
 
 def static(size):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -184,6 +185,12 @@ def write_config(path, network=None, before="", extern_data=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f"#!rnn.py\n{before}\nuse_tensorflow = True\nextern_data = {extern_data}\nnetwork = {network}\n")
     return path
+
+
+def tutorial_files(name):
+    """The files that a tutorial tells its reader to save."""
+    text = (ROOT / f"docs/tutorials/{name}.md").read_text()
+    return dict(re.findall(r"Save this as `(\S+)`[^`]*```python\n(.*?)```", text, re.DOTALL))
 
 
 def tree_state(folder):

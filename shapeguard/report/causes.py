@@ -142,10 +142,6 @@ class Finding(NamedTuple):
     cases: list[str]
     impact: str
 
-    @property
-    def other_layers(self) -> list[str]:
-        return folded([cause.layer for cause in self.causes[1:]])
-
     def others(self, folds: bool = True) -> list[str]:
         """Return a line for each cause but the first. Those in a run of repeated blocks share one."""
         found = runs([cause.layer for cause in self.causes]) if folds else ()

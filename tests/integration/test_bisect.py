@@ -95,6 +95,8 @@ def test_a_scan_finds_what_equal_ends_hide(sg, fork):
     assert plain.code == 1 and "--scan" in plain.out
     result = bisect(sg, fork, "--scan")
     assert (result.code, list(named(result))) == (0, [made, undone])
+    assert [culprit["undoes"] for culprit in result.json["culprits"]] == [None, made]
+    assert result.json["affected"] == [made, fork.sha("HEAD^")]
 
 
 def test_nothing_is_blamed_for_a_flaky_config(sg, history, work):

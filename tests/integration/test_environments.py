@@ -12,7 +12,7 @@ import venv
 import zipfile
 
 import pytest
-from support import PINNED, ROOT, Library, causes
+from support import PINNED, ROOT, Library
 
 from shapeguard.api import Guard, Options
 from shapeguard.report import render
@@ -203,16 +203,3 @@ def test_the_nightly_job_traces_the_newest_release_from_the_goldens(index, sg):
     command = [sys.executable, ROOT / "scripts/nightly.py", "model.py", "--package", "the-lib"]
     done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, "GITHUB_ACTIONS": ""})
     assert done.returncode == 1 and "First changed in the-lib 7" in done.stdout, done.stdout + done.stderr
-
-
-def test_the_readmes_example_names_the_release_and_the_layer(sg):
-    result = sg.json(
-        "bisect", "pypi:1.29.2", "pypi:1.30.4", ROOT / "examples/decoder.py", "--package", "x_transformers"
-    )
-    (culprit,) = result.json["culprits"]
-    assert (culprit["package"], culprit["previous_release"], culprit["release"]) == (
-        "x-transformers",
-        "1.30.0",
-        "1.30.1",
-    )
-    assert ("attn_layers.rotary_pos_emb", "values") in causes(culprit["changes"])

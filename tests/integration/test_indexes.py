@@ -230,3 +230,9 @@ def test_a_private_index_that_refuses_is_an_error_and_not_a_reason_to_ask_the_ne
     finally:
         server.shutdown()
         server.server_close()
+
+
+def test_a_release_of_a_private_index_does_not_link_to_a_strangers_page(resolver_of, monkeypatch):
+    assert resolver_of().resolve("pypi:1.0").url is None
+    monkeypatch.delenv("PIP_INDEX_URL")
+    assert resolver_of().resolve("pypi:1.0").url.endswith("/project/mlib/1.0/")

@@ -67,6 +67,6 @@ def test_junit_fits_the_schema_and_keeps_errors_apart_from_failures(tmp_path):
         ["failure"],
         ["skipped"],
         ["error"],
-        [],
+        ["system-out"],
         ["failure"],
     ]

@@ -6,7 +6,7 @@ import time
 
 import psutil
 from distributed import LocalCluster
-from support import BEFORE, ROOT, Result, tree_state, write_config
+from support import BEFORE, Result, tree_state, tutorial_files, write_config
 
 REV = ("--rev", f"pypi:{BEFORE}")
 
@@ -41,7 +41,7 @@ def test_a_cluster_records_the_same_bytes_also_when_a_worker_is_killed(sg, work,
 
 def test_a_cluster_bisects_a_model_file_over_releases_as_this_machine_does(sg, work, tmp_path):
     """The releases bring dependencies in overlays, and the cause is inspected with tensors on the shared disk."""
-    model = (ROOT / "examples/decoder.py").read_text()
+    model = tutorial_files("guard-a-pytorch-model")["decoder.py"]
     (work / "decoder.py").write_text(f"{model}\nturn = 0\n{waiting(tmp_path / 'started')}")
     arguments = "bisect", "pypi:1.30.0", "pypi:1.30.1", "decoder.py", "--package", "x-transformers", "--mode", "train"
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:

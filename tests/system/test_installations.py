@@ -23,6 +23,7 @@ def test_the_wheel_bisects_releases_with_no_clone(sg, tmp_path):
     assert result.code == 0
     assert (culprit["commit"], culprit["release"], culprit["previous_release"]) == (None, AFTER, BEFORE)
     assert (culprit["release_commit"], culprit["previous_commit"]) == ("28dca92", "d2d5e58")
+    assert culprit["url"].endswith(f"/project/returnn/{AFTER}/")
     assert causes(culprit["changes"]) == {("image", "feature_axis")}
 
 

@@ -3,11 +3,9 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from nets import B, T, commit, layer, linear, net
-from results import comparison, result
+from nets import B, T, layer, linear, net
+from results import comparison, result, shown
 
-from shapeguard.core.results import Builds, LeftOut
-from shapeguard.probe.protocol.messages import Build
 from shapeguard.report import folding, render
 
 
@@ -44,8 +42,7 @@ def blocks(sizes, dtype="float32"):
 
 
 def test_show_folds_only_blocks_that_are_alike():
-    snapshot = blocks([6] * 12 + [7])
-    builds = Builds(commit("a" * 40), {comparison("a", snapshot, snapshot).case: Build(snapshot)}, LeftOut())
+    builds = shown(blocks([6] * 12 + [7]))
     text, whole = render("text", "show", builds), render("text", "show", builds, True)
     assert "layers 0 to 11 have the same" in text and "layers.0.ff" in text and "layers.12.ff" in text
     assert "layers.5.ff" not in text and "layers.5.ff" in whole and "0 to 11" not in whole

@@ -1,19 +1,41 @@
 """Each format, on results that are made from snapshots by hand."""
 
 import dataclasses
+import html
 import json
+import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
-from nets import commit, layer, net
-from results import NASTY, SHOWN, archive, chain, comparison, nasty, result
+from nets import HOME, commit, layer, net
+from results import (
+    LONG_ERROR,
+    NASTY,
+    REASON,
+    SHOWN,
+    archive,
+    chain,
+    comparison,
+    decoder,
+    failing,
+    nasty,
+    night,
+    result,
+    shown,
+    stacked,
+)
 
 from shapeguard.core.comparison import SearchResult
 from shapeguard.core.results import Bisection, Builds, LeftOut, Recording
+from shapeguard.core.revision import Origin
 from shapeguard.probe.protocol.messages import Unfinished
 from shapeguard.probe.protocol.snapshot import Failure, Snapshot
 from shapeguard.report import render
+from shapeguard.report.errors import brief
+
+FOR_PEOPLE = ["text", "markdown", "html", "junit", "github"]
 
 
 @pytest.mark.parametrize("form", ["text", "json", "markdown", "junit", "github", "html"])
@@ -31,7 +53,9 @@ def test_no_format_passes_on_a_control_character_or_a_command(form):
 def test_markdown_renders_users_text_as_text():
     tokens = MarkdownIt("commonmark").enable("table").parse(render("markdown", "diff", nasty()))
     inline = [child for token in tokens for child in token.children or ()]
-    assert {token.type for token in inline} == {"text", "code_inline"}
+    assert {token.type for token in inline} == {"text", "code_inline", "link_open", "link_close"}
+    links = {token.attrs["href"] for token in inline if token.type == "link_open"}
+    assert links == {f"{HOME}/commit/{sha * 40}" for sha in "ab"}
     assert not any(token.type.startswith(("html", "table")) for token in tokens)
     assert {token.type for token in inline if SHOWN in token.content} == {"text", "code_inline"}
 
@@ -74,7 +98,7 @@ def test_record_calls_only_checked_cases_unchanged(sides, expected):
     assert [line for line in output.splitlines() if "No layer" in line] == expected
 
 
-@pytest.mark.parametrize("form", ["text", "markdown", "html", "junit", "github"])
+@pytest.mark.parametrize("form", FOR_PEOPLE)
 def test_the_impact_comes_before_the_changes(form):
     report = render(form, "diff", result([comparison("net.config", *chain(3, 1))]))
     impact = report.index("Impact: checkpoints do not load, outputs were not compared, training differs.")
@@ -87,3 +111,102 @@ def test_the_impact_of_several_cases_counts_those_that_it_holds_for():
     first = render("text", "diff", result(cases)).splitlines()[0]
     parts = ["checkpoints do not load in 1 of 2 cases", "outputs were not compared", "training differs in 1 of 2 cases"]
     assert first == f"Impact: {', '.join(parts)}."
+
+
+def test_markdown_keeps_github_from_linking_an_address_in_users_text():
+    summary = render("markdown", "diff", result([comparison("a", *chain(3, 1))], "https://example.com www.example.com"))
+    assert r"https\://example.com www\.example.com" in summary
+
+
+def facts_by_case(form, report):
+    """Split a report of `night` into what it says of the large config and of the small one."""
+    start = {"text": "\n\n", "markdown": "\nIn ", "html": "<article", "junit": "<testcase", "github": "\n::"}[form]
+    parts = [part.partition("</article>")[0] for part in report.split(start)[1:] if "the dims changed" in part]
+    return ["".join(part for part in parts if name in part) for name in ("large.config", "small.config")]
+
+
+@pytest.mark.parametrize("form", FOR_PEOPLE)
+def test_each_case_gets_its_own_layer_and_effects(form):
+    large, small = facts_by_case(form, render(form, "diff", night()))
+    assert "source0" in large and "11 layers" in large and "large.config (search)" in large and "image" not in large
+    assert "image" in small and "2 layers" in small and "source0" not in small and "11 layers" not in small
+
+
+@pytest.mark.parametrize("form", ["text", "markdown"])
+def test_the_cases_that_get_one_line_have_their_own_facts_in_it(form):
+    items = [comparison(f"{size}.config", *chain(size, 0, f"cause{size}")) for size in range(1, 14)]
+    report = render(form, "diff", result(items[::-1])).replace("\\", "")
+    size = 10 if form == "text" else 3
+    assert f"{size}.config (train): cause{size}: [B, T, F=6] -> [B, T, F=7]; effects in {size} layers; check" in report
+
+
+@pytest.mark.parametrize("form", FOR_PEOPLE)
+def test_each_cause_of_a_case_is_named(form):
+    summary = render(form, "diff", stacked()).partition("<h2>Cases")[0]
+    assert "encoder.layers.0.self_att" in summary and "encoder.layers.1.self_att" in summary
+
+
+@pytest.mark.parametrize("form", FOR_PEOPLE)
+def test_unchanged_keeps_its_caveat_beside_a_change(form):
+    assert "Values and sequence lengths were not compared" in render(form, "diff", night())
+
+
+@pytest.mark.parametrize("form", [*FOR_PEOPLE, "json"])
+def test_a_culprit_links_to_its_commit(form):
+    assert f"{HOME}/commit/{'b' * 40}" in render(form, "diff", night())
+
+
+@pytest.mark.parametrize("form", [*FOR_PEOPLE, "json"])
+def test_a_long_error_keeps_its_reason(form):
+    report = html.unescape(render(form, "diff", failing())).replace("\\", "")
+    assert report.count(REASON) >= 2
+    assert (report.count(LONG_ERROR) >= 2) == (form in ("html", "junit", "json"))
+    assert render("text", "diff", failing(), True).count(LONG_ERROR) == 2
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        (LONG_ERROR, f"AssertionError: layer <Layer 'mark' ...> has a beam {REASON}; in {{'a' ...}}"),
+        (f"Error: a < b in f({'x' * 300}) -> (see the docs)", "Error: a < b in f(...) -> (see the docs)"),
+        (f"Error: {'word ' * 200}the reason", f"Error: {'word ' * 46}... {'word ' * 21}the reason"),
+        ("Error: <Layer 'a' shape=[1, 2]> is short", "Error: <Layer 'a' shape=[1, 2]> is short"),
+    ],
+)
+def test_the_one_line_form_of_an_error(message, expected):
+    assert brief(message) == expected
+
+
+def test_junit_says_why_a_change_has_no_culprit():
+    diff = night()
+    large, search, *_ = (item.case for item in diff.comparisons)
+    diff = dataclasses.replace(
+        diff, search=SearchResult([], {search: diff.base}, {large: "could not be bisected: no clone"})
+    )
+    first, second, third = (case[0] for case in ElementTree.fromstring(render("junit", "diff", diff))[0][:3])
+    assert all("could not be bisected: no clone" in text for text in (first.text, first.get("message")))
+    assert "is flaky" in second.text and "No culprit" not in third.get("message")
+    assert "no clone" in next(line for line in render("github", "diff", diff).splitlines() if "::error" in line)
+
+
+@pytest.mark.parametrize(
+    ("origin", "name"),
+    [
+        (Origin("c" * 40, "c" * 40, {}), "ccccccccc"),
+        (Origin("worktree", "c" * 40, {}), "the working tree of ccccccccc"),
+        (Origin("pypi:1.2", None, {}), "pypi:1.2"),
+    ],
+)
+def test_the_summary_is_a_sentence_that_names_the_goldens_revision(origin, name):
+    items = [*night().comparisons, failing().comparisons[1]]
+    diff = dataclasses.replace(result(items), base=Path("golden"), origins={item.case: origin for item in items})
+    counts = "3 cases changed, 2 are unchanged in structure, and 1 does not build on either side"
+    assert f"Compared bbbbbbbbb with the goldens recorded at {name} (in golden/): {counts}." in render(
+        "text", "diff", diff
+    )
+
+
+def test_show_says_what_is_read_from_the_previous_step():
+    assert re.search(r"output/output .* output/att, prev:output/s\n", render("text", "show", shown(decoder())))
+    (case,) = json.loads(render("json", "show", shown(decoder())))["cases"]
+    assert ["prev:output/att", "prev:output/embed"] in [item["from"] for item in case["snapshot"]]

@@ -11,9 +11,11 @@ from shapeguard.report.formats.html.rows import arrange
 pairs = st.lists(st.integers(0, 11), min_size=2, max_size=2, unique=True).map(sorted).map(tuple)
 
 
-@given(st.sets(pairs, max_size=30))
-def test_nothing_overlaps_and_the_lines_are_the_edges(edges):
-    centres, links = arrange(12, edges)
+@given(st.sets(pairs, max_size=30), st.sets(st.integers(1, 11), max_size=3))
+def test_nothing_overlaps_and_the_lines_are_the_edges(edges, breaks):
+    centres, links = arrange(12, edges, breaks)
+    rows = [place.row for place in sorted(centres) if not place.is_point]
+    assert all(max(rows[:start]) < min(rows[start:]) for start in breaks)
     assert sorted(place.node for place in centres if not place.is_point) == list(range(12))
     for one, other in itertools.combinations(centres, 2):
         if one.row == other.row and not one.is_point:

@@ -14,7 +14,7 @@ from shapeguard.core.case import Case
 from shapeguard.core.comparison import is_built
 from shapeguard.core.results import Bisection, Builds, Diff
 from shapeguard.probe.protocol.messages import Build, Unfinished
-from shapeguard.report import errors, links, plain, searches, sentences, tally
+from shapeguard.report import errors, folding, links, plain, searches, sentences, tally
 from shapeguard.report.formats.html.cases import cards
 from shapeguard.report.formats.html.graph import Drawing, Network
 from shapeguard.report.layer_table import layer_rows
@@ -98,7 +98,8 @@ def page(template: Path, title: str, state: str, urls: dict[str, str] | None = N
     )
     script, style = (markupsafe.Markup((_FOLDER / file).read_text("utf-8")) for file in ("page.js", "page.css"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    environment.globals.update(searches=searches, sentences=sentences, tally=tally, brief=errors.brief, zip=zip)
+    environment.globals.update(searches=searches, sentences=sentences, tally=tally, zip=zip)
+    environment.globals.update(brief=errors.brief, folded=folding.folded)
     environment.globals.update(counted=counted, marked=_marked, with_pages=lambda text: links.linked(text, urls or {}))
     render = environment.get_template(template.name).render
     return render(title=title, state=state, script=script, style=style, script_hash=digest, **values)

@@ -1,0 +1,104 @@
+"""`init`, in the folders that users start from."""
+
+import os
+import pty
+import shlex
+import shutil
+import subprocess
+import tomllib
+
+import pytest
+import yaml
+from support import AFTER, BEFORE, PINNED, SPLIT, Repo, tree_state, write_config
+
+from shapeguard.api import Guard, Options
+
+WORKFLOW = ".github/workflows/shapeguard.yml"
+
+
+def settings_in(folder):
+    return tomllib.loads((folder / "shapeguard.toml").read_text())
+
+
+def inputs_of(workflow):
+    if shutil.which("actionlint"):
+        subprocess.run(["actionlint", workflow], check=True)
+    return yaml.safe_load(workflow.read_text())["jobs"]["guard"]["steps"][-1].get("with")
+
+
+def test_the_last_line_leads_from_a_folder_of_configs_to_a_report_with_the_culprit(sg, work, history):
+    history.git("clone", "-q", ".", str(work.parent / "returnn"))
+    Repo(work.parent / "returnn").git("reset", "-q", "--hard", BEFORE)
+    shutil.copy(SPLIT, work / 'my "net".config')
+    result = sg("init", stdin=subprocess.DEVNULL)
+    assert result.code == 0 and "init --workflow" in result.out and not (work / ".github").exists()
+    assert settings_in(work) == {"corpus": ["."], "repo": "../returnn"}
+    for _ in range(2):
+        night = sg(*shlex.split(result.out.splitlines()[-1])[1:])
+        assert (
+            night.code == 1
+            and f"with the goldens recorded at the working tree of {history.sha(BEFORE)[:9]}" in night.out
+        )
+        assert (
+            history.sha(AFTER) in (work / "shapeguard-report/report.html").read_text()
+            and "Passed over" not in night.out
+        )
+
+    before = tree_state(work)
+    assert sg.json("init", "--rev", AFTER).json["kept"] == ["shapeguard.toml", "golden"]
+    refused = sg("init", "--values")
+    assert refused.code == 2 and "Set values in that file" in refused.err and tree_state(work) == before
+
+    terminal, its_end = pty.openpty()
+    process = sg.start("init", stdin=its_end, stderr=its_end)
+    os.write(terminal, b"y\n")
+    assert f"Wrote {WORKFLOW}" in process.communicate()[0] and inputs_of(work / WORKFLOW) is None
+    (work / WORKFLOW).write_text("mine")
+    assert sg("init", "--workflow").code == 0 and (work / WORKFLOW).read_text() == "mine"
+
+
+def test_a_clone_in_the_folder_is_the_repository_and_no_part_of_the_corpus(sg, work, history):
+    Repo(work).git("init", "-q")
+    project = work / "asr"
+    history.git("clone", "-q", ".", str(project / "tools/crnn"))
+    Repo(project / "tools/crnn").git("remote", "set-url", "origin", "git@example.org:fork/returnn.git")
+    for name in ("tools/crnn/demos/demo", "tools/own", "configs/a", "configs/b/c"):
+        write_config(project / f"{name}.config")
+    assert sg("init", "--workflow", "--mode", "train", "--set", "size=3", cwd=project).code == 0
+    expected = {
+        "corpus": ["configs", "tools/own.config"],
+        "repo": "tools/crnn",
+        "modes": ["train"],
+        "set": {"size": "3"},
+    }
+    assert settings_in(project) == expected and sg("diff", cwd=project).code == 0
+    assert inputs_of(work / WORKFLOW) == {
+        "working-directory": "asr",
+        "arguments": "--upstream=https://example.org/fork/returnn",
+    }
+
+
+@pytest.mark.parametrize("words", [[], ["absent.config"], ["builtin:layers/cast", "--rev", "pypi:x"]])
+def test_a_run_that_fails_leaves_nothing(sg, work, words):
+    result = sg("init", "--workflow", *words)
+    assert result.code == 2 and "error:" in result.err and tree_state(work) == {}
+
+
+def test_the_current_repository_is_guarded_if_the_files_import_its_package(library, monkeypatch):
+    library.model(2).rename(library.path / "model.config")
+    library.commit("A model")
+    monkeypatch.chdir(library.path)
+    with Guard(Options(returnn=PINNED)) as guard:
+        result = guard.init(workflow=True)
+    assert result.exit_code == 0 and settings_in(library.path) == {"corpus": ["."], "repo": ".", "returnn": PINNED}
+    assert inputs_of(library.path / WORKFLOW) == {"repo": ".", "install": "torch"}
+    assert result.next_command == "shapeguard diff --bisect --report shapeguard-report"
+
+
+def test_a_model_without_a_library_is_guarded_against_the_environment(sg, work):
+    (work / "layers.py").write_text("import torch, os.path\nModel = torch.nn.Linear")
+    functions = "def get_model():\n    return Model(2, 3)\ndef get_inputs():\n    return (torch.ones(1, 2),)\n"
+    (work / "model.py").write_text(f'"""\nimport nothing\n"""\nimport torch\nfrom layers import Model\n{functions}')
+    result = sg.json("init", "--workflow").json
+    assert (result["exit_code"], result["settings"], result["workflow"]) == (0, {"corpus": ["."]}, None)
+    assert sg(*result["next"].split()[1:]).code == 0
