@@ -8,7 +8,7 @@ from support import Repo
 from shapeguard.bisect.evidence import Evidence
 from shapeguard.bisect.scan import scan
 from shapeguard.bisect.search import search
-from shapeguard.bisect.undoing import Undoings
+from shapeguard.bisect.timeline import Timeline
 from shapeguard.compare.cases import compare_case
 from shapeguard.compare.snapshots import compare
 from shapeguard.core.case import Case, Config
@@ -80,13 +80,13 @@ class World:
             found.append(
                 (item.boundary, Culprit(candidates, before, {CASE: list(item.changes)}, impacts={CASE: impact}))
             )
-        undoings = Undoings(self.evidence, commits, found, lambda node: node, selection)
+        timeline = Timeline(self.evidence, commits, found, lambda node: node, selection)
         untested = [sha for sha, snapshot in zip(self.shas, self.snapshots, strict=True) if snapshot is None]
-        untested, scanned, affected = map(history.revisions, (untested, commits, undoings.affected))
+        untested, scanned, affected = map(history.revisions, (untested, commits, timeline.affected(self.shas[0])))
         good, bad = history.revisions([self.shas[0], self.shas[-1]])
         ends = Diff(good, bad, [self.compared(self.shas[0], self.shas[-1])], LeftOut(), selection)
         return Bisection(
-            good, ends, SearchResult(undoings.culprits, untested=untested, scanned=scanned, affected=affected), 0
+            good, ends, SearchResult(timeline.culprits, untested=untested, scanned=scanned, affected=affected), 0
         )
 
     def compared(self, *shas):

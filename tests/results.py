@@ -104,13 +104,15 @@ def decoder():
     )
 
 
-def in_values():
+def in_values(nan=0):
     """Of eight layers, the third differs by 1e-5, which is rounding, and those from the fifth on by a tenth."""
 
     def side(factors):
         layers = []
         for index, factor in enumerate(factors):
-            values = Values(count=9, summary=(0, factor, 2), scale=1, sums=(factor,) * FINGERPRINT_SUMS)
+            values = Values(
+                count=9, summary=(0, factor, 2), nan=nan * (factor > 1.01), scale=1, sums=(factor,) * FINGERPRINT_SUMS
+            )
             layers.append(layer(f"layer{index}", *(item.name for item in layers[-1:]), values=values))
         return net(*layers)
 

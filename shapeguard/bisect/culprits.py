@@ -11,7 +11,7 @@ from shapeguard.bisect.finer import FinerSearch
 from shapeguard.bisect.guide import Guide
 from shapeguard.bisect.scan import scan
 from shapeguard.bisect.search import search
-from shapeguard.bisect.undoing import Undoings
+from shapeguard.bisect.timeline import Timeline
 from shapeguard.bisect.verdicts import as_diff_sees_them
 from shapeguard.core.case import Case
 from shapeguard.core.change import Change, Selection
@@ -96,10 +96,10 @@ def find_culprits(
         (boundary, with_dependencies(finer.with_releases(culprit), evidence, runner.overlays))
         for boundary, culprit in _culprits(resolver, span, counted, list(by_case), finer)
     ]
-    undoings = Undoings(evidence, commits, culprits, lambda node: finer.place_of(node)[0], selection)
-    affected = list(map(history.revision, undoings.affected))
+    timeline = Timeline(evidence, commits, culprits, lambda node: finer.place_of(node)[0], selection)
+    affected = [item for item in map(history.revision, timeline.affected(span.good)) if item not in reasons]
     known = {revision: reason for revision, reason in reasons.items() if reason}
-    return SearchResult(undoings.culprits, flaky, unconfirmed, list(reasons), scanned, known, affected)
+    return SearchResult(timeline.culprits, flaky, unconfirmed, list(reasons), scanned, known, affected)
 
 
 def _targets(ends: Comparison, seen: list[Change], selection: Selection) -> list[Change]:

@@ -17,6 +17,13 @@ GROUPS = {
     "Speed and limits": ("jobs", "timeout", "memory", "reuse", "shard", "scheduler"),
     "Output": ("form", "report", "verbose", "help"),
 }
+# Of the options that commands share, those that one has no use for.
+_UNUSED = {
+    "init": ("shard",),
+    "fix": ("shard",),
+    "check": ("checkpoint", "inputs"),
+    "fuzz": ("shard", "modes", "epoch", "checkpoint", "inputs"),
+}
 _OLD = "pypi:1.20210915.123050"
 EXAMPLES = {
     "init": {
@@ -62,7 +69,7 @@ class Command(TyperCommand):
         for item in self.get_params(ctx):
             if isinstance(item, TyperArgument):
                 rows["Arguments"].append((str(item.metavar), item.help or ""))
-            elif record := item.get_help_record(ctx):
+            elif item.name not in _UNUSED.get(str(self.name), ()) and (record := item.get_help_record(ctx)):
                 rows[next((title for title, names in GROUPS.items() if item.name in names), _OWN)].append(record)
         for title in filter(rows.get, ("Arguments", _OWN, *GROUPS)):
             with formatter.section(title):

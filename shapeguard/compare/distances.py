@@ -1,6 +1,5 @@
 """Gives each layer's tolerance on a batch, and measures how far its values are apart."""
 
-import math
 from collections.abc import Collection, Iterator, Sequence
 
 from shapeguard.compare.alignment import SnapshotPair
@@ -40,4 +39,4 @@ def distances(
         # A module's input has a change of its own only if it is a cause.
         if not layer.is_input or layer.name in changed
     )
-    return [item for item in found if math.isfinite(item.distance) and item.layer not in not_compared]
+    return [item for item in found if item.layer not in not_compared]

@@ -65,6 +65,7 @@ class LayerDistance(NamedTuple):
 
     layer: str
     distance: float
+    """It is infinite if the elements cannot be paired, as where one side has NaN or another shape."""
     limit: float
 
 
@@ -94,7 +95,7 @@ class Comparison:
     golden_notes: list[str] = field(default_factory=list)
     """What a golden of an old format lacks or got wrong, in a sentence each."""
     distances: list[LayerDistance] = field(default_factory=list)
-    """For a change in values, each layer whose elements can be paired, on the batch that shows the first change."""
+    """For a change in values, each layer's distance on the batch that shows the first change."""
 
     @property
     def label(self) -> str:
@@ -124,7 +125,7 @@ class Undoing(NamedTuple):
     causes: frozenset[ChangeKey]
     """Those of the later culprit's causes that do so."""
     is_whole: bool
-    """Whether none of the earlier culprit's causes is left in the case."""
+    """Whether the layers of the earlier culprit's causes in this case have no change of their own left."""
     is_as_before: bool
     checkpoints_fit: bool
     """These two compare the case with what it was before the earlier culprit."""
@@ -167,7 +168,7 @@ class Culprit:
     @property
     def undoes(self) -> list["Culprit"]:
         """The earlier culprits of which it takes back a change."""
-        return list({item.earlier.after: item.earlier for item in self.undoings}.values())
+        return list({tuple(item.earlier.candidates): item.earlier for item in self.undoings}.values())
 
 
 @dataclass(frozen=True)
@@ -184,4 +185,4 @@ class SearchResult:
     reasons: dict[Revision, str] = field(default_factory=dict)
     """Why each of the untested releases is so."""
     affected: list[Revision] = field(default_factory=list)
-    """Those of the `scanned` that have a culprit's change, as nothing has undone it yet."""
+    """Those of the `scanned` that are shown to differ from the start as some culprit has made them."""

@@ -79,7 +79,7 @@ class Cause:
         if self.own[0].renamed:
             return f"renamed {self.own[0].before} -> {self.own[0].after}"
         note = f" ({self.own[0].note})" if self.own[0].note else ""
-        back = f", back to how it was before {name_of(self.undoing.earlier)}" if self.undoing else ""
+        back = f", which undoes {name_of(self.undoing.earlier)}" if self.undoing else ""
         return self.phrase + note + back
 
     @property
@@ -142,6 +142,11 @@ class Finding(NamedTuple):
     cases: list[str]
     impact: str
 
+    @property
+    def in_brief(self) -> str:
+        more = len(self.causes) - 1
+        return self.causes[0].in_brief + (f"; the same kind of change in {counted(more, 'more layer')}" if more else "")
+
     def others(self, folds: bool = True) -> list[str]:
         """Return a line for each cause but the first. Those in a run of repeated blocks share one."""
         found = runs([cause.layer for cause in self.causes]) if folds else ()
@@ -163,9 +168,8 @@ def group_causes(
         fits, impact = not any(change.breaks_checkpoints for change in changes), (impacts or {}).get(label, "")
         for own, effects in _causes(changes, strict):
             cause = Cause(label, own, effects, fits, undone.get((label, own[0].key)))
-            sorts[own[0].layer_class, _sort_of(own[0]), own[0].function, cause.is_notice, not cause.undoing].append(
-                cause
-            )
+            earlier = cause.undoing and name_of(cause.undoing.earlier)
+            sorts[own[0].layer_class, _sort_of(own[0]), own[0].function, cause.is_notice, earlier].append(cause)
         for sort, causes in sorts.items():
             facts = (
                 impact,

@@ -144,7 +144,9 @@ class Overview:
     def timeline(self) -> list[tuple[Revision, str, int | None]]:
         """Each revision of a scan, with its state, and for a culprit the number of its section."""
         states = dict.fromkeys(self.search.affected, "affected") | dict.fromkeys(self.search.untested, "untested")
-        sections = {item.culprit.after: index for index, item in enumerate(self.sections) if item.culprit}
+        sections = {
+            item.culprit.after: index for index, item in reversed(list(enumerate(self.sections))) if item.culprit
+        }
         return [(revision, states.get(revision, "clear"), sections.get(revision)) for revision in self.search.scanned]
 
     def fix_line(self, config: str) -> list[str]:
@@ -162,10 +164,12 @@ class Overview:
         ]
 
     def _case_impact(self, item: Comparison) -> CaseImpact:
-        """Return the impact between the ends, or else that of the first change that was undone on the way."""
-        undone = (_case_impact(culprit, item.case) for culprit in self.culprits_of(item) if item.case)
-        own = CaseImpact(item.impact, item.changes)
-        return own if item.status == "changed" else next(undone, own)
+        """Return the impact between the ends, or else that of all the changes on the way."""
+        if item.status == "changed" or not (item.case and self.culprits_of(item)):
+            return CaseImpact(item.impact, item.changes)
+        impacts, changes = zip(*(_case_impact(culprit, item.case) for culprit in self.culprits_of(item)), strict=True)
+        worst = (max(found, key=(False, None, True).index) for found in zip(*impacts, strict=True))
+        return CaseImpact(Impact(*worst), [change for own in changes for change in own])
 
 
 def _case_impact(culprit: Culprit, case: Case) -> CaseImpact:

@@ -35,23 +35,14 @@ def name_of(culprit: Culprit) -> str:
 
 def culprit_lines(culprit: Culprit, most: int, with_url: bool = False) -> Iterator[str]:
     """Name the culprit in a first line, and give details in further ones."""
-    undoes = listing([_undoes(culprit, earlier) for earlier in culprit.undoes], most, ", and ")
-    if only_undoes := culprit.is_exact and _only_undoes(culprit):
+    undoes, only_undoes = _undoes(culprit, most), _only_undoes(culprit)
+    if not culprit.is_exact:
+        yield from _range_lines(culprit, undoes if only_undoes else "", most)
+    elif only_undoes:
         yield f"{culprit.after.label} {undoes}"
         yield f"  {title(culprit.after)}"
-    elif culprit.is_exact:
-        yield f"First changed in {title(culprit.after)}"
     else:
-        if only_undoes := _only_undoes(culprit):
-            yield f"One of {len(culprit.candidates)} revisions {undoes}; all but the last cannot be tested:"
-        elif culprit.is_drift:
-            yield f"A drift over {len(culprit.candidates)} revisions, none of which makes this change by itself:"
-        else:
-            yield f"First changed in one of {len(culprit.candidates)} revisions; all but the last cannot be tested:"
-        shown = culprit.candidates[-4 * most :]
-        if len(shown) < len(culprit.candidates):
-            yield f"  {len(culprit.candidates) - len(shown)} from {culprit.candidates[0].label} on, and"
-        yield from (f"  {title(revision)}" for revision in shown)
+        yield f"First changed in {title(culprit.after)}"
     if with_url and culprit.is_exact and culprit.after.url:
         yield f"  {culprit.after.url}"
     if undoes and not only_undoes:
@@ -74,9 +65,25 @@ def culprit_lines(culprit: Culprit, most: int, with_url: bool = False) -> Iterat
         yield "  That is on GOOD's branch: BAD differs because it lacks this change."
 
 
-def _undoes(culprit: Culprit, earlier: Culprit) -> str:
-    whole = {item.case for item in culprit.undoings if item.earlier.after == earlier.after and item.is_whole}
-    return f"{'' if whole >= earlier.changes.keys() else 'partly '}undoes {name_of(earlier)}"
+def _range_lines(culprit: Culprit, undoes: str, most: int) -> Iterator[str]:
+    count, shown = len(culprit.candidates), culprit.candidates[-4 * most :]
+    if culprit.is_drift:
+        yield f"A drift over {count} revisions, none of which makes this change by itself:"
+    else:
+        which = f"One of {count} revisions {undoes}" if undoes else f"First changed in one of {count} revisions"
+        yield f"{which}; all but the last cannot be tested:"
+    if len(shown) < count:
+        yield f"  {count - len(shown)} from {culprit.candidates[0].label} on, and"
+    yield from (f"  {title(revision)}" for revision in shown)
+
+
+def _undoes(culprit: Culprit, most: int) -> str:
+    """Return a phrase such as "undoes 2ff056de3", or nothing."""
+    names: dict[str, list[str]] = {"undoes": [], "partly undoes": []}
+    for earlier in culprit.undoes:
+        whole = {item.case for item in culprit.undoings if item.earlier is earlier and item.is_whole}
+        names["undoes" if whole >= earlier.changes.keys() else "partly undoes"].append(name_of(earlier))
+    return ", and ".join(f"{verb} {listing(own, max(most, 3), ' and ')}" for verb, own in names.items() if own)
 
 
 def _only_undoes(culprit: Culprit) -> bool:
@@ -87,12 +94,14 @@ def _only_undoes(culprit: Culprit) -> bool:
 
 def affected_lines(search: SearchResult, most: int) -> Iterator[str]:
     """Name the stretches of a scan whose revisions have a change."""
-    stretches = (
-        list(run) for is_in, run in itertools.groupby(search.scanned, set(search.affected).__contains__) if is_in
-    )
+    affected, untested = set(search.affected), set(search.untested)
+    tested = [revision for revision in search.scanned if revision not in untested]
+    stretches = (list(run) for is_affected, run in itertools.groupby(tested, affected.__contains__) if is_affected)
     if names := [f"{run[0].label} to {run[-1].label}" if run[1:] else run[0].label for run in stretches]:
-        count = f"{len(search.affected)} of the {counted(len(search.scanned), 'revision')} scanned"
-        yield f"{count} {'is' if len(search.affected) == 1 else 'are'} affected: {listing(names, most)}."
+        count = f"{len(affected)} of the {counted(len(search.scanned), 'revision')} scanned"
+        unknown = len(search.scanned) - len(tested)
+        maybe = f" Of {unknown} that could not be tested, this is unknown." if unknown else ""
+        yield f"{count} {'is' if len(affected) == 1 else 'are'} affected: {listing(names, most)}.{maybe}"
 
 
 def _previous_release(culprit: Culprit) -> Iterator[str]:

@@ -23,8 +23,8 @@ def failure_line(label: str, outcome: Build | Unfinished, whole: bool = False) -
     return f"{label} does not build: {f'line {outcome.line}, ' if outcome.line else ''}{error_of(outcome, whole)}"
 
 
-def failure_lines(builds: Builds) -> list[str]:
-    return [failure_line(case.label, outcome) for case, outcome in builds.outcomes.items() if not is_built(outcome)]
+def failure_lines(builds: Builds, whole: bool) -> list[str]:
+    return [failure_line(case.label, item, whole) for case, item in builds.outcomes.items() if not is_built(item)]
 
 
 def error_of(outcome: Build | Unfinished | None, whole: bool = True) -> str | None:

@@ -9,12 +9,15 @@ from urllib.parse import quote, unquote
 from shapeguard.revisions.git import Git
 
 _MOST_CLONES = 5
-# A user's name and password are left out. So is the port of ssh, which is not that of the pages.
-_ADDRESS = re.compile(
-    r"(?:(?P<web>https?)://|(?P<other>ssh|git|git\+ssh)://)?(?:[^/]*@)?(?:ssh\.)?(?P<host>[\w-]+(?:\.[\w-]+)+)"
-    r"(?(web)(?P<port>:\d+)?/|(?(other)(?::\d+)?/|:/?))(?P<path>[^?#]+?)(?:\.git)?/*",
-    re.ASCII,
-)
+_HOST, _PATH = r"(?P<host>[\w-]+(?:\.[\w-]+)+)", r"(?P<path>[^/~?#][^?#]*?)(?:\.git)?/*"
+# A user's name and password are left out.
+_WEB = re.compile(rf"(?P<scheme>https?)://(?:[^/]*@)?{_HOST}(?P<port>:\d+)?/{_PATH}", re.ASCII)
+# A host with pages has one account for all, such as `git`. A machine on which users log in has no pages.
+_ACCOUNT = r"(?:git|gitlab|gitea|forgejo)@(?:ssh\.)?"
+_OTHERS = [
+    re.compile(rf"(?:(?:git\+)?ssh://{_ACCOUNT}|git://){_HOST}(?::\d+)?/{_PATH}", re.ASCII),
+    re.compile(rf"{_ACCOUNT}{_HOST}:{_PATH}", re.ASCII),
+]
 
 
 def home_page(settings: Mapping[str, str], folder: Path) -> str | None:
@@ -23,14 +26,24 @@ def home_page(settings: Mapping[str, str], folder: Path) -> str | None:
         remotes = [value for key, value in settings.items() if re.fullmatch(r"remote\..*\.url", key)]
         address = settings.get("remote.origin.url") or next(iter(remotes), "")
         folder = folder / address.removeprefix("file://")
-        if match := _ADDRESS.fullmatch(address):
-            path = quote(unquote(match["path"]), errors="replace")
-            return f"{match['web'] or 'https'}://{match['host']}{match['port'] or ''}/{path}"
+        if page := _page(address):
+            return page
         if not (address and os.path.isdir(folder)):
             break
         listed = Git(folder).maybe("config", "--local", "-z", "--list") or ""
         settings = dict(item.partition("\n")[::2] for item in listed.split("\0"))
     return None
+
+
+def _page(address: str) -> str | None:
+    if match := _WEB.fullmatch(address):
+        site = f"{match['scheme']}://{match['host']}{match['port'] or ''}"
+    elif match := next(filter(None, (form.fullmatch(address) for form in _OTHERS)), None):
+        # An alias for a second key is usually written as `github.com-work`.
+        site = "https://" + re.sub(r"(\.[a-zA-Z]+)[-_][\w-]*$", r"\1", match["host"])
+    else:
+        return None
+    return f"{site}/{quote(unquote(match['path']), errors='replace')}"
 
 
 def commit_page(home: str, sha: str) -> str:

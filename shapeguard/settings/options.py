@@ -171,7 +171,7 @@ class BisectArguments(Declared):
     layer: OnlyLayer = None
     kind: OnlyKind = None
     impact: OnlyImpact = None
-    scan: Annotated[bool, Flag("--scan", SWITCH, "Build every revision, to find changes that were undone.")] = False
+    scan: Annotated[bool, Flag("--scan", SWITCH, "Look at every revision, to find changes that were undone.")] = False
     first_parent: Annotated[bool, Flag("--first-parent", SWITCH, "Blame merges, not commits on branches.")] = False
     reduce: Annotated[Path | str | None, Flag("--reduce FILE", PATH, "Write a small config with the change.")] = None
     log: Annotated[Path | str | None, Flag("--log FILE", PATH, "Write a log for `git bisect replay`.")] = None

@@ -9,7 +9,7 @@ import tarfile
 
 import pytest
 from histories import World
-from nets import HOME, edited, layer, net
+from nets import HOME, edited, layer, linear, net
 from results import (
     LONG_ERROR,
     REASON,
@@ -205,11 +205,14 @@ def test_a_loop_has_a_frame_and_its_arrows_have_heads_and_pass_no_box(opened):
         assert is_inside == ("output/" in box.locator("text").first.text_content())
 
 
-def test_a_layer_that_is_gone_is_drawn(opened):
+def test_a_layer_that_is_gone_is_drawn_and_a_renamed_one_only_once(opened):
     before = net(layer("data:data"), layer("a", "data:data", "b"), layer("b", "a"), layer("gone", "a"), layer("alone"))
     after = edited(net(*before.layers[:3], before.layers[4]), "a", dtype="int32")
     page = opened(of(result([comparison("net.config", before, after)])))
     assert sorted(page.locator("g.cause:visible text:not(.detail)").all_text_contents()) == ["a", "gone"]
+    sides = (net(layer("data:data"), linear(name, "data:data", 6, 6), layer("output", name)) for name in ("old", "new"))
+    page = opened(of(result([comparison("net.config", *sides)])))
+    assert page.locator("g:visible text:not(.detail)").all_text_contents() == ["data:data", "new", "output"]
 
 
 def test_no_table_clips_a_size(opened):
@@ -284,6 +287,8 @@ def test_the_filter_applies_after_back_and_the_theme_is_remembered(opened):
     select(page.locator("#theme"))
     page.fill("#filter", "small")
     select(page.locator("article:visible a"))
+    select(page.locator("#case2[open] > summary"))
+    select(page.locator("article:visible a"))
     page.wait_for_selector("#case2[open]")
     opened(render_failure("html", "Any page", 3))
     assert background() != light
@@ -293,8 +298,9 @@ def test_the_filter_applies_after_back_and_the_theme_is_remembered(opened):
         assert background() != light
 
 
-def test_a_change_in_values_is_plotted_against_the_tolerance(opened):
-    page = opened(of(in_values()))
+@pytest.mark.parametrize("nan", [0, 3])
+def test_a_change_in_values_is_plotted_against_the_tolerance(opened, nan):
+    page = opened(of(in_values(nan)))
     limit = page.locator(".plot line.limit").evaluate("line => line.getBoundingClientRect().y")
     points = [point.bounding_box() for point in page.locator(".plot circle").all()]
     assert [point["y"] < limit for point in points] == [False] * 4 + [True] * 4 and points[2]["y"] < points[1]["y"]

@@ -1,6 +1,6 @@
 """A folded network keeps what reaches what."""
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from nets import layer
 
@@ -8,6 +8,16 @@ from shapeguard.core.graph import reached_from
 from shapeguard.probe.protocol.snapshot import Read
 from shapeguard.report.formats.html.folds import fold
 from shapeguard.report.formats.html.graph import Network
+
+# `m` lies outside the loop, and between two of its layers.
+AROUND_A_LOOP = [
+    layer("x/a"),
+    layer("m", "x/a"),
+    layer("x/b", "m"),
+    layer("x/c", "x/b"),
+    layer("x/d", "x/c"),
+    layer("x", "x/d", kind="rec"),
+]
 
 
 @st.composite
@@ -26,6 +36,7 @@ def networks(draw):
 
 @settings(max_examples=300)
 @given(networks())
+@example((AROUND_A_LOOP, {"x/c", "x/d"}))
 def test_a_kept_layer_reaches_and_is_reached_by_the_same_layers_as_in_the_network(network):
     layers, kept = network
     nodes, arrows = graph = fold(layers, kept)

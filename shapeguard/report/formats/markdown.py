@@ -113,7 +113,7 @@ def _culprit(culprit: Culprit, section: Section, patch: BugReport, urls: Mapping
 def _group(group: list[Finding]) -> Iterator[str]:
     for finding in group[:_MOST]:
         yield from _finding(finding)
-    if lines := [f"{case}: {item.causes[0].in_brief}" for item in group[_MOST:] for case in item.cases]:
+    if lines := [f"{case}: {item.in_brief}" for item in group[_MOST:] for case in item.cases]:
         yield f"The same kind of change in {counted(len(lines), 'more case')}:"
         yield _bullets(lines)
 

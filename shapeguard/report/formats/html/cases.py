@@ -76,8 +76,12 @@ def _card(overview: Overview, item: Comparison, share: _Share) -> Card:
 
 
 def _drawings(item: Comparison, changes: list[Change], share: _Share) -> tuple[Drawing | None, Drawing | None]:
-    # A layer that is gone is drawn too.
-    layers = {layer.name: layer for side in (item.after, item.before, item.after) for layer in layers_of(side)}
+    layers = {layer.name: layer for layer in layers_of(item.after) or layers_of(item.before)}
+    # A layer that is gone is drawn too, with its inputs. One that has another name now is not.
+    gone = {change.tensor for change in changes if change.kind == "layer" and change.new is None}
+    layers |= {
+        old.name: old for old in layers_of(item.before) if old.name not in layers and gone & {old.name, old.call}
+    }
     if not layers:
         return None, None
     network = Network(list(layers.values()), changes)

@@ -29,9 +29,16 @@ class Graph(NamedTuple):
 
 
 def fold(layers: Sequence[Layer], kept: Collection[str]) -> Graph:
+    try:
+        return _fold(layers, kept, _loops(layers, kept))
+    except graphlib.CycleError:
+        # A layer outside a loop reads from it and feeds it, so that no frame can hold the loop alone.
+        return _fold(layers, kept, {})
+
+
+def _fold(layers: Sequence[Layer], kept: Collection[str], loops: Mapping[str, str]) -> Graph:
     by_name = {layer.name: layer for layer in layers}
     reads = {name: [read for read in own if read.source in by_name] for name, own in reads_of(layers).items()}
-    loops = _loops(layers, kept)
     reach = _Reach(reads, kept, loops)
     folds: dict[Hashable, list[Layer]] = defaultdict(list)
     for layer in layers:
@@ -47,11 +54,7 @@ def fold(layers: Sequence[Layer], kept: Collection[str]) -> Graph:
         if start != end:
             arrows.add((start, end))
     nodes += (Node((by_name[source],), loop, is_previous=True) for source, loop in previous)
-    try:
-        return _in_order(nodes, arrows)
-    except graphlib.CycleError:
-        # A layer outside a loop reads from it and feeds it, so that no frame can hold the loop alone.
-        return _in_order([node._replace(loop=None) for node in nodes], arrows)
+    return _in_order(nodes, arrows)
 
 
 def _loops(layers: Sequence[Layer], kept: Collection[str]) -> dict[str, str]:

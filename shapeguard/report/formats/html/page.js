@@ -131,23 +131,27 @@ function setUpFilter(input) {
     document.querySelector(".whole:not([hidden]) .network:has(.found)")?.scrollIntoView({ block: "nearest" });
     remember();
   });
-  function restore() {
-    const isNew = !history.state;
-    input.value = history.state?.filter ?? input.value;
-    apply();
-    const target = document.getElementById(location.hash.slice(1));
-    if (target?.hidden && isNew) {
+  function reveal(target) {
+    if (!target) return;
+    if (target.hidden) {
       input.value = "";
       apply();
     }
-    if (target && isNew) {
-      target.open = true;
-      target.scrollIntoView();
-      target.querySelector("summary")?.focus({ preventScroll: true });
-    }
+    target.open = true;
+    target.scrollIntoView();
+    target.querySelector("summary")?.focus({ preventScroll: true });
+  }
+  function restore() {
+    input.value = history.state?.filter ?? input.value;
+    apply();
+    if (!history.state) reveal(document.getElementById(location.hash.slice(1)));
     remember();
   }
   addEventListener("hashchange", restore);
+  // A link to where the page is already changes no hash.
+  addEventListener("click", ({ target }) => {
+    if (location.hash && target.getAttribute("href") === location.hash) reveal(document.getElementById(location.hash.slice(1)));
+  });
   restore();
   addEventListener("keydown", (event) => {
     if (event.key === "/" && event.target !== input) {

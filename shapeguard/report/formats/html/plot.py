@@ -8,7 +8,7 @@ from typing import NamedTuple
 from shapeguard.core.comparison import LayerDistance
 from shapeguard.report.plain import counted
 
-_TOP, _BOTTOM, _ZERO, _HEIGHT = 10, 110, 128, 138
+_UNPAIRED, _TOP, _BOTTOM, _ZERO, _HEIGHT = 8, 26, 116, 134, 144
 _MOST_TICKS = 4
 
 
@@ -34,10 +34,14 @@ def plot(distances: Sequence[LayerDistance], marks: Mapping[str, str], most: int
     size = math.ceil(len(distances) / most)
     parts = (distances[start : start + size] for start in range(0, len(distances), size))
     shown = [max(part, key=lambda item: item.distance) for part in parts]
-    powers = [math.log10(number) for item in shown for number in (item.distance, item.limit) if number] or [0]
+    powers = [
+        math.log10(number) for item in shown for number in (item.distance, item.limit) if 0 < number < math.inf
+    ] or [0]
     low, high = math.ceil(min(powers)) - 1, math.floor(max(powers)) + 1
 
     def y(number: float) -> int:
+        if number == math.inf:
+            return _UNPAIRED
         return round(_BOTTOM - (math.log10(number) - low) / (high - low) * (_BOTTOM - _TOP)) if number else _ZERO
 
     def x(index: float) -> float:
@@ -50,7 +54,8 @@ def plot(distances: Sequence[LayerDistance], marks: Mapping[str, str], most: int
     levels = ((limit, list(run)) for limit, run in itertools.groupby(range(len(shown)), lambda at: shown[at].limit))
     limits = [(x(run[0]), x(run[-1] + 1), y(limit)) for limit, run in levels]
     ticks = [(f"1e{power}", y(10.0**power)) for power in range(high, low - 1, -math.ceil((high - low) / _MOST_TICKS))]
-    return Plot(points, limits, [*ticks, ("0", _ZERO)], _summary(distances))
+    unpaired = [("∞", _UNPAIRED)] if any(point.y == _UNPAIRED for point in points) else []
+    return Plot(points, limits, [*unpaired, *ticks, ("0", _ZERO)], _summary(distances))
 
 
 def _summary(distances: Sequence[LayerDistance]) -> str:
@@ -58,7 +63,8 @@ def _summary(distances: Sequence[LayerDistance]) -> str:
     if not beyond:
         return f"Of {layers}, none is beyond the tolerance of {distances[0].limit:g}."
     first, largest = beyond[0], max(beyond, key=lambda item: item.distance)
-    return (
-        f"Of {layers}, {len(beyond)} {'is' if len(beyond) == 1 else 'are'} beyond the tolerance of {first.limit:g}: "
-        f"first {first.layer}, by {first.distance:.0e}, and most {largest.layer}, by {largest.distance:.0e}."
-    )
+    most = f"and most {largest.layer}, by {largest.distance:.0e}"
+    if largest.distance == math.inf:
+        most = "and those at ∞ differ in their shape or in where they are finite"
+    count = f"{len(beyond)} {'is' if len(beyond) == 1 else 'are'}"
+    return f"Of {layers}, {count} beyond the tolerance of {first.limit:g}: first {first.layer}, {most}."

@@ -13,6 +13,8 @@ from typing import NamedTuple
 _POINT_WIDTH = 0.15
 _PULL_ACROSS = 0.4
 _SWEEPS = 6
+# A drawing with more gets one sweep, as each takes seconds.
+_MANY_LINKS = 20_000
 
 
 class Place(NamedTuple):
@@ -55,7 +57,7 @@ def arrange(count: int, edges: Collection[tuple[int, int]], breaks: Iterable[int
         above[lower].append(upper)
         below[upper].append(lower)
     centres = {place: 0.0 for line in rows for place in line}
-    for sweep in range(2 * _SWEEPS + 1):
+    for sweep in range(2 * (_SWEEPS if len(links) < _MANY_LINKS else 1) + 1):
         for line in reversed(rows) if sweep % 2 else rows:
             centres |= _packed({place: _pull(place, below if sweep % 2 else above, centres) for place in line})
     left = min((centre - _width(place) / 2 for place, centre in centres.items()), default=0)

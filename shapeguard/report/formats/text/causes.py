@@ -23,7 +23,7 @@ def group_blocks(groups: list[list[Finding]], strict: bool, most: int, with_impa
         for finding in group[:in_full]:
             impact = f": {finding.impact}" if with_impacts and finding.impact else ""
             blocks.append([finding.cases[0] + impact, *finding_lines(finding, most, strict)])
-        if lines := [f"{case}: {item.causes[0].in_brief}" for item in group[in_full:] for case in item.cases]:
+        if lines := [f"{case}: {item.in_brief}" for item in group[in_full:] for case in item.cases]:
             heading = f"The same kind of change in {counted(len(lines), 'more case')}:"
             blocks.append([heading, *(f"  {line}" for line in cut(lines, most))])
     if hidden := _count(groups) - _count(shown):

@@ -13,7 +13,7 @@ from shapeguard.report.errors import brief
 from shapeguard.report.formats.text.causes import cause_blocks, finding_lines, group_blocks
 from shapeguard.report.impact import impact_of
 from shapeguard.report.overview import Overview, Section
-from shapeguard.report.plain import counted, cut, join, listing, most_items
+from shapeguard.report.plain import EVERY_ITEM, counted, cut, join, listing, most_items
 
 
 def record(result: Recording, verbose: bool) -> str:
@@ -45,12 +45,12 @@ def record(result: Recording, verbose: bool) -> str:
     omitted = ((case.label, item.not_exercised) for case, item in builds.outcomes.items() if isinstance(item, Build))
     ending += sentences.not_exercised(omitted, verbose)
     gaps = ((case, sentences.gaps_of(outcome)) for case, outcome in builds.outcomes.items())
-    not_run = [f"{case.label}: {line}" for case, of_case in gaps for line in sentences.not_run(of_case)]
+    not_run = [f"{case.label}: {line}" for case, of_case in gaps for line in sentences.not_run(of_case, verbose)]
     unused = ((case, item.unused_package) for case, item in builds.outcomes.items() if isinstance(item, Build))
     not_run += [f"{case.label} guards nothing: {sentences.unused_reason(name)}" for case, name in unused if name]
     impacts = {item.label: impact_of(item) for item in result.comparisons if item.changes}
     blocks = cause_blocks(changed, result.strict, most, impacts)
-    return join(*blocks, sentences.failure_lines(builds), cut(not_run, 4 * most), ending)
+    return join(*blocks, sentences.failure_lines(builds, verbose), cut(not_run, 4 * most), ending)
 
 
 def diff(result: Diff, verbose: bool) -> str:
@@ -97,7 +97,7 @@ def fuzz(result: Fuzzing, verbose: bool) -> str:
         first.append(f"    {counted(find.layers, 'layer')}; seen in {counted(find.networks, 'network')}")
         blocks += [first, *others]
     sides = [side for item in tried for side in (item.before, item.after)]
-    failures = [sentences.failure_line("a network", side) for side in sides if isinstance(side, Unfinished)]
+    failures = [sentences.failure_line("a network", side, verbose) for side in sides if isinstance(side, Unfinished)]
     ends = f"From {result.good.label} to {result.bad.label}, with seed {result.seed}"
     found = f"{counted(len(result.finds), 'cause')} in {counted(len(tried), 'network')}"
     ending = [f"{ends}: {found}, of which {result.built} built at both."]
@@ -127,7 +127,7 @@ def upgrade(result: Upgrade, verbose: bool) -> str:
 
 def _case_upgrade(item: CaseUpgrade, start: Build | Unfinished, strict: bool, most: int) -> Iterator[str]:
     if item.version is None:
-        yield sentences.failure_line(item.case.label, start)
+        yield sentences.failure_line(item.case.label, start, most == EVERY_ITEM)
         return
     yield f"{item.case.label} has behavior_version {item.version}{'' if item.steps else ', the newest'}"
     # Steps that change nothing, or that fail in the same way, share a line.
@@ -140,11 +140,11 @@ def _case_upgrade(item: CaseUpgrade, start: Build | Unfinished, strict: bool, mo
 
 
 def _step(step: VersionStep, strict: bool, most: int) -> Iterator[str]:
-    item = step.comparison
+    item, whole = step.comparison, most == EVERY_ITEM
     if isinstance(item.after, Unfinished):
-        yield f"not checked: {brief(item.after.reason)}"
+        yield f"not checked: {brief(item.after.reason, whole)}"
     elif item.after and item.after.snapshot.failure:
-        yield f"rejected: {brief(str(item.after.snapshot.failure))}"
+        yield f"rejected: {brief(str(item.after.snapshot.failure), whole)}"
     else:
         words = {
             "unaffected": _harmless(item.changes) if item.changes else "unaffected",
@@ -153,7 +153,7 @@ def _step(step: VersionStep, strict: bool, most: int) -> Iterator[str]:
         yield words.get(step.effect, step.effect) + (f"; {impact_of(item)}" if step.effect == "changes" else "")
         for (finding,) in group_causes([("", item.changes)], strict):
             yield from finding_lines(finding, most, strict)
-        yield from (f" {line}" for line in sentences.not_run(item.gaps))
+        yield from (f" {line}" for line in sentences.not_run(item.gaps, whole))
 
 
 def _harmless(changes: list[Change]) -> str:

@@ -10,7 +10,7 @@ from shapeguard.core.fix import Fix
 from shapeguard.report import sentences
 from shapeguard.report.formats.text.causes import cause_blocks
 from shapeguard.report.impact import CaseImpact, impact_line, impact_of
-from shapeguard.report.plain import counted, cut, join, listing, most_items, printable, without_commands
+from shapeguard.report.plain import EVERY_ITEM, counted, cut, join, listing, most_items, printable, without_commands
 
 
 def fix(result: Fix, verbose: bool) -> str:
@@ -61,7 +61,11 @@ def _remaining(result: Fix, most: int) -> Iterator[list[str]]:
     changed = [(label, item.changes) for label, item in labelled if item.changes]
     impacts = {label: impact_of(item) for label, item in labelled if is_built(item.after)}
     yield from cause_blocks(changed, False, most, impacts)
-    gaps = (line for item in (*result.remaining, *result.not_compared) for line in sentences.not_compared(item))
+    gaps = (
+        line
+        for item in (*result.remaining, *result.not_compared)
+        for line in sentences.not_compared(item, most == EVERY_ITEM)
+    )
     yield cut(list(dict.fromkeys(gaps)), 4 * most)
     yield cut(list(_advice(result)), 2 * most)
 

@@ -25,7 +25,7 @@ def show(builds: Builds, verbose: bool) -> str:
             blocks += [
                 table(_batch_rows(outcome)),
                 [
-                    *sentences.not_run(sentences.vacuous(outcome)),
+                    *sentences.not_run(sentences.vacuous(outcome), verbose),
                     *sentences.not_exercised([(case.label, outcome.not_exercised)], verbose),
                 ],
             ]
@@ -88,7 +88,7 @@ def check(result: Check, verbose: bool) -> str:
     groups: dict[tuple[str, str, str], list[LawResult]] = defaultdict(list)
     for item in result.violations:
         groups[item.trial.law, item.trial.layer_class, item.trial.message].append(item)
-    failures = sentences.failure_lines(builds)
+    failures = sentences.failure_lines(builds, verbose)
     handling = [
         [name, *(" or ".join(row[key]) for key in ("n_out", "out_type"))] for name, row in result.handling.items()
     ]

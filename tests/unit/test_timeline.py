@@ -7,6 +7,7 @@ import pytest
 from histories import World, failed, scaled, state
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from nets import layer, linear, net
 from results import chain
 
 from shapeguard.report import render
@@ -43,6 +44,15 @@ def test_a_commit_undoes_the_last_one_that_left_its_state_and_those_unlike_the_f
         pytest.param(
             [OK, NEW, NEW, OK, OK], [[], [0], [1], [1], [2, 3]], {1: [], 3: [1]}, [1, 2], id="a fix on a branch"
         ),
+        pytest.param(
+            [OK, NEW, NEW, OK, NEW],
+            [[], [0], [0], [2], [1, 3]],
+            {1: [], 2: [], 3: [2]},
+            [1, 2, 4],
+            id="undone on one of two branches",
+        ),
+        pytest.param([OK, NEW, OK, OK, OK], [[], [0], [0], [2, 1], [3]], {1: []}, [1], id="a merge drops it"),
+        pytest.param([OK, None, NEW, None, OK], None, {2: [], 4: [2]}, [2], id="untested commits"),
     ],
 )
 def test_difficult_histories(tmp_path, snapshots, parents, undone, affected):
@@ -54,6 +64,8 @@ def test_difficult_histories(tmp_path, snapshots, parents, undone, affected):
     [
         (state(a=1, b=1), state(a=0, b=1), "{second} partly undoes {first}\n"),
         (state(a=1, b=0), state(a=0, b=1), "  It also undoes {first}.\n"),
+        (failed("Error"), state(a=1, b=0), "{second} partly undoes {first}\n"),
+        (state(b=0), state(a=1, b=0), "{second} partly undoes {first}\n"),
     ],
 )
 def test_an_undoing_that_leaves_a_change_says_so(tmp_path, middle, last, sentence):
@@ -75,3 +87,25 @@ def test_a_fix_is_not_reported_as_a_further_break(tmp_path, form):
     assert report.count("no longer fit") == 1 and f"checkpoints from before {made} fit again" in report
     assert "unchanged" not in report.partition("</script>")[2 * (form == "html")].replace("same unchanged", "")
     assert form == "junit" or f"2 of the 3 revisions scanned are affected: {made} to {last}." in report
+
+
+@settings(max_examples=25)
+@given(st.data())
+def test_with_merges_the_affected_commits_are_those_unlike_the_first(data):
+    versions = data.draw(st.lists(st.integers(0, 1), min_size=2, max_size=7))
+    earlier = (data.draw(st.sets(st.integers(0, at - 1), max_size=1)) for at in range(1, len(versions)))
+    parents = [[], *(sorted({at, *others}) for at, others in enumerate(earlier))]
+    with tempfile.TemporaryDirectory() as folder:
+        _, affected = answers(World(folder, [state(a=version) for version in versions], parents))
+    assert affected == [at for at, version in enumerate(versions) if version != versions[0]]
+
+
+def test_the_impact_of_all_undone_changes_leads_and_each_layer_names_what_it_undoes(tmp_path):
+    def network(dtype, size):
+        return net(layer("a", dtype=dtype), linear("b", "c", 6, size))
+
+    world = World(tmp_path, [network("int32", 3), network("int64", 3), network("int64", 4), network("int32", 3)])
+    text, (_, first, second, last) = render("text", "bisect", world.scanned()), (sha[:9] for sha in world.shas)
+    assert text.startswith("Impact, until the change was undone: checkpoints do not load")
+    assert f"the dtype changed, which undoes {first}" in text and f"the dims changed, which undoes {second}" in text
+    assert f"{last} undoes {first} and {second}\n" in text

@@ -1,0 +1,108 @@
+"""Follows a scan's changes through history: which culprit takes back an earlier one, and which commits are affected."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from shapeguard.bisect.evidence import Boundary, Evidence
+from shapeguard.core.case import Case
+from shapeguard.core.change import Change, Selection
+from shapeguard.core.comparison import Culprit, Undoing
+from shapeguard.core.kinds import RUN_KINDS
+from shapeguard.revisions.history import Node
+
+
+class Timeline:
+    """Has the `culprits`, each with its undoings."""
+
+    def __init__(
+        self,
+        evidence: Evidence,
+        commits: dict[Node, list[Node]],
+        found: Sequence[tuple[Boundary, Culprit]],
+        commit_of: Callable[[Node], Node],
+        selection: Selection,
+    ) -> None:
+        """The `commits` and the `found` are oldest first. `commit_of` gives the commit that a boundary lies in."""
+        self._evidence, self._commits, self._selection = evidence, commits, selection
+        self._boundaries, self.culprits = [boundary for boundary, _ in found], [culprit for _, culprit in found]
+        made: dict[Node, list[int]] = defaultdict(list)
+        for index, boundary in enumerate(self._boundaries):
+            made[commit_of(boundary.after)].append(index)
+        inherited: dict[Node, set[int]] = {}
+        for node, parents in commits.items():
+            inherited[node] = {index for parent in parents for index in inherited.get(parent, ())}
+            for index in made[node]:
+                earlier, culprit = sorted(inherited[node], reverse=True), self.culprits[index]
+                undoings = [item for case in culprit.changes for item in self._undoings(case, earlier, index)]
+                self.culprits[index] = replace(culprit, undoings=undoings)
+                inherited[node].add(index)
+
+    def affected(self, good: Node) -> list[Node]:
+        """Return the commits that differ from `good` in a way in which some culprit has changed a case."""
+        cases = dict.fromkeys(case for culprit in self.culprits for case in culprit.changes) if self._commits else ()
+        found = {node for case in cases for node in self._affected_in(case, good)}
+        return [node for node in self._commits if node in found]
+
+    def _affected_in(self, case: Case, good: Node) -> Iterator[Node]:
+        keys = {change.key for index in range(len(self.culprits)) for change in self._causes(index, case)}
+        last, differs = None, False
+        for node in self._commits:
+            # Most commits build to the same as the one before.
+            if (snapshot := self._evidence.snapshot(node, case)) != last:
+                changes = self._evidence.changes(case, good, node)
+                last, differs = (
+                    snapshot,
+                    any(self._evidence.has_key(case, key, item) for item in changes for key in keys),
+                )
+            if differs:
+                yield node
+
+    def _undoings(self, case: Case, earlier: list[int], index: int) -> Iterator[Undoing]:
+        """Yield what a culprit undoes in one case. Each cause undoes the latest of the `earlier` that it can."""
+        undone: dict[int, list[Change]] = defaultdict(list)
+        for cause in self._causes(index, case):
+            alike = (item for item in earlier if self._shows(case, cause, self._causes(item, case)))
+            if (
+                found := next((item for item in alike if not self._remains(case, cause, item, index)), None)
+            ) is not None:
+                undone[found].append(cause)
+        for item, causes in undone.items():
+            since = self._since(case, item, index)
+            left = list(filter(self._matters, since))
+            # A layer that comes back, or a case that builds again, may do so in another form.
+            is_other = any(cause.kind == "build" or cause.layer == change.origin for cause in causes for change in left)
+            yield Undoing(
+                self.culprits[item],
+                case,
+                frozenset(cause.key for cause in causes),
+                is_whole=not is_other
+                and not any(self._remains(case, one, item, index) for one in self._causes(item, case)),
+                is_as_before=not left,
+                checkpoints_fit=not any(change.breaks_checkpoints for change in since),
+            )
+
+    def _matters(self, change: Change) -> bool:
+        return change.level == "change" or self._selection.strict
+
+    def _causes(self, index: int, case: Case) -> list[Change]:
+        changes = self.culprits[index].changes.get(case, [])
+        counted = {change.origin for change in changes if self._selection.counts(change)}
+        causes = [change for change in changes if not change.caused_by and change.origin in counted]
+        return list(filter(self._matters, causes)) or causes
+
+    def _since(self, case: Case, earlier: int, index: int) -> list[Change]:
+        """Return the changes from just before one culprit to just after another."""
+        return self._evidence.changes(case, self._boundaries[earlier].befores[0], self._boundaries[index].after)
+
+    def _shows(self, case: Case, cause: Change, changes: Iterable[Change]) -> bool:
+        return any(self._evidence.has_key(case, cause.key, change) for change in changes)
+
+    def _remains(self, case: Case, cause: Change, earlier: int, index: int) -> bool:
+        """Return whether a cause may be among those changes. A failure, or another shape, would hide it."""
+        since = self._since(case, earlier, index)
+        return self._shows(case, cause, since) or any(
+            change.kind == "build"
+            or (cause.kind in RUN_KINDS and change.layer == cause.layer and change.level == "change")
+            for change in since
+        )
