@@ -223,7 +223,7 @@ def sisyphus_job(runs: int, setup: Path) -> None:
             measure(f"cd tree && {step}", folder / side)
         return measure(f"(cd old/tree && {step}) & (cd new/tree && {step}) && wait $!", folder, "its steps take")
 
-    compare("Sisyphus job, unchanged", runs, bare_steps, f"{SHAPEGUARD} diff {flags}", "1 unchanged")
+    compare("Sisyphus job, unchanged", runs, bare_steps, f"{SHAPEGUARD} diff {flags}", "1 case is unchanged")
     with tempfile.TemporaryDirectory() as folder:
         clone = Path(folder, experiments.name)
         with_another_blank(experiments, clone)

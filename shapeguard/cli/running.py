@@ -68,8 +68,8 @@ def _outcomes(result: object) -> list[tuple[str, Outcome | None]]:
     match result:
         case Bisection(ends=Diff(comparisons=comparisons)) | Diff(comparisons=comparisons):
             return [(item.label, side) for item in comparisons for side in (item.before, item.after)]
-        case Setup(recording=recording):
-            return _outcomes(recording)
+        case Setup(failed=failed, recording=recording):
+            return _outcomes(failed or recording)
         case Fix(remaining=remaining):
             return [(item.label, item.after) for item in remaining]
         case Recording(builds=builds) | Check(builds=builds) | (Builds() as builds):

@@ -142,7 +142,8 @@ def _against_goldens(session: Session, arguments: DiffArguments, revision: Revis
     )
     command = next_steps.accept_command(session, arguments, diff)
     diff = replace(diff, comparisons=[_noting_old_format(item, command) for item in comparisons])
-    diff = replace(diff, recorded_at=list(_recorded_at(session, case_origins.values())))
+    recorded_at = list(_recorded_at(session, case_origins.values()))
+    diff = replace(diff, recorded_at=recorded_at, values_command=next_steps.values_command(session, arguments, diff))
     diff = _with_code_not_run(session, diff, _bases_of_unchanged(session, diff))
     return replace(diff, accept=command) if diff.exit_code == Exit.FOUND else diff
 

@@ -1,6 +1,7 @@
 """Writes the commands that a report offers next: the one that accepts a change, and those that undo it."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from shapeguard.commands.session import Session
 from shapeguard.core.case import BUILTIN, Case, Config
@@ -12,26 +13,40 @@ from shapeguard.settings.options import DiffArguments, FixArguments, Options, Re
 
 
 def accept_command(session: Session, arguments: DiffArguments, diff: Diff) -> str:
-    names = dict.fromkeys(item.config.name if isinstance(item, Case) else item for item in arguments.configs)
     prune, breaks = bool(diff.having("missing")), any(item.stops_being_guarded for item in diff.comparisons)
     record = RecordArguments(
-        list(names), rev=diff.revision.lasting_name, golden=arguments.golden, prune=prune, keep_built=breaks
+        _names(arguments), rev=diff.revision.lasting_name, golden=arguments.golden, prune=prune, keep_built=breaks
     )
     options = _options(session)
     return command_line(record, replace(options, values=True) if diff.selection.impact else options)
 
 
+def values_command(session: Session, arguments: DiffArguments, diff: Diff) -> str | None:
+    """Write the command that records goldens again with values, at the revision that they are from."""
+    lacking = [
+        item.case
+        for item in diff.having("same", "partial")
+        if item.case and is_built(item.before) and not item.before.snapshot.has_values
+    ]
+    revisions = {diff.base_spec(case) for case in diff.origins}
+    if not lacking or len(revisions) != 1 or None in revisions:
+        return None
+    record = RecordArguments(_names(arguments), rev=revisions.pop(), golden=arguments.golden)
+    return command_line(record, replace(_options(session), values=True))
+
+
 def with_fix_commands(session: Session, diff: Diff) -> Diff:
-    """Add one for each config whose changes may have an impact, and are due to the revision."""
+    """Add one for each config whose changes may have an impact, and are due to the revision. The worst come first."""
     commands = {}
-    for item, case in ((item, item.case) for item in diff.having("changed") if item.case):
+    changed = sorted(diff.having("changed"), key=lambda item: [not part for part in item.impact])
+    for item, case in ((item, item.case) for item in changed if item.case):
         base = diff.base.lasting_name if isinstance(diff.base, Revision) else diff.base_spec(case)
         is_other = base not in (None, diff.revision.spec, diff.revision.commit, diff.revision.lasting_name)
         if is_other and is_built(item.before) and not item.impact.is_ruled_out and _is_editable(case.config):
             commands[item.config] = _fix_command(
                 session, FixArguments(item.config, base=base, rev=diff.revision.lasting_name)
             )
-    return replace(diff, fix_commands=commands)
+    return replace(diff, fix_commands=commands, assumed_clone=_assumed_clone(session))
 
 
 def with_upgrade_commands(session: Session, upgrade: Upgrade) -> Upgrade:
@@ -46,6 +61,10 @@ def with_upgrade_commands(session: Session, upgrade: Upgrade) -> Upgrade:
     return replace(upgrade, fix_commands=commands)
 
 
+def _names(arguments: DiffArguments) -> list[str | Path]:
+    return list(dict.fromkeys(item.config.name if isinstance(item, Case) else item for item in arguments.configs))
+
+
 def _is_editable(config: Config) -> bool:
     is_users = not (config.name.startswith(BUILTIN) or config.golden or config.is_model_file)
     return is_users and config.path.is_file() and guess.is_python(config.path)
@@ -55,7 +74,11 @@ def _fix_command(session: Session, arguments: FixArguments) -> str:
     return command_line(arguments, replace(_options(session), values=None))
 
 
-def _options(session: Session) -> Options:
+def _assumed_clone(session: Session) -> str | None:
     # The nightly job's own clone is not on the machine of whoever reads its report.
     is_in_cache = any(folder.absolute().is_relative_to(session.cache) for folder in session.given.repos)
-    return replace(session.given, repo="../returnn") if is_in_cache else session.given
+    return "../returnn" if is_in_cache else None
+
+
+def _options(session: Session) -> Options:
+    return replace(session.given, repo=_assumed_clone(session) or session.given.repo)

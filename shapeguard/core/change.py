@@ -57,7 +57,7 @@ class Padding(NamedTuple):
     def __str__(self) -> str:
         padding = self.values.padding or (0,) * len(self.values.lengths)
         sizes = (
-            f"{max(axis) + excess} positions for at most {max(axis)}"
+            f"padded to {max(axis) + excess}, the longest sequence has {max(axis)}"
             for axis, excess in zip(self.values.lengths, padding, strict=False)
         )
         return "; ".join(sizes)

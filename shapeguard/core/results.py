@@ -106,6 +106,10 @@ class Diff:
     """By the name of each changed config that `fix` can try, its command."""
     recorded_at: list[Revision] = field(default_factory=list)
     """The commits and releases of the `origins`, as far as they can be found."""
+    values_command: str | None = None
+    """If cases that have not changed have goldens without values, the command that adds those."""
+    assumed_clone: str | None = None
+    """The folder that these commands name in the place of the nightly job's own clone."""
 
     def base_spec(self, case: Case) -> str | None:
         """Return the name of the revision at which a case's old side was built, if that is known."""

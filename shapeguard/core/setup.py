@@ -1,11 +1,11 @@
 """The result of `init`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from shapeguard.core.errors import Exit
-from shapeguard.core.results import Recording
+from shapeguard.core.results import Builds, Recording
 
 
 class Workflow(NamedTuple):
@@ -14,7 +14,7 @@ class Workflow(NamedTuple):
     file: Path
     text: str
     needs: list[str]
-    """The folders and programs outside the repository that the settings name, and that GitHub's machines lack."""
+    """What the job needs from outside the repository, and cannot get by itself."""
     has_placeholder: bool
     """Whether shapeguard's own place on GitHub is unknown, so that the user has to fill it in."""
 
@@ -22,20 +22,26 @@ class Workflow(NamedTuple):
 @dataclass(frozen=True)
 class Setup:
     settings_file: Path
-    settings: dict[str, Any] | None
-    """What was written to that file. None means that it was there, and is kept."""
-    other_libraries: list[str]
-    """Those that the model files import besides the chosen `package`."""
-    goldens: Path
-    recording: Recording | None
-    """None means that there were goldens, which are kept."""
-    workflow: Workflow | None
-    """None if there is no package whose new revisions a nightly job could get."""
-    written: list[Path]
-    kept: list[Path]
-    fetch_command: str | None
     next_command: str
+    fetch_command: str | None = None
+    """It gets the commits that the next command is about."""
+    failed: Builds | None = None
+    """The cases, if none builds. Nothing is then written."""
+    settings: dict[str, Any] | None = None
+    """What was written to the file of settings. None means that it is kept."""
+    other_libraries: list[str] = field(default_factory=list)
+    """Those that could have been chosen for `package` too."""
+    unguarded: list[str] = field(default_factory=list)
+    """The configs in the current folder that are not in the corpus of settings that are kept."""
+    recording: Recording | None = None
+    record_command: str | None = None
+    """Where goldens are kept in spite of `--rev`, the command that replaces them."""
+    workflow: Workflow | None = None
+    """None if there is no package whose new revisions a nightly job could get."""
+    written: list[Path] = field(default_factory=list)
+    kept: list[Path] = field(default_factory=list)
 
     @property
     def exit_code(self) -> Exit:
-        return self.recording.exit_code if self.recording else Exit.OK
+        builds = self.failed or (self.recording and self.recording.builds)
+        return builds.exit_code if builds else Exit.OK

@@ -33,7 +33,6 @@ def impact_line(cases: Iterable[CaseImpact]) -> str:
         if index == 0 and not breaks:
             affected = _SPARE_KEYS
         words, count = (affected, found.count(True)) if True in found else (same, found.count(False))
-        parts.append(
-            unknown if not count else words if count == len(found) else f"{words} in {count} of {len(found)} cases"
-        )
+        share = f"{words} in {count} of {len(found)} cases" + ("" if True in found else " (not compared in the rest)")
+        parts.append(unknown if not count else words if count == len(found) else share)
     return ", ".join(parts)

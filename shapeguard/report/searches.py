@@ -1,6 +1,7 @@
 """Writes the sentences about a search: its culprits, and what it could not test."""
 
 import itertools
+import shlex
 from collections.abc import Iterator
 
 from packaging.version import Version
@@ -53,10 +54,12 @@ def culprit_lines(culprit: Culprit, most: int, with_url: bool = False) -> Iterat
         old, new = (culprit.commits[revision] for revision in (culprit.before, culprit.after))
         yield (
             f"  {culprit.after.release} is commit {(new or 'unknown')[:9]}; "
-            f"the release before, {culprit.before.release}, is commit {(old or 'unknown')[:9]}."
+            f"the {_release_before(culprit)}, {culprit.before.release}, is commit {(old or 'unknown')[:9]}."
         )
         if old and new:
-            yield f"  To find the commit, bisect {old[:9]} {new[:9]} in a clone of RETURNN."
+            case = next(iter(culprit.changes))
+            words = ["shapeguard", "bisect", old[:9], new[:9], case.config.name, *(["--values"] if case.values else [])]
+            yield f"  To find the commit, with a clone of RETURNN: {shlex.join(words)} --repo ../returnn"
     if labels := [str(item.release) for item in culprit.yanked]:
         yield f"  It may have come with {listing(labels, most)}, which the search left out as yanked."
     if culprit.dependencies:
@@ -104,6 +107,10 @@ def affected_lines(search: SearchResult, most: int) -> Iterator[str]:
         yield f"{count} {'is' if len(affected) == 1 else 'are'} affected: {listing(names, most)}.{maybe}"
 
 
+def _release_before(culprit: Culprit) -> str:
+    return "release before" if culprit.is_exact else "last tested release before"
+
+
 def _previous_release(culprit: Culprit) -> Iterator[str]:
     previous, release = culprit.previous_release, culprit.after.release
     if not (previous and release):
@@ -113,7 +120,7 @@ def _previous_release(culprit: Culprit) -> Iterator[str]:
     elif Version(previous) > Version(release):
         yield f"  That is a step down, which undoes a change of the next release, {previous}."
     else:
-        yield f"  The release before it is {previous}."
+        yield f"  The {_release_before(culprit)} it is {previous}."
 
 
 def _dependency_lines(culprit: Culprit, most: int) -> Iterator[str]:

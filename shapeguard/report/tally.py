@@ -58,6 +58,6 @@ def _sides(diff: Diff) -> str:
 
 
 def _origin(origin: Origin) -> str:
-    name = {"worktree": "the working tree", "installed": "the installed package"}.get(origin.revision)
+    name = {"worktree": "the working tree", "installed": "what was installed"}.get(origin.revision)
     text = origin.revision if name is None else f"{name} of {origin.commit}" if origin.commit else name
     return re.sub(r"\b([0-9a-f]{9})[0-9a-f]{31,55}\b", r"\1", text)

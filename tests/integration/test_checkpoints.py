@@ -148,7 +148,7 @@ def test_outputs_equal_those_of_returnns_forward_task_and_the_report_says_what_b
     assert training.loss[0] > 0 and training.loss[0] != training.loss[1]
     text = render("text", "diff", changed)
     assert f"(eval) with {CHECKPOINTS[trained.backend]} on batch.npz: " in text and "the highest score moves at" in text
-    assert f"From {trained.config} to {rewritten} at {PINNED}" in text and "the initial values" in text
+    assert f"Compared {rewritten} with {trained.config}, both at {PINNED}" in text and "the initial values" in text
 
     # That the checkpoint fits only one side is a finding, with its cause.
     assert narrow.exit_code == 1 and narrow.comparisons[0].impact.checkpoint

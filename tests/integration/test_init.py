@@ -45,7 +45,11 @@ def test_the_last_line_leads_from_a_folder_of_configs_to_a_report_with_the_culpr
         )
 
     before = tree_state(work)
-    assert sg.json("init", "--rev", AFTER).json["kept"] == ["shapeguard.toml", "golden"]
+    assert sg.json("init").json["kept"] == ["shapeguard.toml", "golden"]
+    assert (
+        f"--rev was not used. To replace the goldens: shapeguard record --rev {AFTER}" in sg("init", "--rev", AFTER).out
+    )
+    assert f"To add them: shapeguard record --rev {history.sha(BEFORE)} --values" in sg("diff").out
     refused = sg("init", "--values")
     assert refused.code == 2 and "Set values in that file" in refused.err and tree_state(work) == before
 
@@ -72,6 +76,8 @@ def test_a_clone_in_the_folder_is_the_repository_and_no_part_of_the_corpus(sg, w
         "set": {"size": "3"},
     }
     assert settings_in(project) == expected and sg("diff", cwd=project).code == 0
+    write_config(project / "new/d.config")
+    assert sg.json("init", cwd=project / "new").json["not_in_corpus"] == ["d.config"]
     assert inputs_of(work / WORKFLOW) == {
         "working-directory": "asr",
         "arguments": "--upstream=https://example.org/fork/returnn",
@@ -84,14 +90,31 @@ def test_a_run_that_fails_leaves_nothing(sg, work, words):
     assert result.code == 2 and "error:" in result.err and tree_state(work) == {}
 
 
+def test_nothing_is_written_until_a_case_builds(sg, work):
+    write_config(work / "net.config", before="typo")
+    before, result = tree_state(work), sg("init", "--rev", f"pypi:{BEFORE}")
+    assert result.code == 1 and "NameError" in result.out and tree_state(work) == before
+    write_config(work / "net.config")
+    assert sg(*result.out.splitlines()[-1].split()[1:]).code == 0 and (work / "golden/net.config.golden").exists()
+
+
+def test_helpers_and_the_projects_own_modules_are_not_taken_for_the_models_library(sg, work):
+    (work / "models").mkdir()
+    (work / "utils.py").write_text("import packaging, einops\nfrom x_transformers import Decoder")
+    (work / "models/model.py").write_text("import torch, yaml, utils\ndef get_model(): ...\ndef get_inputs(): ...")
+    result = sg("init", "--rev", "pypi:x")
+    assert result.code == 2 and "init took x-transformers from the files' imports; --package names" in result.err
+
+
 def test_the_current_repository_is_guarded_if_the_files_import_its_package(library, monkeypatch):
-    library.model(2).rename(library.path / "model.config")
+    library.model(2)
+    library.config("model", "import yaml\nfrom mlib.model import Model").rename(library.path / "model.config")
     library.commit("A model")
     monkeypatch.chdir(library.path)
     with Guard(Options(returnn=PINNED)) as guard:
         result = guard.init(workflow=True)
     assert result.exit_code == 0 and settings_in(library.path) == {"corpus": ["."], "repo": ".", "returnn": PINNED}
-    assert inputs_of(library.path / WORKFLOW) == {"repo": ".", "install": "torch"}
+    assert inputs_of(library.path / WORKFLOW) == {"repo": ".", "install": f"torch\npyyaml=={yaml.__version__}"}
     assert result.next_command == "shapeguard diff --bisect --report shapeguard-report"
 
 
@@ -101,4 +124,5 @@ def test_a_model_without_a_library_is_guarded_against_the_environment(sg, work):
     (work / "model.py").write_text(f'"""\nimport nothing\n"""\nimport torch\nfrom layers import Model\n{functions}')
     result = sg.json("init", "--workflow").json
     assert (result["exit_code"], result["settings"], result["workflow"]) == (0, {"corpus": ["."]}, None)
+    assert "There is no workflow" in sg("init", "--workflow").out
     assert sg(*result["next"].split()[1:]).code == 0

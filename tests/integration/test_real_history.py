@@ -81,11 +81,11 @@ def test_one_cause_in_many_configs_is_reported_once(sg, work):
         shutil.copy(SPLIT, work / f"copy{index}.config")
     out = sg("diff", ".", "--base", f"pypi:{BEFORE}", "--rev", f"pypi:{AFTER}").out
     assert out.count("the feature axis moved") == 1
-    assert "the same in 8 more places" in out and "9 changed" in out
+    assert "also holds for copy1.config (train)" in out and "and 3 more" in out and "9 cases changed" in out
     assert len(out.splitlines()) < 20
 
 
 def test_the_default_revision_is_the_installed_package(sg, release):
     installed = {"PYTHONPATH": str(release(AFTER))}
     result = sg("diff", SPLIT, "--base", f"pypi:{BEFORE}", env=installed)
-    assert result.code == 1 and "to the installed returnn" in result.out
+    assert result.code == 1 and "Compared the installed returnn" in result.out

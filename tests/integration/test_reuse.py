@@ -334,13 +334,13 @@ def test_watch_compares_again_after_each_edit_and_outlasts_an_error(library, sg,
         return "".join(itertools.takewhile(lambda line: "waiting for an edit" not in line, process.stdout))
 
     try:
-        assert "1 unchanged" in next_result()
+        assert "1 case is unchanged" in next_result()
         edit(3, 2)
-        assert "1 changed" in next_result()
+        assert "1 case changed" in next_result()
         library.write({"mlib/__init__.py": "import absent"})
         assert "cannot be imported" in next_result()
         library.write({"mlib/__init__.py": ""})
-        assert "building" not in (result := next_result()) and "1 changed" in result
+        assert "building" not in (result := next_result()) and "1 case changed" in result
         (work / "helper.py").write_text("raise KeyError")
         assert "KeyError" in next_result()
     finally:

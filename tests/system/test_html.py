@@ -9,7 +9,7 @@ import tarfile
 
 import pytest
 from histories import World
-from nets import HOME, edited, layer, linear, net
+from nets import HOME, B, T, edited, layer, linear, net
 from results import (
     LONG_ERROR,
     REASON,
@@ -147,6 +147,16 @@ def test_each_case_has_its_own_facts_and_unchanged_has_its_caveat(opened):
     assert "layer11" not in large
     select(page.locator("article summary", has_text="all 11"))
     assert "layer11" in page.locator("article").first.inner_text()
+
+
+def test_a_changed_case_is_open_and_comes_before_one_with_notices(opened):
+    plain = net(layer("a"))
+    reordered = net(layer("a", axes=(T, B, 6)))
+    page = opened(
+        of(result([comparison("notice.config", plain, reordered), comparison("changed.config", *chain(2, 0))]))
+    )
+    assert page.locator("details[id]").count() == 2
+    assert page.inner_text("details[id][open] > summary") == "changed.config (train) changed"
 
 
 def test_stacked_blocks_are_drawn_in_a_line_under_the_names_of_the_table_and_unfold(opened):

@@ -20,6 +20,7 @@ def test_a_tutorial_gives_what_it_shows(name, sg, work, tmp_path, release):
         (work / file).write_text(content)
     if UPSTREAM in text:
         (upstream := Repo(tmp_path / "returnn")).replace_package(release(PINNED) / "returnn")
+        (upstream.path / ".gitignore").write_text("__pycache__")
         upstream.git("init", "-q")
         upstream.commit("The pinned release")
         text = text.replace(UPSTREAM, str(upstream.path))

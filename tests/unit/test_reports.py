@@ -206,6 +206,14 @@ def test_the_summary_is_a_sentence_that_names_the_goldens_revision(origin, name)
     )
 
 
+def test_a_case_that_gets_one_line_still_counts_its_further_causes():
+    def sides(name):
+        return (net(layer(name, dtype=dtype), layer("other", dtype=dtype)) for dtype in ("int32", "int64"))
+
+    text = render("text", "diff", result([comparison(f"{name}.config", *sides(name)) for name in "abcd"]))
+    assert "  d.config (train): d: int32 -> int64; the same kind of change in 1 more layer\n" in text
+
+
 def test_show_says_what_is_read_from_the_previous_step():
     assert re.search(r"output/output .* output/att, prev:output/s\n", render("text", "show", shown(decoder())))
     (case,) = json.loads(render("json", "show", shown(decoder())))["cases"]

@@ -3,95 +3,90 @@
 import contextlib
 import os
 import shlex
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import tomli_w
 
 from shapeguard.commands import record
-from shapeguard.commands.init.survey import Survey, corpus_name
+from shapeguard.commands.init.new_settings import as_settings, refuse_to_replace
+from shapeguard.commands.init.survey import Survey
 from shapeguard.commands.init.workflow import workflow_for
 from shapeguard.commands.session import Session
+from shapeguard.commands.show import build_corpus
+from shapeguard.core.comparison import is_built
 from shapeguard.core.errors import Exit, UsageError
-from shapeguard.core.results import Recording
+from shapeguard.core.results import Builds, Recording
 from shapeguard.core.setup import Setup
-from shapeguard.settings.options import (
-    DiffArguments,
-    InitArguments,
-    Options,
-    ProjectOptions,
-    RecordArguments,
-    command_line,
-)
+from shapeguard.settings.options import DiffArguments, InitArguments, Options, RecordArguments, command_line
 from shapeguard.settings.project import SETTINGS_FILE
-from shapeguard.system.files import check_writable
 
 _REPORT = "shapeguard-report"
 
 
-def run(session: Session, arguments: InitArguments) -> Setup:
-    if session.given.shard:
+def run(given: Session, arguments: InitArguments) -> Setup:
+    if given.given.shard:
         raise UsageError("init records the whole corpus. Leave out --shard.")
-    file, is_new = Path(os.path.relpath(session.project.file or SETTINGS_FILE)), session.project.file is None
-    if is_new and os.path.lexists(file):
-        raise UsageError(f"{file} is there, and is no file of settings. Move it away.")
-    if is_new:
-        check_writable("init", file)
-    elif given := _unsaved(session, arguments):
-        raise UsageError(f"{file} is there already, and init overwrites nothing. Set {given} in that file.")
-    survey = Survey(session, arguments.configs)
-    options = survey.completed_options() if is_new else session.given
-    settings = _settings(survey.corpus, options, arguments.golden) if is_new else None
-    with contextlib.closing(Session(options, session.progress)) as own:
-        goldens, recording = own.goldens(arguments.golden), None
-        package, has_clone = next(iter(own.sources.clones)), bool(own.options.repos)
-        is_guarded = has_clone or bool(own.options.package) or survey.has_configs
-        has_default = has_clone or own.options.returnn or own.environment.has(package) or not is_guarded
-        rev = arguments.rev or (None if has_default else "pypi:latest")
-        recorded = RecordArguments(survey.corpus if is_new else (), rev=rev, golden=arguments.golden)
-        if not goldens.exists:
-            recording = own.run(lambda: record.run(own, recorded))
-        written, kept = [goldens.folder] if recording else [], [] if recording else [goldens.folder]
-        # The settings come after the goldens, so that a run which fails leaves nothing that the next one would keep.
-        if settings is not None:
-            _create(file, tomli_w.dumps(settings))
-        (written if is_new else kept).insert(0, file)
-        workflow = workflow_for(own, survey.cases) if is_guarded else None
-        if workflow and os.path.lexists(workflow.file):
-            kept.append(workflow.file)
-        elif workflow and _wants_workflow(session, arguments, workflow.file):
+    file, is_new = Path(os.path.relpath(given.project.file or SETTINGS_FILE)), given.project.file is None
+    refuse_to_replace(file, given, arguments)
+    survey = Survey(given, arguments.configs)
+    options = survey.completed_options() if is_new else given.given
+    with contextlib.closing(Session(options, given.progress)) as session:
+        has_package = bool(session.options.repos or session.options.package or survey.has_configs)
+        goldens, is_guessed = session.goldens(arguments.golden), options.package != given.given.package
+        recorded = RecordArguments(
+            survey.corpus, rev=arguments.rev or _default_revision(session, has_package), golden=arguments.golden
+        )
+        try:
+            outcome = None if goldens.exists else session.run(lambda: _record(session, recorded))
+        except UsageError as error:
+            hint = f" init took {options.package} from the files' imports; --package names another."
+            raise UsageError(f"{error}{hint * is_guessed}") from None
+        if isinstance(outcome, Builds):
+            return Setup(file, command_line(arguments, given.given), failed=outcome)
+        again = command_line(RecordArguments(rev=recorded.rev), Options())
+        fetch, compare = _comparing(session, has_package)
+        result = Setup(
+            file,
+            again if outcome and outcome.exit_code == Exit.UNFINISHED else compare,
+            fetch_command=fetch,
+            settings=as_settings(survey.corpus, options, arguments.golden) if is_new else None,
+            other_libraries=survey.libraries[1:] if is_guessed else [],
+            unguarded=survey.unguarded(),
+            recording=outcome,
+            record_command=again if arguments.rev and not outcome else None,
+            workflow=workflow_for(session, survey) if has_package else None,
+        )
+    return _with_files(result, goldens.folder, given, arguments.workflow)
+
+
+def _default_revision(session: Session, has_package: bool) -> str | None:
+    """Return the newest release if there is neither a clone nor an installed package."""
+    package = next(iter(session.sources.clones))
+    is_at_hand = session.options.repos or session.options.returnn or session.environment.has(package)
+    return "pypi:latest" if has_package and not is_at_hand else None
+
+
+def _record(session: Session, arguments: RecordArguments) -> Recording | Builds:
+    """Record the goldens. If no case builds, they would guard nothing, and the failures are returned."""
+    builds = build_corpus(session, arguments.configs, arguments.rev)
+    return record.run(session, arguments) if any(map(is_built, builds.outcomes.values())) else builds
+
+
+def _with_files(result: Setup, goldens: Path, session: Session, wants_workflow: bool | None) -> Setup:
+    """Write the settings and the workflow. They come last, so that a run which fails leaves nothing to be kept."""
+    is_written = {result.settings_file: result.settings is not None, goldens: result.recording is not None}
+    if result.settings is not None:
+        _create(result.settings_file, tomli_w.dumps(result.settings))
+    if workflow := result.workflow:
+        question = f"Write {workflow.file}, with which GitHub runs shapeguard every night?"
+        if os.path.lexists(workflow.file):
+            is_written[workflow.file] = False
+        elif session.progress.confirm(question) if wants_workflow is None else wants_workflow:
             _create(workflow.file, workflow.text)
-            written.append(workflow.file)
-        fetch, command = _next_steps(own, recording, rev, is_guarded)
-    others = survey.libraries[1:] if options.package != session.given.package else []
-    return Setup(file, settings, others, goldens.folder, recording, workflow, written, kept, fetch, command)
-
-
-def _unsaved(session: Session, arguments: InitArguments) -> str:
-    """Name the settings that the command line gives, and that the file of settings has otherwise."""
-    given, stated = session.given, session.project.settings
-    saved = _settings(list(stated.corpus), stated, stated.golden)
-    wanted = _settings(list(map(corpus_name, arguments.configs)), given, arguments.golden)
-    return ", ".join(key for key, value in wanted.items() if saved.get(key) != value)
-
-
-def _settings(corpus: list[str], options: ProjectOptions, golden: Path | str | None) -> dict[str, Any]:
-    """Return the settings that are given, as the file has them."""
-    repos = list(map(os.fspath, options.repos))
-    values = {name: getattr(options, name) for name in ProjectOptions.flags()}
-    values |= {"repo": repos[0] if len(repos) == 1 else repos, "golden": golden, "modes": list(options.modes)}
-    values = {"corpus": corpus, **values, "set": dict(values["overrides"]), "overrides": None}
-    return {
-        key: os.fspath(value) if isinstance(value, os.PathLike) else value
-        for key, value in values.items()
-        if value not in (None, [], {})
-    }
-
-
-def _wants_workflow(session: Session, arguments: InitArguments, file: Path) -> bool:
-    if arguments.workflow is not None:
-        return arguments.workflow
-    return session.progress.confirm(f"Write {file}, with which GitHub runs shapeguard every night?")
+            is_written[workflow.file] = True
+    written, kept = ([path for path in is_written if is_written[path] == wanted] for wanted in (True, False))
+    return replace(result, written=written, kept=kept)
 
 
 def _create(file: Path, text: str) -> None:
@@ -101,16 +96,12 @@ def _create(file: Path, text: str) -> None:
         stream.write(content)
 
 
-def _next_steps(
-    session: Session, recording: Recording | None, rev: str | None, is_guarded: bool
-) -> tuple[str | None, str]:
-    """Return the command that fetches new commits, if it takes one, and the command to run next."""
-    if recording and recording.exit_code == Exit.UNFINISHED:
-        return None, command_line(RecordArguments(rev=rev), Options())
-    fetch, newest = None, "pypi:latest" if is_guarded and not session.options.repos else None
+def _comparing(session: Session, has_package: bool) -> tuple[str | None, str]:
+    """Return the command that fetches new commits, if it takes one, and the one that compares the newest revision."""
+    fetch, newest = None, "pypi:latest" if has_package and not session.options.repos else None
     first, *others = session.sources.clones.values()
     if first and not others and not Path.cwd().is_relative_to(first.top):
         names = (first.git.maybe("rev-parse", "--abbrev-ref", name) for name in ("@{upstream}", "origin/HEAD"))
         if newest := next(filter(None, names), None):
             fetch = shlex.join(["git", "-C", os.path.relpath(first.top), "fetch"])
-    return fetch, f"{command_line(DiffArguments(rev=newest, bisect=is_guarded), Options())} --report {_REPORT}"
+    return fetch, f"{command_line(DiffArguments(rev=newest, bisect=has_package), Options())} --report {_REPORT}"

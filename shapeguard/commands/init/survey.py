@@ -14,7 +14,9 @@ from shapeguard.commands.session import Session
 from shapeguard.core.case import BUILTIN
 from shapeguard.core.errors import UsageError
 from shapeguard.core.revision import RETURNN
-from shapeguard.revisions.distributions import distribution_name
+from shapeguard.probe.protocol.environment import Environment
+from shapeguard.revisions.distributions import distribution_name, installed_in
+from shapeguard.revisions.environment import describe_environment
 from shapeguard.revisions.git import Git
 from shapeguard.revisions.repository import Repository
 from shapeguard.settings import guess
@@ -23,32 +25,45 @@ from shapeguard.system.files import absolute
 
 # Nearly every model file imports these, whichever library its model is from.
 _FOUNDATIONS = {"keras", "numpy", "tensorflow", "tf_keras", "torch", *sys.stdlib_module_names}
-_IMPORT = re.compile(r"^\s*(?:from +(\w+)[\w.]* +import\b|import +(\w[\w., ]*))", re.MULTILINE)
+_HELPERS = {"einops", "h5py", "librosa", "opencv-python", "pandas", "pillow", "pyyaml", "scipy", "soundfile", "tqdm"}
+_FRAMEWORK = re.compile(r"(?i)(tf.)?keras|tensorflow|torch")
+_IMPORT = re.compile(r"^\s*(?:from +(\w+)[\w.]* +import\b(.*)|import +(\w[\w., ]*))", re.MULTILINE)
 
 
 class Survey:
     def __init__(self, session: Session, configs: Sequence[str | Path]) -> None:
         self._session, self._clones = session, list[Path]()
-        self.corpus = list(map(corpus_name, configs)) or ([] if session.project.file else self._search())
+        self.corpus = [] if session.project.file else list(map(str, configs)) or self._search()
         """The names for the settings. It is empty if these have their own."""
         self.cases = session.corpus(self.corpus).cases
         self.has_configs = not all(case.config.is_model_file for case in self.cases)
 
-    def _search(self) -> list[str]:
-        """Return the fewest files and folders that hold what is here. Clones of other repositories are left out."""
+    def _files_here(self) -> set[Path]:
+        """Return the configs and model files in and below the current folder, other than those of further clones."""
         found = self._session.corpus(["."])
         files = {Path(case.config.name) for case in found.cases}
         folders = {folder for file in (*files, *map(Path, found.left_out.no_network)) for folder in file.parents[:-1]}
         self._clones = sorted(folder for folder in folders if (folder / ".git").exists())
-        files = {file for file in files if not any(map(file.is_relative_to, self._clones))}
-        if not files:
-            step = f"Name them as in `shapeguard init CONFIG...`, or give {BUILTIN} for the built-in corpus."
-            raise UsageError(f"found no RETURNN config or model file in {Path.cwd()}. {step}")
+        return {file for file in files if not any(map(file.is_relative_to, self._clones))}
+
+    def _search(self) -> list[str]:
+        """Return the fewest files and folders that hold those."""
+        if not (files := self._files_here()):
+            raise UsageError(
+                f"found no RETURNN config in {Path.cwd()}, and no model file, which defines get_model() and "
+                f"get_inputs(). Name the files, or give {BUILTIN} for the built-in corpus."
+            )
         is_flat = any(file.parent == Path() for file in files)
         too_wide = {folder for clone in self._clones for folder in clone.parents} | (set() if is_flat else {Path()})
         return sorted(
             {str(next(item for item in (*file.parents[::-1], file) if item not in too_wide)) for file in files}
         )
+
+    def unguarded(self) -> list[str]:
+        """Return the files here that the corpus of the project's own settings lacks."""
+        guarded = {case.config.path for case in self.cases}
+        files = self._files_here() if self._session.project.file else ()
+        return sorted(str(file) for file in files if absolute(file) not in guarded)
 
     def completed_options(self) -> Options:
         """Return the user's options, with the repository, the package and the RETURNN to hold fixed."""
@@ -69,24 +84,40 @@ class Survey:
         return options
 
     @cached_property
+    def distributions(self) -> list[str]:
+        """Those that the files import besides the framework, the most used first."""
+        return [distribution_name(name, self._environment) for name in self._imports if name not in _FOUNDATIONS]
+
+    @cached_property
     def libraries(self) -> list[str]:
-        """The distributions that the files import, the most used first."""
-        names = (name for name in self._imports if name not in _FOUNDATIONS)
-        return [distribution_name(name, self._session.environment) for name in names]
+        """Those of the `distributions` that a model may come from. An installed one then names a framework."""
+        installed = installed_in(self._environment)
+        return [
+            name
+            for name in self.distributions
+            if name not in _HELPERS
+            and (name not in installed or any(map(_FRAMEWORK.match, installed[name].requires or ())))
+        ]
+
+    @cached_property
+    def _environment(self) -> Environment:
+        """The interpreter, asked for all that the files import."""
+        return describe_environment(self._session.environment.executable, self._session.processes, self._imports)
 
     @cached_property
     def _imports(self) -> list[str]:
-        """The top-level modules that the files import, also through modules beside them. The most used come first."""
+        """The top-level modules that the files import, also through the project's own. The most used come first."""
         files = list(dict.fromkeys(case.config.path for case in self.cases if case.config.path.is_file()))
         own, counts = _clone(Path(), None), Counter[str]()
         # The list grows on the way.
         for file in files:
+            folders = [file.parent, *(folder for folder in file.parents[1:] if folder.is_relative_to(Path.cwd()))]
             for name in _imported(guess.read_text(file)):
-                beside = [*file.parent.glob(f"{name}.py"), *sorted(file.parent.glob(f"{name}/**/*.py"))]
-                if not beside or (own and own.package == name):
+                local = [item for folder in folders for end in (".py", "/**/*.py") for item in folder.glob(name + end)]
+                if not local or (own and own.package == name):
                     counts[name] += 1
                 else:
-                    files += (item for item in beside if item not in files)
+                    files += sorted(set(local) - set(files))
         return [name for name, _ in counts.most_common()]
 
     def _returnn_clone(self) -> str | None:
@@ -105,16 +136,6 @@ class Survey:
             return session.resolver.resolve("pypi:latest").spec
 
 
-def corpus_name(config: str | Path) -> str:
-    """Return a CONFIG as the settings name it: relative, if it lies in the current folder."""
-    name = str(config)
-    return (
-        os.path.relpath(absolute(name))
-        if not name.startswith(BUILTIN) and absolute(name).is_relative_to(Path.cwd())
-        else name
-    )
-
-
 def _clone(folder: Path, package: str | None) -> Repository | None:
     with contextlib.suppress(UsageError):
         clone = Repository(folder, package, is_named=folder != Path())
@@ -123,5 +144,6 @@ def _clone(folder: Path, package: str | None) -> Repository | None:
 
 
 def _imported(text: str) -> Iterator[str]:
-    for source, names in _IMPORT.findall(re.sub(guess.COMMENT_OR_STRING, "", text, flags=re.DOTALL)):
-        yield from [source] if source else re.findall(r"(?:^|,) *(\w+)", names)
+    """Yield the top-level module of each name that a file imports."""
+    for source, names, modules in _IMPORT.findall(re.sub(guess.COMMENT_OR_STRING, "", text, flags=re.DOTALL)):
+        yield from [source] * (names.count(",") + 1) if source else re.findall(r"(?:^|,) *(\w+)", modules)

@@ -2,16 +2,16 @@
 
 import json
 import os
-from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote
 
+from shapeguard.commands.init.survey import Survey
 from shapeguard.commands.session import Session
-from shapeguard.core.case import Case
 from shapeguard.core.loaders import LOADERS
 from shapeguard.core.revision import RETURNN, UPSTREAM
 from shapeguard.core.setup import Workflow
+from shapeguard.revisions.distributions import distribution_name, installed_in
 from shapeguard.revisions.git import Git
 from shapeguard.revisions.hosts import home_page
 
@@ -33,7 +33,7 @@ jobs:
 """
 
 
-def workflow_for(session: Session, cases: Sequence[Case]) -> Workflow:
+def workflow_for(session: Session, survey: Survey) -> Workflow:
     folder, options = session.project.folder, session.options
     top = (folder / (Git(folder).maybe("rev-parse", "--show-cdup") or "")).resolve()
     clones = [clone for clone in session.sources.clones.values() if clone]
@@ -47,20 +47,28 @@ def workflow_for(session: Session, cases: Sequence[Case]) -> Workflow:
         outside += (os.path.relpath(clone.top, folder) for clone in clones if clone.top != top)
     if options.returnn and not options.returnn.startswith("pypi:"):
         outside.append(options.returnn)
-    elif (
-        not options.returnn
-        and RETURNN not in session.sources.clones
-        and not all(case.config.is_model_file for case in cases)
-    ):
+    elif survey.has_configs and not options.returnn and RETURNN not in session.sources.clones:
         outside.append("the installed RETURNN")
-    if any(LOADERS[case.config.loaders[0]].framework == "torch" for case in cases):
-        inputs["install"] = "torch"
+    packages, local = _to_install(session, survey)
+    inputs |= {"install": "\n".join(packages)} if packages else {}
+    outside += local
     action = _own_repository()
     text = _TEXT.format(depth=0 if "repo" in inputs else 1, action=action or "OWNER/shapeguard")
     # JSON's strings are valid in YAML.
     lines = [f"          {key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in inputs.items()]
     file = Path(os.path.relpath(top / ".github/workflows/shapeguard.yml"))
     return Workflow(file, text + "        with:\n" * bool(lines) + "".join(lines), outside, action is None)
+
+
+def _to_install(session: Session, survey: Survey) -> tuple[list[str], list[str]]:
+    """Return pins for what the files need and the action lacks, and the names of those that are from no index."""
+    installed = installed_in(session.environment)
+    tested = {distribution_name(name, session.environment) for name in (RETURNN, *session.sources.clones)}
+    needed = [name for name in survey.distributions if name in installed and name not in tested]
+    local = [name for name in needed if installed[name].read_text("direct_url.json")]
+    has_torch = any(LOADERS[case.config.loaders[0]].framework == "torch" for case in survey.cases)
+    pins = [f"{name}=={installed[name].version}" for name in needed if name not in local]
+    return ["torch", *pins] if has_torch else pins, local
 
 
 def _own_repository() -> str | None:

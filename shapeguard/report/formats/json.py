@@ -58,6 +58,8 @@ def init(result: Setup, verbose: bool) -> str:
         settings=result.settings,
         written=list(map(str, result.written)),
         kept=list(map(str, result.kept)),
+        failed=result.failed and _builds(result.failed),
+        not_in_corpus=result.unguarded,
         recorded=result.recording and _recording(result.recording),
         workflow=result.workflow and {"file": str(result.workflow.file), "text": result.workflow.text},
         next=result.next_command,

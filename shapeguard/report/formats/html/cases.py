@@ -51,6 +51,7 @@ class Card:
 
 def cards(overview: Overview) -> list[Card]:
     items = [item for item in overview.diff.comparisons if item.changes or overview.culprits_of(item)]
+    items.sort(key=lambda item: overview.ending_of(item) not in ("changed", "undone"))
     return [_card(overview, item, _Share.among(len(items))) for item in items]
 
 

@@ -26,10 +26,12 @@ def record(result: Recording, verbose: bool) -> str:
     changed = [
         (item.label, item.changes) for item in result.comparisons if item.changes and item.case not in result.kept
     ]
+    counted_as_changed = {item.label for item in result.comparisons if item.status == "changed"}
     same = sum(item.status == "same" for item in result.comparisons)
     lists = {
         "New": new,
-        "Changed": [label for label, _ in changed],
+        "Changed": [label for label, _ in changed if label in counted_as_changed],
+        "With notices": [label for label, _ in changed if label not in counted_as_changed],
         "No longer guarded, as they fail now or their mode is gone": [case.label for case in result.unguarded],
         "Not accepted, as they fail now; without --keep-built that is recorded": [case.label for case in result.kept],
         "Values were dropped from these goldens": [case.label for case in result.without_values],
