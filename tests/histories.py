@@ -80,14 +80,13 @@ class World:
             found.append(
                 (item.boundary, Culprit(candidates, before, {CASE: list(item.changes)}, impacts={CASE: impact}))
             )
-        timeline = Timeline(self.evidence, commits, found, lambda node: node, selection)
+        timeline = Timeline(self.evidence, self.shas[0], commits, found, selection, self.evidence.changes)
+        culprits = timeline.with_undoings(lambda node: node)
         untested = [sha for sha, snapshot in zip(self.shas, self.snapshots, strict=True) if snapshot is None]
-        untested, scanned, affected = map(history.revisions, (untested, commits, timeline.affected(self.shas[0])))
+        untested, scanned, affected = map(history.revisions, (untested, commits, timeline.affected()))
         good, bad = history.revisions([self.shas[0], self.shas[-1]])
         ends = Diff(good, bad, [self.compared(self.shas[0], self.shas[-1])], LeftOut(), selection)
-        return Bisection(
-            good, ends, SearchResult(timeline.culprits, untested=untested, scanned=scanned, affected=affected), 0
-        )
+        return Bisection(good, ends, SearchResult(culprits, untested=untested, scanned=scanned, affected=affected), 0)
 
     def compared(self, *shas):
         return compare_case(CASE, *(Build(self.snapshots[self.shas.index(sha)]) for sha in shas), Selection())

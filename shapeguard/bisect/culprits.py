@@ -12,7 +12,7 @@ from shapeguard.bisect.guide import Guide
 from shapeguard.bisect.scan import scan
 from shapeguard.bisect.search import search
 from shapeguard.bisect.timeline import Timeline
-from shapeguard.bisect.verdicts import as_diff_sees_them
+from shapeguard.bisect.verdicts import as_diff_sees_them, compare_nodes
 from shapeguard.core.case import Case
 from shapeguard.core.change import Change, Selection
 from shapeguard.core.comparison import Comparison, Culprit, SearchResult, is_built, layers_of
@@ -20,6 +20,7 @@ from shapeguard.core.revision import Revision
 from shapeguard.examine.examiner import Examiner
 from shapeguard.probe.protocol.messages import Build, Outcome
 from shapeguard.probe.protocol.snapshot import Snapshot
+from shapeguard.revisions.history import Node
 from shapeguard.revisions.resolver import Resolver, Span
 from shapeguard.revisions.sources import AnyResolver
 from shapeguard.runner.runner import Runner
@@ -96,10 +97,16 @@ def find_culprits(
         (boundary, with_dependencies(finer.with_releases(culprit), evidence, runner.overlays))
         for boundary, culprit in _culprits(resolver, span, counted, list(by_case), finer)
     ]
-    timeline = Timeline(evidence, commits, culprits, lambda node: finer.place_of(node)[0], selection)
-    affected = [item for item in map(history.revision, timeline.affected(span.good)) if item not in reasons]
+
+    def inspect(case: Case, before: Node, after: Node) -> list[Change]:
+        every_change = Selection(tolerance=selection.tolerance)
+        return compare_nodes(runner, examiner, history, [(case, before, after)], every_change)[0].changes
+
+    timeline = Timeline(evidence, span.good, commits, culprits, selection, inspect)
+    followed = timeline.with_undoings(lambda node: finer.place_of(node)[0])
+    affected = [item for item in map(history.revision, timeline.affected()) if item not in reasons]
     known = {revision: reason for revision, reason in reasons.items() if reason}
-    return SearchResult(timeline.culprits, flaky, unconfirmed, list(reasons), scanned, known, affected)
+    return SearchResult(followed, flaky, unconfirmed, list(reasons), scanned, known, affected)
 
 
 def _targets(ends: Comparison, seen: list[Change], selection: Selection) -> list[Change]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from shapeguard.bisect.culprits import find_culprits
 from shapeguard.commands import bug_report
 from shapeguard.commands.diff import against_revision
-from shapeguard.commands.next_steps import with_fix_commands
+from shapeguard.commands.next_steps import with_commit_commands, with_fix_commands
 from shapeguard.commands.session import Session
 from shapeguard.core.errors import UsageError
 from shapeguard.core.results import Bisection
@@ -26,6 +26,7 @@ def run(session: Session, arguments: BisectArguments) -> Bisection:
     found = find_culprits(
         session.runner, session.resolver, session.examiner, span, ends.comparisons, selection, arguments.scan
     )
+    found = with_commit_commands(session, found, selection)
     result = Bisection(good, ends, found, len(session.runner.built), reduced_file=reduced_file)
     if reduced_file and (reduction := bug_report.reduce_first_cause(session, result)):
         result = replace(result, reduction=reduction)

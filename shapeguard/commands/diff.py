@@ -9,7 +9,7 @@ from shapeguard.commands.diff_bisect import bisect_changes
 from shapeguard.commands.session import Session, as_selected, existing, refuse_misfits, with_missed_modes
 from shapeguard.core.case import Case
 from shapeguard.core.change import Selection
-from shapeguard.core.comparison import Comparison, is_passed_over, layers_of
+from shapeguard.core.comparison import Comparison, is_built, is_passed_over, layers_of
 from shapeguard.core.errors import Exit, ShapeguardError, UnfinishedError, UntestableError, UsageError
 from shapeguard.core.kinds import RUN_KINDS
 from shapeguard.core.results import Diff
@@ -45,7 +45,9 @@ def run(session: Session, arguments: DiffArguments) -> Diff:
         session.progress.note(f"{cases} none of the edited code; --no-reuse builds all")
     if not (arguments.base_overrides or arguments.base_config):
         diff = next_steps.with_fix_commands(session, diff)
-    return replace(diff, search=bisect_changes(session, diff)) if arguments.bisect else diff
+    if not arguments.bisect:
+        return diff
+    return replace(diff, search=next_steps.with_commit_commands(session, bisect_changes(session, diff), selection))
 
 
 def _base_case(session: Session, arguments: DiffArguments, corpus: Corpus) -> Case:
@@ -140,12 +142,21 @@ def _against_goldens(session: Session, arguments: DiffArguments, revision: Revis
     diff = Diff(
         goldens.folder, revision, comparisons, replace(left_out, newer_builtins=len(newer)), selection, case_origins
     )
-    command = next_steps.accept_command(session, arguments, diff)
-    diff = replace(diff, comparisons=[_noting_old_format(item, command) for item in comparisons])
-    recorded_at = list(_recorded_at(session, case_origins.values()))
-    diff = replace(diff, recorded_at=recorded_at, values_command=next_steps.values_command(session, arguments, diff))
+    again = next_steps.to_record_again(session, arguments, diff)
+    befores = (item.before for item in diff.having("same", "partial"))
+    lacks_values = any(is_built(before) and not before.snapshot.has_values for before in befores)
+    diff = replace(
+        diff,
+        comparisons=[_noting_old_format(item, again) for item in comparisons],
+        recorded_at=list(_recorded_at(session, case_origins.values())),
+        to_add_values=again if lacks_values else None,
+    )
     diff = _with_code_not_run(session, diff, _bases_of_unchanged(session, diff))
-    return replace(diff, accept=command) if diff.exit_code == Exit.FOUND else diff
+    return (
+        replace(diff, accept=next_steps.accept_command(session, arguments, diff))
+        if diff.exit_code == Exit.FOUND
+        else diff
+    )
 
 
 def _recorded_at(session: Session, origins: Iterable[Origin]) -> Iterator[Revision]:
@@ -172,11 +183,11 @@ def _with_code_not_run(session: Session, diff: Diff, bases: Iterable[Revision]) 
     return replace(diff, code_not_run=sorted(found, key=lambda item: (item.file, item.lines)))
 
 
-def _noting_old_format(item: Comparison, record_command: str) -> Comparison:
+def _noting_old_format(item: Comparison, to_record_again: str) -> Comparison:
     if not item.case or item.case.format == FORMAT:
         return item
     lacking = "losses, gradients, state, updates, initial values, draws, further batches and aliases in checkpoints"
-    notes = [f"A golden of format 1 lacks {lacking}. To add them: {record_command}"]
+    notes = [f"A golden of format 1 lacks {lacking}. To add them: {to_record_again}"]
     faults = item.after.format_1_faults if isinstance(item.after, Build) else ()
     notes += [
         f"The shapeguard that recorded the golden {fault}, which is not the revision's fault." for fault in faults

@@ -5,11 +5,21 @@ from pathlib import Path
 
 from shapeguard.commands.session import Session
 from shapeguard.core.case import BUILTIN, Case, Config
-from shapeguard.core.comparison import is_built
+from shapeguard.core.change import Selection
+from shapeguard.core.comparison import Culprit, SearchResult, is_built
 from shapeguard.core.results import Diff, Upgrade
-from shapeguard.core.revision import Revision
+from shapeguard.core.revision import Revision, is_fleeting
 from shapeguard.settings import guess
-from shapeguard.settings.options import DiffArguments, FixArguments, Options, RecordArguments, command_line
+from shapeguard.settings.options import (
+    BisectArguments,
+    DiffArguments,
+    FixArguments,
+    Options,
+    RecordArguments,
+    command_line,
+)
+
+_CLONE = "../returnn"
 
 
 def accept_command(session: Session, arguments: DiffArguments, diff: Diff) -> str:
@@ -21,18 +31,31 @@ def accept_command(session: Session, arguments: DiffArguments, diff: Diff) -> st
     return command_line(record, replace(options, values=True) if diff.selection.impact else options)
 
 
-def values_command(session: Session, arguments: DiffArguments, diff: Diff) -> str | None:
-    """Write the command that records goldens again with values, at the revision that they are from."""
-    lacking = [
-        item.case
-        for item in diff.having("same", "partial")
-        if item.case and is_built(item.before) and not item.before.snapshot.has_values
-    ]
-    revisions = {diff.base_spec(case) for case in diff.origins}
-    if not lacking or len(revisions) != 1 or None in revisions:
-        return None
-    record = RecordArguments(_names(arguments), rev=revisions.pop(), golden=arguments.golden)
-    return command_line(record, replace(_options(session), values=True))
+def to_record_again(session: Session, arguments: DiffArguments, diff: Diff) -> str:
+    """Say how to record the goldens again with values, and accept no change: by a command, if one serves all."""
+    origins = {origin.revision for origin in diff.origins.values()}
+    rev = origins.pop() if len(origins) == 1 else None
+    # A working tree or an installed package may no longer be what it was.
+    is_gone = rev is not None and is_fleeting(rev) and (rev != diff.revision.spec or bool(diff.having("changed")))
+    if rev is None or is_gone:
+        return "record them again with --values, at the revision that they are from."
+    options = replace(_options(session), values=True)
+    return command_line(RecordArguments(_names(arguments), rev=rev, golden=arguments.golden), options)
+
+
+def with_commit_commands(session: Session, search: SearchResult, selection: Selection) -> SearchResult:
+    """Give each culprit among RETURNN's releases the command that finds its commit."""
+
+    def command(culprit: Culprit) -> str | None:
+        old, new = (culprit.commits.get(revision) for revision in (culprit.before, culprit.after))
+        if not (culprit.after.release and old and new):
+            return None
+        narrowing = {name: getattr(selection, name) for name in ("strict", "layer", "kind", "impact")}
+        arguments = BisectArguments(old[:9], new[:9], [next(iter(culprit.changes)).config.name], **narrowing)
+        options = _options(session)
+        return command_line(arguments, options if session.options.repos else replace(options, repo=_CLONE))
+
+    return replace(search, culprits=[replace(item, commit_command=command(item)) for item in search.culprits])
 
 
 def with_fix_commands(session: Session, diff: Diff) -> Diff:
@@ -77,7 +100,7 @@ def _fix_command(session: Session, arguments: FixArguments) -> str:
 def _assumed_clone(session: Session) -> str | None:
     # The nightly job's own clone is not on the machine of whoever reads its report.
     is_in_cache = any(folder.absolute().is_relative_to(session.cache) for folder in session.given.repos)
-    return "../returnn" if is_in_cache else None
+    return _CLONE if is_in_cache else None
 
 
 def _options(session: Session) -> Options:

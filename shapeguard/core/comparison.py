@@ -156,6 +156,8 @@ class Culprit:
     """With `dependencies`: whether any of the change shows without their moves. None means unknown."""
     undoings: list[Undoing] = field(default_factory=list)
     """Only a scan finds them."""
+    commit_command: str | None = None
+    """For a release of RETURNN, the command that finds the commit in a clone."""
 
     @property
     def after(self) -> Revision:

@@ -1,6 +1,5 @@
 """The result of each command, as plain data with its exit code."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +9,7 @@ from shapeguard.core.case import Case
 from shapeguard.core.change import Change, Selection
 from shapeguard.core.comparison import Comparison, Culprit, SearchResult, Status, is_built
 from shapeguard.core.errors import Exit
-from shapeguard.core.revision import Move, Origin, Revision
+from shapeguard.core.revision import Move, Origin, Revision, is_fleeting
 from shapeguard.probe.protocol.messages import Build, Trial, Unfinished
 
 
@@ -106,8 +105,8 @@ class Diff:
     """By the name of each changed config that `fix` can try, its command."""
     recorded_at: list[Revision] = field(default_factory=list)
     """The commits and releases of the `origins`, as far as they can be found."""
-    values_command: str | None = None
-    """If cases that have not changed have goldens without values, the command that adds those."""
+    to_add_values: str | None = None
+    """If cases that have not changed have goldens without values, how to add those."""
     assumed_clone: str | None = None
     """The folder that these commands name in the place of the nightly job's own clone."""
 
@@ -119,8 +118,7 @@ class Diff:
         if origin is None:
             return None
         # What a working tree or an installed package held is gone. The commit below it is the nearest thing.
-        is_gone = re.search(r"(^|@)(worktree|installed)(,|$)", origin.revision)
-        return origin.commit if is_gone else origin.revision
+        return origin.commit if is_fleeting(origin.revision) else origin.revision
 
     def having(self, *statuses: Status) -> list[Comparison]:
         return [item for item in self.comparisons if item.status in statuses]

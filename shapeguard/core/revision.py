@@ -18,6 +18,11 @@ def display_name(package: str) -> str:
     return "RETURNN" if package == RETURNN else package
 
 
+def is_fleeting(spec: str) -> bool:
+    """Return whether a revision's name stands for files that can change, such as a working tree."""
+    return bool(re.search(r"(^|@)(worktree|installed)(,|$)", spec))
+
+
 class AbsentSubmodule(NamedTuple):
     """A submodule whose files the user's clone does not have. A checkout has an empty folder in its place."""
 

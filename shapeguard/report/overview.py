@@ -95,9 +95,10 @@ class Overview:
         return self.impact_in(self.diff.comparisons)
 
     def impact_in(self, items: Sequence[Comparison]) -> str:
-        endings = set(map(self.ending_of, items))
-        when = ", with the changes that were undone" if "changed" in endings else ", until the change was undone"
-        return f"Impact{when * ('undone' in endings)}: {impact_line(map(self._case_impact, items))}."
+        is_undone = any(item.status != "changed" and self.culprits_of(item) for item in items)
+        is_changed = any(item.status == "changed" for item in items)
+        when = ", with the changes that were undone" if is_changed else ", until the change was undone"
+        return f"Impact{when * is_undone}: {impact_line(map(self._case_impact, items))}."
 
     @property
     def outputs(self) -> list[str]:

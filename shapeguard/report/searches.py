@@ -1,7 +1,6 @@
 """Writes the sentences about a search: its culprits, and what it could not test."""
 
 import itertools
-import shlex
 from collections.abc import Iterator
 
 from packaging.version import Version
@@ -56,10 +55,8 @@ def culprit_lines(culprit: Culprit, most: int, with_url: bool = False) -> Iterat
             f"  {culprit.after.release} is commit {(new or 'unknown')[:9]}; "
             f"the {_release_before(culprit)}, {culprit.before.release}, is commit {(old or 'unknown')[:9]}."
         )
-        if old and new:
-            case = next(iter(culprit.changes))
-            words = ["shapeguard", "bisect", old[:9], new[:9], case.config.name, *(["--values"] if case.values else [])]
-            yield f"  To find the commit, with a clone of RETURNN: {shlex.join(words)} --repo ../returnn"
+        if culprit.commit_command:
+            yield f"  To find the commit, with a clone of RETURNN: {culprit.commit_command}"
     if labels := [str(item.release) for item in culprit.yanked]:
         yield f"  It may have come with {listing(labels, most)}, which the search left out as yanked."
     if culprit.dependencies:

@@ -163,9 +163,9 @@ def caveats(diff: Diff, verbose: bool = False) -> Iterator[str]:
     omitted = ((item.label, item.not_exercised) for item in diff.comparisons)
     yield from not_exercised(omitted, verbose, code_not_run(diff, most - 2))
     yield from values_note(item.case for item in same)
-    if diff.values_command:
-        yield f"--values needs goldens that have values. To add them: {diff.values_command}"
-    if diff.assumed_clone and (diff.accept or diff.fix_commands or diff.values_command):
+    if diff.to_add_values:
+        yield f"--values needs goldens that have values. To add them: {diff.to_add_values}"
+    if diff.assumed_clone and (diff.accept or diff.fix_commands or diff.to_add_values):
         yield f"The commands in this report need a clone of RETURNN in {diff.assumed_clone} that is up to date."
     versions, recorded = diff.revision.versions, (origin.environment for origin in diff.origins.values())
     others = {_named(item) for item in recorded if any(versions.get(name, item[name]) != item[name] for name in item)}

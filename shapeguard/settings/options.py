@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import string
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from shapeguard.settings.flags import Declared, Flag
 from shapeguard.settings.rules import COUNT, NOT_NEGATIVE, OVERRIDES, PATH, POSITIVE, SHARD, SWITCH, TEXT, list_of
 
 DEFAULT_EXAMPLES = 300
+_PLAIN = string.ascii_letters + string.digits + "./-_="
 _MODES = "train, eval or search; repeatable. Default: those that the config has."
 _REPO = "A clone of RETURNN or of another package. Several move together, by date. Default: the current one."
 _PACKAGE = "The distribution or package whose revisions vary. Default: the one in --repo, else returnn."
@@ -267,4 +269,13 @@ COMMANDS: dict[str, type[Declared]] = {
 def command_line(arguments: Declared, options: Options) -> str:
     """Write the shell command that runs a command with these arguments and gives the same result."""
     name = next(name for name, kind in COMMANDS.items() if isinstance(arguments, kind))
-    return shlex.join(["shapeguard", name, *arguments.words(arguments.flags()), *options.words(ResultOptions.flags())])
+    words = ["shapeguard", name, *arguments.words(arguments.flags()), *options.words(ResultOptions.flags())]
+    return " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    """Quote a word for a shell. Reports escape what is not printable, so that is written as bash and zsh read it."""
+    if word.isprintable():
+        return shlex.quote(word)
+    parts = (chr(byte) if chr(byte) in _PLAIN else f"\\x{byte:02x}" for byte in os.fsencode(word))
+    return f"$'{''.join(parts)}'"

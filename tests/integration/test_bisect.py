@@ -178,3 +178,21 @@ def test_git_can_drive_the_search_itself(sg, fork):
     fork.git("bisect", "start", "HEAD", BEFORE)
     fork.git("bisect", "run", sys.executable, "-m", "shapeguard", *arguments, env={"SHAPEGUARD_CACHE": str(sg.cache)})
     assert fork.sha("refs/bisect/bad") == culprit
+
+
+def test_a_revert_is_an_undoing_also_behind_another_change_in_values(sg, library, work):
+    def commit(first, second):
+        classes = (
+            f"class {name}(torch.nn.Module):\n    def forward(self, x):\n        return x * {factor}\n"
+            for name, factor in (("First", first), ("Second", second))
+        )
+        library.write({"mlib/parts.py": "import torch\n" + "".join(classes)})
+        return library.commit(f"Scale by {first} and {second}")
+
+    good, made, _, undone, other = (commit(*factors) for factors in ((2, 2), (2, 3), (5, 3), (5, 2), (5, 7)))
+    model = "def get_model():\n    return torch.nn.Sequential(parts.First(), parts.Second())\n"
+    (work / "model.py").write_text(
+        f"import torch\nfrom mlib import parts\n{model}def get_inputs():\n    return (torch.randn(2, 3),)"
+    )
+    result = sg.json("bisect", good, other, "model.py", "--repo", library.path, "--scan", "--mode", "eval").json
+    assert {item["commit"]: item["undoes"] for item in result["culprits"] if item["undoes"]} == {undone: made}

@@ -49,7 +49,9 @@ def test_the_last_line_leads_from_a_folder_of_configs_to_a_report_with_the_culpr
     assert (
         f"--rev was not used. To replace the goldens: shapeguard record --rev {AFTER}" in sg("init", "--rev", AFTER).out
     )
-    assert f"To add them: shapeguard record --rev {history.sha(BEFORE)} --values" in sg("diff").out
+    # The working tree may have had edits, so its commit cannot stand for it.
+    assert "To add them: shapeguard record --rev worktree --values" in sg("diff").out
+    assert "To add them: record them again with --values" in sg("diff", "--rev", BEFORE).out
     refused = sg("init", "--values")
     assert refused.code == 2 and "Set values in that file" in refused.err and tree_state(work) == before
 
@@ -84,7 +86,15 @@ def test_a_clone_in_the_folder_is_the_repository_and_no_part_of_the_corpus(sg, w
     }
 
 
-@pytest.mark.parametrize("words", [[], ["absent.config"], ["builtin:layers/cast", "--rev", "pypi:x"]])
+@pytest.mark.parametrize(
+    "words",
+    [
+        [],
+        ["absent.config"],
+        ["builtin:layers/cast", "--rev", "pypi:x"],
+        ["builtin:layers/cast", "--golden", "caf\udce9"],
+    ],
+)
 def test_a_run_that_fails_leaves_nothing(sg, work, words):
     result = sg("init", "--workflow", *words)
     assert result.code == 2 and "error:" in result.err and tree_state(work) == {}

@@ -24,6 +24,8 @@ def test_the_wheel_bisects_releases_with_no_clone(sg, tmp_path):
     assert (culprit["commit"], culprit["release"], culprit["previous_release"]) == (None, AFTER, BEFORE)
     assert (culprit["release_commit"], culprit["previous_commit"]) == ("28dca92", "d2d5e58")
     assert culprit["url"].endswith(f"/project/returnn/{AFTER}/")
+    text = sg("bisect", *ends, "builtin:models/conv_frontend", "--mode", "train").out
+    assert "shapeguard bisect d2d5e58 28dca92 builtin:models/conv_frontend --mode train --repo ../returnn\n" in text
     assert causes(culprit["changes"]) == {("image", "feature_axis")}
 
 

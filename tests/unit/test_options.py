@@ -4,6 +4,7 @@ import inspect
 import json
 import pickle
 import shlex
+import subprocess
 
 import numpy
 import pytest
@@ -151,3 +152,9 @@ def test_the_report_of_a_refused_command_has_the_exit_code_of_the_process(comman
     code, _ = command("diff", "--report", "-out", "--python", "no-such-python", *wrong)
     assert code == json.loads((tmp_path / "-out/result.json").read_text())["exit_code"] == 2
     assert "Could not finish" in (tmp_path / "-out/summary.md").read_text()
+
+
+def test_a_printed_command_gives_a_shell_a_name_that_is_not_printable():
+    command = command_line(RecordArguments(["caf\udce9 'a'\n.py"]), Options())
+    done = subprocess.run(["bash", "-c", f'shapeguard() {{ printf %s "$2"; }}; {command}'], capture_output=True)
+    assert command.isprintable() and done.stdout == b"caf\xe9 'a'\n.py"

@@ -31,6 +31,7 @@ def run(given: Session, arguments: InitArguments) -> Setup:
     refuse_to_replace(file, given, arguments)
     survey = Survey(given, arguments.configs)
     options = survey.completed_options() if is_new else given.given
+    settings = as_settings(survey.corpus, options, arguments.golden) if is_new else None
     with contextlib.closing(Session(options, given.progress)) as session:
         has_package = bool(session.options.repos or session.options.package or survey.has_configs)
         goldens, is_guessed = session.goldens(arguments.golden), options.package != given.given.package
@@ -50,7 +51,7 @@ def run(given: Session, arguments: InitArguments) -> Setup:
             file,
             again if outcome and outcome.exit_code == Exit.UNFINISHED else compare,
             fetch_command=fetch,
-            settings=as_settings(survey.corpus, options, arguments.golden) if is_new else None,
+            settings=settings,
             other_libraries=survey.libraries[1:] if is_guessed else [],
             unguarded=survey.unguarded(),
             recording=outcome,

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 from shapeguard.commands.session import Session
 from shapeguard.core.case import BUILTIN
 from shapeguard.core.errors import UsageError
@@ -21,7 +23,15 @@ def as_settings(corpus: Sequence[str | Path], options: ProjectOptions, golden: P
     values |= {"repo": repos[0] if len(repos) == 1 else repos, "golden": golden, "modes": list(options.modes)}
     values["set"] = dict(values.pop("overrides"))
     given = {key: value for key, value in values.items() if value not in (None, [], {})}
-    return {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
+    settings = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
+    for key, value in settings.items():
+        try:
+            tomli_w.dumps({key: value}).encode()
+        except UnicodeEncodeError:
+            raise UsageError(
+                f"{key} would be {value}, and TOML holds only UTF-8. Rename that file or folder."
+            ) from None
+    return settings
 
 
 def _corpus_name(config: str | Path) -> str:

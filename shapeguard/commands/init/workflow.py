@@ -54,7 +54,8 @@ def workflow_for(session: Session, survey: Survey) -> Workflow:
     outside += local
     action = _own_repository()
     text = _TEXT.format(depth=0 if "repo" in inputs else 1, action=action or "OWNER/shapeguard")
-    # JSON's strings are valid in YAML.
+    # GitHub evaluates `${{` in any string. JSON's strings are valid in YAML.
+    inputs = {key: value.replace("${{", "${{ '${{' }}") for key, value in inputs.items()}
     lines = [f"          {key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in inputs.items()]
     file = Path(os.path.relpath(top / ".github/workflows/shapeguard.yml"))
     return Workflow(file, text + "        with:\n" * bool(lines) + "".join(lines), outside, action is None)
