@@ -127,7 +127,7 @@ def _example(item: Finding) -> dict[str, str | None]:
         "mode": item.case.mode,
         "layer": change.layer,
         "class": item.key.subject,
-        "what": Cause(item.case.label, [change], [], case_fits=True).headline,
+        "what": Cause([change], [], case_fits=True).headline,
         "before": text(change.old),
         "after": text(change.new),
     }

@@ -103,10 +103,10 @@ def find_culprits(
         return compare_nodes(runner, examiner, history, [(case, before, after)], every_change)[0].changes
 
     timeline = Timeline(evidence, span.good, commits, culprits, selection, inspect)
-    followed = timeline.with_undoings(lambda node: finer.place_of(node)[0])
+    with_undoings = timeline.with_undoings(lambda node: finer.place_of(node)[0])
     affected = [item for item in map(history.revision, timeline.affected()) if item not in reasons]
     known = {revision: reason for revision, reason in reasons.items() if reason}
-    return SearchResult(followed, flaky, unconfirmed, list(reasons), scanned, known, affected)
+    return SearchResult(with_undoings, flaky, unconfirmed, list(reasons), scanned, known, affected)
 
 
 def _targets(ends: Comparison, seen: list[Change], selection: Selection) -> list[Change]:

@@ -56,10 +56,8 @@ class Timeline:
             # Most commits build to the same as the one before.
             if (snapshot := self._evidence.snapshot(node, case)) != last:
                 changes = self._evidence.changes(case, self._good, node)
-                last, differs = (
-                    snapshot,
-                    any(self._evidence.has_key(case, key, item) for item in changes for key in keys),
-                )
+                differs = any(self._evidence.has_key(case, key, item) for item in changes for key in keys)
+                last = snapshot
             if differs:
                 yield node
 
@@ -67,22 +65,23 @@ class Timeline:
         """Yield what a culprit undoes in one case. Each cause undoes the latest of the `earlier` that it can."""
         undone: dict[int, list[Change]] = defaultdict(list)
         for cause in self._causes(index, case):
-            alike = (item for item in earlier if self._shows(case, cause, self._causes(item, case)))
-            if (
-                found := next((item for item in alike if not self._remains(case, cause, item, index)), None)
-            ) is not None:
-                undone[found].append(cause)
+            for item in earlier:
+                if self._shows(case, cause, self._causes(item, case)) and not self._remains(case, cause, item, index):
+                    undone[item].append(cause)
+                    break
         for item, causes in undone.items():
-            since = self._since(case, item, index)
+            since = self._evidence.changes(case, self._boundaries[item].befores[0], self._boundaries[index].after)
             left = list(filter(self._matters, since))
             # A layer that comes back, or a case that builds again, may do so in another form.
-            is_other = any(cause.kind == "build" or cause.layer == change.origin for cause in causes for change in left)
+            is_in_another_form = any(
+                cause.kind == "build" or cause.layer == change.origin for cause in causes for change in left
+            )
+            remaining = (self._remains(case, cause, item, index) for cause in self._causes(item, case))
             yield Undoing(
                 self._culprits[item],
                 case,
                 frozenset(cause.key for cause in causes),
-                is_whole=not is_other
-                and not any(self._remains(case, one, item, index) for one in self._causes(item, case)),
+                is_whole=not (is_in_another_form or any(remaining)),
                 is_as_before=not left,
                 checkpoints_fit=not any(change.breaks_checkpoints for change in since),
             )
@@ -95,10 +94,6 @@ class Timeline:
         counted = {change.origin for change in changes if self._selection.counts(change)}
         causes = [change for change in changes if not change.caused_by and change.origin in counted]
         return list(filter(self._matters, causes)) or causes
-
-    def _since(self, case: Case, earlier: int, index: int) -> list[Change]:
-        """Return the changes from just before one culprit to just after another."""
-        return self._evidence.changes(case, self._boundaries[earlier].befores[0], self._boundaries[index].after)
 
     def _shows(self, case: Case, cause: Change, changes: Iterable[Change]) -> bool:
         return any(self._evidence.has_key(case, cause.key, change) for change in changes)

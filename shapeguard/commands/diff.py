@@ -152,11 +152,9 @@ def _against_goldens(session: Session, arguments: DiffArguments, revision: Revis
         to_add_values=again if lacks_values else None,
     )
     diff = _with_code_not_run(session, diff, _bases_of_unchanged(session, diff))
-    return (
-        replace(diff, accept=next_steps.accept_command(session, arguments, diff))
-        if diff.exit_code == Exit.FOUND
-        else diff
-    )
+    if diff.exit_code != Exit.FOUND:
+        return diff
+    return replace(diff, accept=next_steps.accept_command(session, arguments, diff))
 
 
 def _recorded_at(session: Session, origins: Iterable[Origin]) -> Iterator[Revision]:

@@ -1,4 +1,4 @@
-"""Writes the commands that a report offers next: the one that accepts a change, and those that undo it."""
+"""Writes the commands that a report offers next: to accept a change, undo it, find its commit, or add values."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +8,7 @@ from shapeguard.core.case import BUILTIN, Case, Config
 from shapeguard.core.change import Selection
 from shapeguard.core.comparison import Culprit, SearchResult, is_built
 from shapeguard.core.results import Diff, Upgrade
-from shapeguard.core.revision import Revision, is_fleeting
+from shapeguard.core.revision import Revision, names_editable_files
 from shapeguard.settings import guess
 from shapeguard.settings.options import (
     BisectArguments,
@@ -36,7 +36,9 @@ def to_record_again(session: Session, arguments: DiffArguments, diff: Diff) -> s
     origins = {origin.revision for origin in diff.origins.values()}
     rev = origins.pop() if len(origins) == 1 else None
     # A working tree or an installed package may no longer be what it was.
-    is_gone = rev is not None and is_fleeting(rev) and (rev != diff.revision.spec or bool(diff.having("changed")))
+    is_gone = (
+        rev is not None and names_editable_files(rev) and (rev != diff.revision.spec or bool(diff.having("changed")))
+    )
     if rev is None or is_gone:
         return "record them again with --values, at the revision that they are from."
     options = replace(_options(session), values=True)

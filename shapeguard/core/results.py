@@ -9,7 +9,7 @@ from shapeguard.core.case import Case
 from shapeguard.core.change import Change, Selection
 from shapeguard.core.comparison import Comparison, Culprit, SearchResult, Status, is_built
 from shapeguard.core.errors import Exit
-from shapeguard.core.revision import Move, Origin, Revision, is_fleeting
+from shapeguard.core.revision import Move, Origin, Revision, names_editable_files
 from shapeguard.probe.protocol.messages import Build, Trial, Unfinished
 
 
@@ -118,7 +118,7 @@ class Diff:
         if origin is None:
             return None
         # What a working tree or an installed package held is gone. The commit below it is the nearest thing.
-        return origin.commit if is_fleeting(origin.revision) else origin.revision
+        return origin.commit if names_editable_files(origin.revision) else origin.revision
 
     def having(self, *statuses: Status) -> list[Comparison]:
         return [item for item in self.comparisons if item.status in statuses]

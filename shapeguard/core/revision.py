@@ -18,7 +18,7 @@ def display_name(package: str) -> str:
     return "RETURNN" if package == RETURNN else package
 
 
-def is_fleeting(spec: str) -> bool:
+def names_editable_files(spec: str) -> bool:
     """Return whether a revision's name stands for files that can change, such as a working tree."""
     return bool(re.search(r"(^|@)(worktree|installed)(,|$)", spec))
 

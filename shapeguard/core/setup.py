@@ -31,7 +31,7 @@ class Setup:
     """What was written to the file of settings. None means that it is kept."""
     other_libraries: list[str] = field(default_factory=list)
     """Those that could have been chosen for `package` too."""
-    unguarded: list[str] = field(default_factory=list)
+    not_in_corpus: list[str] = field(default_factory=list)
     """The configs in the current folder that are not in the corpus of settings that are kept."""
     recording: Recording | None = None
     record_command: str | None = None

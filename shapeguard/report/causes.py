@@ -59,7 +59,6 @@ class Sides(NamedTuple):
 class Cause:
     """One layer's own changes in one case, and all that follows from them."""
 
-    case: str
     own: list[Change]
     effects: list[Change]
     case_fits: bool
@@ -80,17 +79,14 @@ class Cause:
             return f"renamed {self.own[0].before} -> {self.own[0].after}"
         note = f" ({self.own[0].note})" if self.own[0].note else ""
         back = f", which undoes {name_of(self.undoing.earlier)}" if self.undoing else ""
-        return self.phrase + note + back
-
-    @property
-    def phrase(self) -> str:
-        """What has changed, without the details that are particular to this layer."""
-        return ", ".join(map(_phrase, {_sort_of(change): change for change in self.own}.values()))
+        return ", ".join(map(_phrase, {_sort_of(change): change for change in self.own}.values())) + note + back
 
     def sides(self, whole: bool = False) -> list[Sides]:
         """Return them once for changes that read the same. A rename has them in its headline."""
         parts = {Sides.of(change, whole): change.tensor for change in self.own if not change.renamed}
-        return [sides._replace(part=part * (len(set(parts.values())) > 1)) for sides, part in parts.items()]
+        if len(set(parts.values())) == 1:
+            return list(parts)
+        return [sides._replace(part=part) for sides, part in parts.items()]
 
     @property
     def details(self) -> list[str]:
@@ -167,7 +163,7 @@ def group_causes(
         sorts: dict[Hashable, list[Cause]] = defaultdict(list)
         fits, impact = not any(change.breaks_checkpoints for change in changes), (impacts or {}).get(label, "")
         for own, effects in _causes(changes, strict):
-            cause = Cause(label, own, effects, fits, undone.get((label, own[0].key)))
+            cause = Cause(own, effects, fits, undone.get((label, own[0].key)))
             earlier = cause.undoing and name_of(cause.undoing.earlier)
             sorts[own[0].layer_class, _sort_of(own[0]), own[0].function, cause.is_notice, earlier].append(cause)
         for sort, causes in sorts.items():
@@ -182,7 +178,13 @@ def group_causes(
     return [list(group.values()) for group in groups.values()]
 
 
-def counting(groups: list[list[Finding]], strict: bool) -> list[list[Finding]]:
+def one_line_each(findings: Iterable[Finding]) -> tuple[str, list[str]]:
+    """Return a heading and a line for each case, for the findings of a group that are not described in full."""
+    lines = [f"{case}: {finding.in_brief}" for finding in findings for case in finding.cases]
+    return f"The same kind of change in {counted(len(lines), 'more case')}:", lines
+
+
+def groups_that_count(groups: list[list[Finding]], strict: bool) -> list[list[Finding]]:
     """Return the groups without the notices, unless those count."""
     return [group for group in groups if strict or not group[0].causes[0].is_notice]
 

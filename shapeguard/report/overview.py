@@ -12,7 +12,7 @@ from shapeguard.core.errors import Exit
 from shapeguard.core.results import Bisection, Diff
 from shapeguard.core.revision import Revision
 from shapeguard.report import differences, searches, sentences
-from shapeguard.report.causes import Finding, counting, group_causes
+from shapeguard.report.causes import Finding, group_causes, groups_that_count
 from shapeguard.report.impact import CaseImpact, impact_line, impact_of
 from shapeguard.report.links import urls_of
 from shapeguard.report.plain import EVERY_ITEM, counted
@@ -37,7 +37,7 @@ class Section:
     @property
     def shown_groups(self) -> list[list[Finding]]:
         """Notices are among them only if they count, or if there is nothing else."""
-        return counting(self.groups, self.strict) or self.groups
+        return groups_that_count(self.groups, self.strict) or self.groups
 
 
 class Overview:
@@ -98,7 +98,7 @@ class Overview:
         is_undone = any(item.status != "changed" and self.culprits_of(item) for item in items)
         is_changed = any(item.status == "changed" for item in items)
         when = ", with the changes that were undone" if is_changed else ", until the change was undone"
-        return f"Impact{when * is_undone}: {impact_line(map(self._case_impact, items))}."
+        return f"Impact{when if is_undone else ''}: {impact_line(map(self._overall_impact, items))}."
 
     @property
     def outputs(self) -> list[str]:
@@ -164,7 +164,7 @@ class Overview:
             if item.label in section.cases
         ]
 
-    def _case_impact(self, item: Comparison) -> CaseImpact:
+    def _overall_impact(self, item: Comparison) -> CaseImpact:
         """Return the impact between the ends, or else that of all the changes on the way."""
         if item.status == "changed" or not (item.case and self.culprits_of(item)):
             return CaseImpact(item.impact, item.changes)
@@ -181,4 +181,5 @@ def _impact_of_culprit(culprit: Culprit, case: Case) -> str:
     undoings = [item for item in culprit.undoings if item.case == case]
     if restoring := next((item for item in undoings if item.is_as_before), None):
         return f"all that was compared is as before {searches.name_of(restoring.earlier)}"
-    return f"against {culprit.before.label}, " * bool(undoings) + impact_line([_case_impact(culprit, case)])
+    impact = impact_line([_case_impact(culprit, case)])
+    return f"against {culprit.before.label}, {impact}" if undoings else impact

@@ -86,6 +86,10 @@ class Git:
         """Return the output of a command that was given `-z`, decoded as file names are."""
         return os.fsdecode(self.raw(*args)).split("\0")[:-1]
 
+    def settings(self, *scope: str) -> dict[str, str]:
+        """Return git's settings by their keys: all that apply, or those of a scope such as `--local`."""
+        return dict(item.partition("\n")[::2] for item in self.records("config", *scope, "-z", "--list"))
+
     def path(self, *args: str) -> Path:
         """Return the path that `rev-parse` prints for these arguments."""
         return (self.folder / os.fsdecode(self.raw("rev-parse", *args).removesuffix(b"\n"))).resolve()

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from shapeguard.revisions.git import Git
+from shapeguard.revisions.git import Git, GitError
 
 _MOST_CLONES = 5
 _HOST, _PATH = r"(?P<host>[\w-]+(?:\.[\w-]+)+)", r"(?P<path>[^/~?#][^?#]*?)(?:\.git)?/*"
@@ -14,7 +14,7 @@ _HOST, _PATH = r"(?P<host>[\w-]+(?:\.[\w-]+)+)", r"(?P<path>[^/~?#][^?#]*?)(?:\.
 _WEB = re.compile(rf"(?P<scheme>https?)://(?:[^/]*@)?{_HOST}(?P<port>:\d+)?/{_PATH}", re.ASCII)
 # A host with pages has one account for all, such as `git`. A machine on which users log in has no pages.
 _ACCOUNT = r"(?:git|gitlab|gitea|forgejo)@(?:ssh\.)?"
-_OTHERS = [
+_SSH_AND_GIT = [
     re.compile(rf"(?:(?:git\+)?ssh://{_ACCOUNT}|git://){_HOST}(?::\d+)?/{_PATH}", re.ASCII),
     re.compile(rf"{_ACCOUNT}{_HOST}:{_PATH}", re.ASCII),
 ]
@@ -30,15 +30,17 @@ def home_page(settings: Mapping[str, str], folder: Path) -> str | None:
             return page
         if not (address and os.path.isdir(folder)):
             break
-        listed = Git(folder).maybe("config", "--local", "-z", "--list") or ""
-        settings = dict(item.partition("\n")[::2] for item in listed.split("\0"))
+        try:
+            settings = Git(folder).settings("--local")
+        except GitError:
+            break
     return None
 
 
 def _page(address: str) -> str | None:
     if match := _WEB.fullmatch(address):
         site = f"{match['scheme']}://{match['host']}{match['port'] or ''}"
-    elif match := next(filter(None, (form.fullmatch(address) for form in _OTHERS)), None):
+    elif match := next(filter(None, (form.fullmatch(address) for form in _SSH_AND_GIT)), None):
         # An alias for a second key is usually written as `github.com-work`.
         site = "https://" + re.sub(r"(\.[a-zA-Z]+)[-_][\w-]*$", r"\1", match["host"])
     else:

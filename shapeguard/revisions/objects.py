@@ -30,7 +30,7 @@ class Objects:
     def __init__(self, git: Git) -> None:
         """`git` finds the repository by itself, or through its variables."""
         self.common_folder = git.path("--git-common-dir")
-        self.settings = dict(item.partition("\n")[::2] for item in git.records("config", "-z", "--list"))
+        self.settings = git.settings()
         self._is_partial = any(key.endswith((".promisor", ".partialclone")) for key in self.settings)
         self.git = git
         if self._is_partial:

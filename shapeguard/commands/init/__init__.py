@@ -24,41 +24,44 @@ from shapeguard.settings.project import SETTINGS_FILE
 _REPORT = "shapeguard-report"
 
 
-def run(given: Session, arguments: InitArguments) -> Setup:
-    if given.given.shard:
+def run(initial: Session, arguments: InitArguments) -> Setup:
+    """The `initial` session has the user's flags alone. A second one records, with what the survey adds to them."""
+    if initial.given.shard:
         raise UsageError("init records the whole corpus. Leave out --shard.")
-    file, is_new = Path(os.path.relpath(given.project.file or SETTINGS_FILE)), given.project.file is None
-    refuse_to_replace(file, given, arguments)
-    survey = Survey(given, arguments.configs)
-    options = survey.completed_options() if is_new else given.given
+    file, is_new = Path(os.path.relpath(initial.project.file or SETTINGS_FILE)), initial.project.file is None
+    refuse_to_replace(file, initial, arguments)
+    survey = Survey(initial, arguments.configs)
+    options = survey.completed_options() if is_new else initial.given
     settings = as_settings(survey.corpus, options, arguments.golden) if is_new else None
-    with contextlib.closing(Session(options, given.progress)) as session:
+    with contextlib.closing(Session(options, initial.progress)) as session:
         has_package = bool(session.options.repos or session.options.package or survey.has_configs)
-        goldens, is_guessed = session.goldens(arguments.golden), options.package != given.given.package
+        goldens, is_guessed = session.goldens(arguments.golden), options.package != initial.given.package
         recorded = RecordArguments(
             survey.corpus, rev=arguments.rev or _default_revision(session, has_package), golden=arguments.golden
         )
         try:
             outcome = None if goldens.exists else session.run(lambda: _record(session, recorded))
         except UsageError as error:
-            hint = f" init took {options.package} from the files' imports; --package names another."
-            raise UsageError(f"{error}{hint * is_guessed}") from None
+            if not is_guessed:
+                raise
+            hint = f"init took {options.package} from the files' imports; --package names another."
+            raise UsageError(f"{error} {hint}") from None
         if isinstance(outcome, Builds):
-            return Setup(file, command_line(arguments, given.given), failed=outcome)
+            return Setup(file, command_line(arguments, initial.given), failed=outcome)
         again = command_line(RecordArguments(rev=recorded.rev), Options())
-        fetch, compare = _comparing(session, has_package)
+        fetch, compare = _fetch_and_diff_commands(session, has_package)
         result = Setup(
             file,
             again if outcome and outcome.exit_code == Exit.UNFINISHED else compare,
             fetch_command=fetch,
             settings=settings,
             other_libraries=survey.libraries[1:] if is_guessed else [],
-            unguarded=survey.unguarded(),
+            not_in_corpus=survey.not_in_corpus(),
             recording=outcome,
             record_command=again if arguments.rev and not outcome else None,
             workflow=workflow_for(session, survey) if has_package else None,
         )
-    return _with_files(result, goldens.folder, given, arguments.workflow)
+    return _with_files(result, goldens.folder, initial, arguments.workflow)
 
 
 def _default_revision(session: Session, has_package: bool) -> str | None:
@@ -97,7 +100,7 @@ def _create(file: Path, text: str) -> None:
         stream.write(content)
 
 
-def _comparing(session: Session, has_package: bool) -> tuple[str | None, str]:
+def _fetch_and_diff_commands(session: Session, has_package: bool) -> tuple[str | None, str]:
     """Return the command that fetches new commits, if it takes one, and the one that compares the newest revision."""
     fetch, newest = None, "pypi:latest" if has_package and not session.options.repos else None
     first, *others = session.sources.clones.values()

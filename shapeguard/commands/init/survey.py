@@ -47,7 +47,7 @@ class Survey:
         return {file for file in files if not any(map(file.is_relative_to, self._clones))}
 
     def _search(self) -> list[str]:
-        """Return the fewest files and folders that hold those."""
+        """Return the fewest files and folders that hold the configs and model files here."""
         if not (files := self._files_here()):
             raise UsageError(
                 f"found no RETURNN config in {Path.cwd()}, and no model file, which defines get_model() and "
@@ -59,7 +59,7 @@ class Survey:
             {str(next(item for item in (*file.parents[::-1], file) if item not in too_wide)) for file in files}
         )
 
-    def unguarded(self) -> list[str]:
+    def not_in_corpus(self) -> list[str]:
         """Return the files here that the corpus of the project's own settings lacks."""
         guarded = {case.config.path for case in self.cases}
         files = self._files_here() if self._session.project.file else ()
@@ -69,7 +69,7 @@ class Survey:
         """Return the user's options, with the repository, the package and the RETURNN to hold fixed."""
         options = self._session.given
         if not (options.repos or options.package):
-            own = _clone(Path(), None)
+            own = self._current_clone
             if own and (own.package in self._imports or (own.package == RETURNN and self.has_configs)):
                 options = replace(options, repo=os.path.relpath(own.top))
             elif self.has_configs:
@@ -100,6 +100,15 @@ class Survey:
         ]
 
     @cached_property
+    def _files(self) -> list[Path]:
+        return list(dict.fromkeys(case.config.path for case in self.cases if case.config.path.is_file()))
+
+    @cached_property
+    def _current_clone(self) -> Repository | None:
+        """The repository that the current folder lies in, if it holds a package."""
+        return _clone(Path(), None)
+
+    @cached_property
     def _environment(self) -> Environment:
         """The interpreter, asked for all that the files import."""
         return describe_environment(self._session.environment.executable, self._session.processes, self._imports)
@@ -107,8 +116,7 @@ class Survey:
     @cached_property
     def _imports(self) -> list[str]:
         """The top-level modules that the files import, also through the project's own. The most used come first."""
-        files = list(dict.fromkeys(case.config.path for case in self.cases if case.config.path.is_file()))
-        own, counts = _clone(Path(), None), Counter[str]()
+        files, own, counts = list(self._files), self._current_clone, Counter[str]()
         # The list grows on the way.
         for file in files:
             folders = [file.parent, *(folder for folder in file.parents[1:] if folder.is_relative_to(Path.cwd()))]
@@ -122,18 +130,21 @@ class Survey:
 
     def _returnn_clone(self) -> str | None:
         """Return the clone that a config's first line names, that is installed, or that lies nearby."""
-        paths = dict.fromkeys(case.config.path for case in self.cases if case.config.path.is_file())
-        shebangs = (re.match(r"#! *(\S+)/c?rnn\.py", guess.read_text(path)) for path in paths)
+        shebangs = (re.match(r"#! *(\S+)/c?rnn\.py", guess.read_text(path)) for path in self._files)
         installed = dict(self._session.environment.modules).get(RETURNN)
         places = [*(Path(match[1]) for match in shebangs if match), *([Path(installed).parent] if installed else [])]
-        top = Path(Git(Path()).maybe("rev-parse", "--show-cdup") or "")
-        places += [*self._clones, Path("..", RETURNN), top / ".." / RETURNN]
+        places += [*self._clones, Path("..", RETURNN), repository_top(Path()).parent / RETURNN]
         clones = (place for place in dict.fromkeys(places) if os.path.exists(place / ".git") and _clone(place, RETURNN))
         return next(map(os.path.relpath, clones), None)
 
     def _newest_returnn(self) -> str:
         with contextlib.closing(Session(Options(python=self._session.given.python), self._session.progress)) as session:
             return session.resolver.resolve("pypi:latest").spec
+
+
+def repository_top(folder: Path) -> Path:
+    """Return the top of the git repository that a folder lies in, or else the folder itself."""
+    return (folder / (Git(folder).maybe("rev-parse", "--show-cdup") or "")).resolve()
 
 
 def _clone(folder: Path, package: str | None) -> Repository | None:

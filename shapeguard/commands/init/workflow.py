@@ -6,13 +6,12 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote
 
-from shapeguard.commands.init.survey import Survey
+from shapeguard.commands.init.survey import Survey, repository_top
 from shapeguard.commands.session import Session
 from shapeguard.core.loaders import LOADERS
 from shapeguard.core.revision import RETURNN, UPSTREAM
 from shapeguard.core.setup import Workflow
 from shapeguard.revisions.distributions import distribution_name, installed_in
-from shapeguard.revisions.git import Git
 from shapeguard.revisions.hosts import home_page
 
 _GITHUB = "https://github.com/"
@@ -35,7 +34,7 @@ jobs:
 
 def workflow_for(session: Session, survey: Survey) -> Workflow:
     folder, options = session.project.folder, session.options
-    top = (folder / (Git(folder).maybe("rev-parse", "--show-cdup") or "")).resolve()
+    top = repository_top(folder)
     clones = [clone for clone in session.sources.clones.values() if clone]
     inputs = {"working-directory": os.path.relpath(folder, top)} if folder != top else {}
     outside = [str(options.python)] if options.python else []
@@ -58,7 +57,9 @@ def workflow_for(session: Session, survey: Survey) -> Workflow:
     inputs = {key: value.replace("${{", "${{ '${{' }}") for key, value in inputs.items()}
     lines = [f"          {key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in inputs.items()]
     file = Path(os.path.relpath(top / ".github/workflows/shapeguard.yml"))
-    return Workflow(file, text + "        with:\n" * bool(lines) + "".join(lines), outside, action is None)
+    if lines:
+        text += "        with:\n" + "".join(lines)
+    return Workflow(file, text, outside, action is None)
 
 
 def _to_install(session: Session, survey: Survey) -> tuple[list[str], list[str]]:

@@ -59,7 +59,7 @@ def init(result: Setup, verbose: bool) -> str:
         written=list(map(str, result.written)),
         kept=list(map(str, result.kept)),
         failed=result.failed and _builds(result.failed),
-        not_in_corpus=result.unguarded,
+        not_in_corpus=result.not_in_corpus,
         recorded=result.recording and _recording(result.recording),
         workflow=result.workflow and {"file": str(result.workflow.file), "text": result.workflow.text},
         next=result.next_command,

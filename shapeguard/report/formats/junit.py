@@ -36,7 +36,7 @@ def _case(overview: Overview, item: Comparison) -> Element:
     case = Element("testcase", classname="shapeguard", name=printable(item.label))
     warnings = overview.warnings_of(item, whole=True)
     if item.status == "changed" or overview.culprits_of(item):
-        message, text = _failure(overview, item)
+        message, text = _failure(overview, item, warnings)
         SubElement(case, "failure", message=printable(message)).text = text
     elif item.status != "same":
         tag = "error" if item.is_unfinished else "failure" if item.status in ("new", "missing") else "skipped"
@@ -50,7 +50,7 @@ def _case(overview: Overview, item: Comparison) -> Element:
     return case
 
 
-def _failure(overview: Overview, item: Comparison) -> tuple[str, str]:
+def _failure(overview: Overview, item: Comparison, warnings: list[str]) -> tuple[str, str]:
     """Return the message and the text for a case that has changed."""
     sections, parts = overview.sections_of(item), [overview.impact_in([item]).removesuffix(".")]
     blocks: list[Iterable[str]] = []
@@ -65,7 +65,7 @@ def _failure(overview: Overview, item: Comparison) -> tuple[str, str]:
             parts.append(lines[0])
             blocks.append(lines)
     parts += (f"No culprit: {line}" for line in searches.untraced(overview.search, item.case))
-    ending = [*overview.warnings_of(item, whole=True), *searches.untested(overview.search, 10, whole=True)]
+    ending = [*warnings, *searches.untested(overview.search, 10, whole=True)]
     return ". ".join(parts), plain.join(*blocks, [*ending, *overview.fix_line(item.config)])
 
 

@@ -7,7 +7,7 @@ from importlib import metadata
 from shapeguard.core.comparison import Culprit
 from shapeguard.core.results import Bisection, BugReport, Diff
 from shapeguard.report import searches, sentences
-from shapeguard.report.causes import Finding
+from shapeguard.report.causes import Finding, one_line_each
 from shapeguard.report.links import linked
 from shapeguard.report.overview import Overview, Section
 from shapeguard.report.plain import counted, listing, printable
@@ -113,8 +113,9 @@ def _culprit(culprit: Culprit, section: Section, patch: BugReport, urls: Mapping
 def _group(group: list[Finding]) -> Iterator[str]:
     for finding in group[:_MOST]:
         yield from _finding(finding)
-    if lines := [f"{case}: {item.in_brief}" for item in group[_MOST:] for case in item.cases]:
-        yield f"The same kind of change in {counted(len(lines), 'more case')}:"
+    if group[_MOST:]:
+        heading, lines = one_line_each(group[_MOST:])
+        yield heading
         yield _bullets(lines)
 
 

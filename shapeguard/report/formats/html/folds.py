@@ -5,6 +5,7 @@ from one node to another exactly if they do in the network, as long as one of th
 """
 
 import graphlib
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
@@ -60,8 +61,11 @@ def _fold(layers: Sequence[Layer], kept: Collection[str], loops: Mapping[str, st
 def _loops(layers: Sequence[Layer], kept: Collection[str]) -> dict[str, str]:
     """Return the outermost rec layer around each layer, for those that hold a kept layer."""
     recs = {layer.name for layer in layers if layer.layer_class == "rec"}
-    outer = ((layer.name, layer.name[:end]) for layer in layers for end in range(len(layer.name), 0, -1))
-    loops = {name: rec for name, rec in outer if name.startswith("/", len(rec)) and rec in recs} if recs else {}
+    loops = {}
+    for layer in layers:
+        parents = itertools.accumulate(layer.name.split("/")[:-1], "{}/{}".format)
+        if outermost := next((parent for parent in parents if parent in recs), None):
+            loops[layer.name] = outermost
     shown = {loops[name] for name in kept if name in loops}
     return {name: rec for name, rec in loops.items() if rec in shown}
 

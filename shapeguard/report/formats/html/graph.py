@@ -92,7 +92,7 @@ class Network:
         if node.is_previous:
             return Box(f"prev:{layer.name}", "↻ from the previous step", "previous", f"prev:{tip}")
         change = self._changes.get(layer.name)
-        detail = f"{'↻ ' * (layer.name in self._fed_back)}{layer.shape} {layer.layer_class}"
+        detail = f"{'↻ ' if layer.name in self._fed_back else ''}{layer.shape} {layer.layer_class}"
         if change is None:
             # An effect in a module's input is listed only for its source and for the module.
             is_effect = (
@@ -101,7 +101,7 @@ class Network:
             return Box(layer.name, detail, "effect" if is_effect else "", tip)
         # A change in what a layer hands to another goes by that layer's name, as it does in all text.
         if change.part:
-            detail = f"{layer.shape} {'to ' * layer.is_input}{change.part.removeprefix(change.layer or '')}"
+            detail = f"{layer.shape} {'to ' if layer.is_input else ''}{change.part.removeprefix(change.layer or '')}"
         mark = mark_of(change)
         return Box(change.layer or layer.name, detail, mark, f"{tip}: {mark}")
 
@@ -111,6 +111,7 @@ def mark_of(change: Change) -> str:
 
 
 def _weight(change: Change) -> int:
+    """Rank a change above a notice, and then a cause above an effect."""
     return 2 * (change.level == "change") + (not change.caused_by)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from shapeguard.core.change import Change
-from shapeguard.report.causes import Finding, counting, group_causes
+from shapeguard.report.causes import Finding, group_causes, groups_that_count, one_line_each
 from shapeguard.report.plain import EVERY_ITEM, counted, cut, listing
 
 
@@ -18,13 +18,13 @@ def group_blocks(groups: list[list[Finding]], strict: bool, most: int, with_impa
 
     Notices are shown if they count or are all there is.
     """
-    shown, in_full, blocks = counting(groups, strict) or groups[:most], max(most - 2, 1), []
+    shown, in_full, blocks = groups_that_count(groups, strict) or groups[:most], max(most - 2, 1), []
     for group in shown:
         for finding in group[:in_full]:
             impact = f": {finding.impact}" if with_impacts and finding.impact else ""
             blocks.append([finding.cases[0] + impact, *finding_lines(finding, most, strict)])
-        if lines := [f"{case}: {item.in_brief}" for item in group[in_full:] for case in item.cases]:
-            heading = f"The same kind of change in {counted(len(lines), 'more case')}:"
+        if group[in_full:]:
+            heading, lines = one_line_each(group[in_full:])
             blocks.append([heading, *(f"  {line}" for line in cut(lines, most))])
     if hidden := _count(groups) - _count(shown):
         blocks.append([f"Not shown: {counted(hidden, 'notice')}, which --strict shows and counts."])

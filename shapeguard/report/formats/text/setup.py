@@ -26,13 +26,13 @@ def _files(result: Setup, most: int) -> Iterator[str]:
         yield f"Wrote {result.settings_file}:"
         yield from (f"  {key} = {json.dumps(value, ensure_ascii=False)}" for key, value in result.settings.items())
     if result.other_libraries:
-        yield f"The files also import {listing(result.other_libraries, most)}. To guard one of those, give --package."
+        yield f"The files also import {listing(result.other_libraries, most)}. `package` in the settings chooses one."
     if result.kept:
         yield f"Kept as they are: {listing(list(map(str, result.kept)), most)}."
     if result.record_command:
         yield f"So --rev was not used. To replace the goldens: {result.record_command}"
-    if result.unguarded:
-        yield f"Not guarded, as the corpus in {result.settings_file} lacks them: {listing(result.unguarded, most)}."
+    if result.not_in_corpus:
+        yield f"Not guarded, as the corpus in {result.settings_file} lacks them: {listing(result.not_in_corpus, most)}."
     if result.written:
         yield f"To commit: {listing(list(map(str, result.written)), most)}."
 
